@@ -1,0 +1,53 @@
+"""Statistical aliasing analysis for hashed features. Public names are imported on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aliaskit.analysis.audit import Audit as Audit
+    from aliaskit.analysis.audit import audit as audit
+    from aliaskit.analysis.comparison import Comparison as Comparison
+    from aliaskit.analysis.comparison import compare as compare
+    from aliaskit.analysis.effects import Effects as Effects
+    from aliaskit.analysis.effects import effects as effects
+    from aliaskit.analysis.simulation import Curves as Curves
+    from aliaskit.analysis.simulation import collision_curves as collision_curves
+    from aliaskit.data.checks import InputError as InputError
+    from aliaskit.encoders.effect_aware import EffectAwareEncoder as EffectAwareEncoder
+    from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder as FrequencyAwareEncoder
+    from aliaskit.encoders.hashed import HashEncoder as HashEncoder
+    from aliaskit.measures.ideal import columns_needed as columns_needed
+    from aliaskit.measures.ideal import expected_aliasing as expected_aliasing
+    from aliaskit.reporting.page import write_report as write_report
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Audit": "analysis.audit",
+    "Comparison": "analysis.comparison",
+    "Curves": "analysis.simulation",
+    "EffectAwareEncoder": "encoders.effect_aware",
+    "Effects": "analysis.effects",
+    "FrequencyAwareEncoder": "encoders.frequency_aware",
+    "HashEncoder": "encoders.hashed",
+    "InputError": "data.checks",
+    "audit": "analysis.audit",
+    "collision_curves": "analysis.simulation",
+    "columns_needed": "measures.ideal",
+    "compare": "analysis.comparison",
+    "effects": "analysis.effects",
+    "expected_aliasing": "measures.ideal",
+    "write_report": "reporting.page",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'aliaskit' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"aliaskit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Frames, files and text in; levels, their counts and row codes out."""

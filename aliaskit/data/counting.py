@@ -1,0 +1,112 @@
+"""From a table to its levels: in memory for pandas and arrays, by a group-by in any other engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from aliaskit.data import distinct
+from aliaskit.data.checks import InputError
+from aliaskit.data.frames import Table, require_rows
+from aliaskit.data.levels import Feature, Levels, Rows
+from aliaskit.data.runtime import Array, tracked
+from aliaskit.data.spelling import PYTHON, Spelling
+from aliaskit.data.wording import quoted
+
+
+def code_feature(name: str, column: Any, spelling: Spelling = PYTHON) -> tuple[Feature, Array]:
+    """A column's levels, and each row's position among them."""
+    values, codes = distinct.factorize(distinct.plain(column))
+    levels, kind = spelling.spell(name, values)
+    if not isinstance(values, pa.Array) or kind == "other" or levels.null_count > 1:
+        # Different values can have one spelling: 7 and 7.0, or None and NaN.
+        levels, merged = distinct.factorize(levels)
+        codes = distinct.gather(merged, codes)
+    return Feature(name, levels, kind), codes
+
+
+def code_rows(table: Table, names: Sequence[str], spelling: Spelling = PYTHON) -> Rows:
+    features, codes = zip(*(code_feature(name, table.column(name), spelling) for name in names), strict=True)
+    return Rows.counted(features, codes)
+
+
+def count_levels(
+    table: Table, names: Sequence[str], spelling: Spelling = PYTHON, counts: str | None = None
+) -> Levels:
+    """The levels of the named features. `counts` names a column that says how many rows each row stands for."""
+    if table.engine is None:
+        require_rows(table.n_rows, table.argument)
+    repeats = read_counts(table.series(counts), counts) if counts and table.engine is None else None
+    features, totals = [], []
+    for name in tracked(names, len(names), "Counting levels"):
+        if table.engine is not None:
+            values, count = _group_by(table, name, counts)
+        elif repeats is None:
+            values, count = distinct.count_values(distinct.plain(table.column(name)))
+        else:
+            values, codes = distinct.factorize(distinct.plain(table.column(name)))
+            count = np.bincount(codes, repeats, len(values)).astype(np.int64)
+        require_rows(int(count.sum()), table.argument)
+        if not count.all():
+            values, count = values.take(np.flatnonzero(count)), count[count > 0]
+        levels, kind = spelling.spell(name, values)
+        if table.engine is None or kind == "other" or levels.null_count > 1:
+            levels, count = _add_up(levels, count)
+        features.append(Feature(name, levels, kind))
+        totals.append(count)
+    return Levels(tuple(features), np.concatenate(totals), int(totals[0].sum()))
+
+
+def add_levels(first: Levels, second: Levels) -> Levels:
+    """The levels of two chunks of rows taken together."""
+    features, totals = [], []
+    for at, feature in enumerate(first.features):
+        levels, count = _add_up(
+            pa.concat_arrays([feature.levels, second.features[at].levels]),
+            np.concatenate([first.count[first.spans[at]], second.count[second.spans[at]]]),
+        )
+        features.append(Feature(feature.name, levels, feature.kind))
+        totals.append(count)
+    return Levels(tuple(features), np.concatenate(totals), first.n_rows + second.n_rows)
+
+
+def read_counts(column: pd.Series, name: str) -> Array:
+    values: Array = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    is_count = (values >= 0) & (values < 2**53) & (values == np.floor(values))
+    if not is_count.all():
+        raise _not_counts(name, quoted(column.iloc[np.argmin(is_count)]))
+    return values.astype(np.int64)
+
+
+def _not_counts(name: str, found: str) -> InputError:
+    return InputError(f"counts must name a column of whole numbers, 0 or more; {quoted(name)} holds {found}.")
+
+
+def _add_up(levels: pa.Array, count: Array) -> tuple[pa.Array, Array]:
+    levels, codes = distinct.factorize(levels)
+    return levels, np.bincount(codes, count).astype(np.int64)
+
+
+def _group_by(table: Table, name: str, counts: str | None) -> tuple[Any, Array]:
+    """Count in the user's engine, so that only one row a level comes back."""
+    import narwhals as nw
+
+    frame, level = table.engine.lazy(), nw.col(name).alias("level")
+    if counts is None:
+        grouped = frame.select(level).group_by("level").agg(nw.len().alias("n"))
+    else:
+        if not frame.collect_schema()[counts].is_numeric():
+            raise _not_counts(counts, "values that are not numbers")
+        value = nw.col(counts).cast(nw.Float64)
+        is_bad = (~((value >= 0) & (value < 2**53) & (value == value.round(0)))).fill_null(True)
+        columns = frame.select(level, value.alias("n"), is_bad.cast(nw.Int64).alias("bad"))
+        grouped = columns.group_by("level").agg(nw.col("n").sum(), nw.col("bad").sum())
+    found = grouped.collect()
+    require_rows(len(found), table.argument)
+    if counts is not None and found["bad"].cast(nw.Int64).sum():
+        raise _not_counts(counts, "missing, negative or fractional values")
+    native = found["level"].to_native()
+    values = distinct.plain(native if isinstance(native, pd.Series) else found["level"].to_arrow())
+    return distinct.typed(values), found["n"].to_numpy().astype(np.int64)

@@ -1,0 +1,168 @@
+"""The distinct values of one column, with their counts or with a code for each row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aliaskit.data.runtime import Array, blocks, in_threads, n_threads
+from aliaskit.data.spelling import TEXT
+
+# Below this many rows, threads and short cuts cost more than they save.
+LARGE = 100_000
+
+
+def plain(column: Any) -> Any:
+    """A column as a pandas Categorical, a NumPy array of objects or integers, or one Arrow array."""
+    if isinstance(column, pd.Series | pd.Index):
+        column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if isinstance(column, pd.Categorical):
+        return column
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "iu":
+            return column
+        # Arrow cuts NumPy's text at the first NUL, and has no complex numbers.
+        return pa.array(column) if column.dtype.kind in "fbMm" else column.astype(object, copy=False)
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        column = column.__arrow_array__()
+    elif isinstance(column, pd.api.extensions.ExtensionArray):
+        return (
+            pa.array(column)
+            if column.dtype.kind in "iufb" and hasattr(column, "__arrow_array__")
+            else (np.asarray(column, dtype=object))
+        )
+    if column.type != TEXT and _holds_text(column.type):
+        column = column.cast(TEXT)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        return np.fromiter(column.to_pylist(), object, len(column))
+    if pa.types.is_dictionary(column.type) and _holds_text(column.type.value_type):
+        return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(TEXT))
+    return column
+
+
+def _holds_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.string_view(), pa.null())
+
+
+def typed(values: Any) -> Any:
+    """A plain column as an Arrow array, unless it holds objects of mixed or unusual types."""
+    if isinstance(values, pd.Categorical):
+        return _take_categories(values, values.codes)
+    if isinstance(values, pa.DictionaryArray):
+        return values.dictionary_decode()
+    if not isinstance(values, np.ndarray):
+        return values
+    if values.dtype != object:
+        return pa.array(values)
+    try:
+        return pa.array(values, TEXT, from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        is_integer = pd.api.types.infer_dtype(values, skipna=True) in ("integer", "integer-na")
+    try:
+        return pa.array(values, pa.int64(), from_pandas=True) if is_integer else values
+    except (pa.ArrowException, OverflowError):
+        return values
+
+
+def factorize(column: Any) -> tuple[Any, Array]:
+    """Typed values and each row's position among them. Mixed objects may repeat among the values."""
+    if isinstance(column, pd.Categorical):
+        used, codes = _factorize_integers(column.codes)
+        return _take_categories(column, used), codes
+    if isinstance(column, pa.DictionaryArray):
+        used, codes = factorize(column.indices)
+        return column.dictionary.take(used), codes
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        used, codes = _factorize_integers(column)
+        return pa.array(used), codes
+    if isinstance(column, np.ndarray) and _repeats_objects(column):
+        _, codes = _factorize_arrow(pa.array(_addresses(column)))
+        values, merged = factorize(typed(column[example_rows(codes)]))
+        return values, gather(merged, codes)
+    column = typed(column)
+    return (column, np.arange(len(column))) if isinstance(column, np.ndarray) else _factorize_arrow(column)
+
+
+def count_values(column: Any) -> tuple[Any, Array]:
+    """Typed values and how many rows hold each. Values may repeat."""
+    if isinstance(column, pa.Array) and column.type == TEXT:
+        parts = in_threads(lambda rows: pc.value_counts(column[rows]), _shares(len(column)))
+        found = pa.concat_arrays(parts)
+        return found.field("values"), found.field("counts").to_numpy()
+    values, codes = factorize(column)
+    return values, np.bincount(codes, minlength=len(values))
+
+
+def example_rows(codes: Array) -> Array:
+    """A row that holds each code."""
+    rows = np.empty(int(codes.max()) + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def gather(table: Array, codes: Array) -> Array:
+    """`table[codes]` on all cores."""
+    found = np.empty(len(codes), table.dtype)
+    in_threads(lambda rows: table.take(codes[rows], out=found[rows], mode="clip"), blocks(len(codes), 2**17))
+    return found
+
+
+def _shares(n_rows: int) -> list[slice]:
+    return blocks(n_rows, max(-(-n_rows // n_threads()), LARGE)) or [slice(0, 0)]
+
+
+def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
+    shares = _shares(len(column))
+    parts = in_threads(lambda rows: pc.dictionary_encode(column[rows], null_encoding="encode"), shares)
+    if len(parts) == 1:
+        return parts[0].dictionary, parts[0].indices.to_numpy()
+    merged = pc.dictionary_encode(
+        pa.concat_arrays([part.dictionary for part in parts]), null_encoding="encode"
+    )
+    starts = np.cumsum([0, *(len(part.dictionary) for part in parts)])
+    position, codes = merged.indices.to_numpy(), np.empty(len(column), np.int32)
+
+    def renumber(at: int) -> None:
+        table, local, out = position[starts[at] :], parts[at].indices.to_numpy(), codes[shares[at]]
+        for rows in blocks(len(local), 2**16):
+            table.take(local[rows], out=out[rows], mode="clip")
+
+    in_threads(renumber, range(len(parts)))
+    return merged.dictionary, codes
+
+
+def _factorize_integers(column: Array) -> tuple[Array, Array]:
+    low, high = int(column.min()), int(column.max())
+    if high - low > 4 * len(column) or high >= 2**63:
+        values, codes = _factorize_arrow(pa.array(column))
+        return values.to_numpy(), codes
+    shifted = np.subtract(column, low, dtype=np.intp, casting="unsafe")
+    is_used = np.zeros(high - low + 1, bool)
+    is_used[shifted] = True
+    position = np.cumsum(is_used, dtype=np.int32) - 1
+    return (np.flatnonzero(is_used) + low).astype(column.dtype), gather(position, shifted)
+
+
+def _take_categories(column: pd.Categorical, positions: Array) -> Any:
+    is_missing = positions < 0
+    if is_missing.all():
+        return pa.nulls(len(positions), TEXT)
+    categories = plain(column.categories)
+    if isinstance(categories, np.ndarray) and categories.dtype == object:
+        return typed(np.where(is_missing, None, categories[positions]))
+    return typed(categories).take(pa.array(positions, mask=is_missing))
+
+
+def _addresses(objects: Array) -> Array:
+    return np.frombuffer(objects.tobytes(), np.uintp)
+
+
+def _repeats_objects(column: Array) -> bool:
+    """Whether rows mostly point at shared objects, so that each object need be read only once."""
+    if len(column) < LARGE:
+        return False
+    return len(pd.unique(_addresses(column[: LARGE // 2]))) < LARGE // 4

@@ -1,0 +1,88 @@
+"""Compiling kernels, spreading work over threads, and reporting progress."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Watcher: TypeAlias = Callable[[str, int, int], None]
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+COMPILING = "Compiling"  # The task that watchers hear of when a kernel is not in the cache.
+_watchers: list[Watcher] = []
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, serial and without the GIL: numba's own pools break under forks and threads."""
+    import numba
+
+    _announce_compiling()
+    try:
+        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True))
+    except RuntimeError:  # No folder is writable, as in a read-only install.
+        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+
+
+@cache
+def _announce_compiling() -> None:
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        def on_start(self, _event: Any) -> None:
+            _report(COMPILING, 0, 0)
+
+        def on_end(self, _event: Any) -> None:
+            return
+
+    event.register("numba:compile", Announcer())
+
+
+def n_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1), 1)
+
+
+def in_threads(work: Callable[[Item], Output], items: Iterable[Item], task: str = "") -> list[Output]:
+    """`map` on all cores. The pool lives for one call, so a forked child never inherits it."""
+    items = list(items)
+    if len(items) < 2 or n_threads() == 1:
+        return list(tracked(map(work, items), len(items), task))
+    pool = ThreadPoolExecutor(n_threads())
+    try:
+        return list(tracked(pool.map(work, items), len(items), task))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def tracked(steps: Iterable[Item], total: int, task: str) -> Iterator[Item]:
+    _report(task, 0, total)
+    for done, step in enumerate(steps, 1):
+        yield step
+        _report(task, done, total)
+
+
+def _report(task: str, done: int, total: int) -> None:
+    for watcher in _watchers if task else ():
+        watcher(task, done, total)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Send `(task, done, total)` to `watcher` as long work advances, from any thread."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)

@@ -1,0 +1,126 @@
+"""What a level is: the text that a value stands for."""
+
+import datetime
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from aliaskit.data.checks import InputError
+from aliaskit.data.wording import quoted
+
+TEXT = pa.large_string()
+_OTHER_TYPES = (datetime.date, datetime.time, datetime.timedelta, Decimal, uuid.UUID, pd.Period, pd.Interval)
+
+
+class LevelTypeError(InputError, TypeError):
+    """A value that cannot be a level, such as a list."""
+
+
+class NoSpellingError(Exception):
+    """Raised by a rule for a value that it cannot spell as its tool would."""
+
+
+def python_float(value: float) -> str | None:
+    """Whole floats are their digits, since one gap turns a pandas integer column into floats."""
+    if math.isnan(value):
+        return None
+    return str(int(value)) if value.is_integer() else str(value)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one tool writes values that are not text. `None` or `False` refuses that kind of value."""
+
+    tool: str = "aliaskit"
+    booleans: tuple[str, str] | None = ("False", "True")
+    floats: Callable[[float], str | None] | None = python_float
+    dates: bool = True
+    missing: bool = True
+    numbers_are_quantities: bool = False
+
+    def spell(self, feature: str, values: Any) -> tuple[pa.Array, str]:
+        """The level of each value (null if missing), and the kind of the values.
+
+        `values` is an Arrow array, or an array of objects. The kind is text, int32, int64 or other.
+        """
+        levels, kind = self._spell_all(feature, values)
+        if self.numbers_are_quantities and kind != "text":
+            raise InputError(
+                f"{self.tool} reads the values of {quoted(feature)} as quantities, not as categories: they all "
+                "land in one column as numbers. Cast them to text (strings) first, with .astype('str')."
+            )
+        if levels.null_count and not self.missing:
+            raise InputError(
+                f"{quoted(feature)} has missing values, and the column that {self.tool} gives them depends on "
+                "how they are stored. Cast to text and fill them first: .astype('str').fillna('missing')."
+            )
+        return levels, kind
+
+    def _spell_all(self, feature: str, values: Any) -> tuple[pa.Array, str]:
+        if isinstance(values, pa.Array):
+            if values.type == TEXT:
+                return values, "text"
+            if pa.types.is_integer(values.type):
+                is_narrow = values.type.bit_width <= 32 and values.type != pa.uint32()
+                return values.cast(TEXT), "int32" if is_narrow else "int64"
+            values = _python_values(values)
+        levels = [self._spell_one(feature, value) for value in values]
+        present = (value for value, level in zip(values, levels, strict=True) if level is not None)
+        is_text = all(isinstance(value, str | bytes) for value in present)
+        return pa.array(levels, TEXT), "text" if is_text else "other"
+
+    def _spell_one(self, feature: str, value: Any) -> str | None:
+        try:
+            if isinstance(value, str | bytes):
+                return (value.encode() if isinstance(value, str) else value).decode()
+            if isinstance(value, float | np.floating):
+                return _allowed(self.floats)(value)
+            if isinstance(value, bool | np.bool_):
+                return _allowed(self.booleans)[int(value)]
+            if isinstance(value, np.datetime64 | np.timedelta64):
+                value = pd.array([value])[0]
+            if isinstance(value, int | np.integer):
+                return str(value)
+            if value is None or value is pd.NA or value is pd.NaT:
+                return None
+            if isinstance(value, _OTHER_TYPES):
+                _allowed(self.dates)
+                is_whole = isinstance(value, Decimal) and value.is_finite() and value == int(value)
+                return str(int(value) if is_whole else value)
+        except UnicodeError:
+            raise InputError(f"{quoted(feature)} holds {value!a:.60}, which is not UTF-8 text.") from None
+        except NoSpellingError:
+            raise InputError(
+                f"{quoted(feature)} holds the {type(value).__name__} {quoted(value)}, whose key in {self.tool} "
+                "cannot be told from here. Cast the feature to text (.astype('str')) or, for codes, to "
+                "integers (.astype('Int64')), both here and in your pipeline."
+            ) from None
+        if isinstance(value, complex | np.complexfloating):
+            raise InputError(f"Complex data not supported: cast {quoted(feature)} to text.")
+        raise LevelTypeError(
+            f"{quoted(feature)} holds a {type(value).__name__}. Each value of the argument must be a string, "
+            "a number, a boolean or a date, one to a row."
+        )
+
+
+def _allowed(rule: Any) -> Any:
+    if not rule:
+        raise NoSpellingError
+    return rule
+
+
+def _python_values(values: pa.Array) -> Sequence[Any]:
+    found: list[Any] = values.to_pylist()
+    if values.type == pa.float32():  # Widening would spell 0.1 as 0.10000000149011612.
+        return [value if value is None else np.float32(value) for value in found]
+    return found
+
+
+PYTHON = Spelling()
