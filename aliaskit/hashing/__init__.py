@@ -1,0 +1,1 @@
+"""Hash kernels, the table of schemes, and the assignment of levels to columns."""

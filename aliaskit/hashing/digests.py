@@ -1,0 +1,75 @@
+"""Hash functions over arrays of keys, and the ways that tools reduce a hash to a column."""
+
+import hashlib
+import sys
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+
+from aliaskit.data.checks import InputError
+from aliaskit.data.runtime import Array
+
+_MD5 = np.dtype([("high", ">u8"), ("low", ">u8")])
+
+
+def _as_bytes(keys: pa.Array) -> list[bytes]:
+    found: list[bytes] = (keys.fill_null("") if keys.null_count else keys).view(pa.large_binary()).to_pylist()
+    return found
+
+
+def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
+    """Unsigned MurmurHash3 of `prefix` joined to each key: seeds by keys."""
+    start = prefix.encode()
+    # Loading numba costs as much as mmh3 takes for a million keys, so small jobs do without.
+    if len(keys) * len(seeds) <= (8 if "aliaskit.hashing.kernels" in sys.modules else 100_000):
+        whole = [start + key for key in _as_bytes(keys)]
+        return np.array(
+            [[mmh3.hash(key, seed, False) for key in whole] for seed in seeds.tolist()], np.uint32
+        )
+    from aliaskit.hashing.kernels import hash_keys
+
+    _, offsets, data = keys.buffers()
+    ends = np.frombuffer(memoryview(offsets).toreadonly(), np.int64, len(keys) + 1, 8 * keys.offset)
+    letters = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+    out = np.empty((len(seeds), len(keys)), np.uint32)
+    hash_keys(letters, ends, np.frombuffer(start, np.uint8), seeds.astype(np.uint32), out)
+    return out
+
+
+def md5(keys: pa.Array) -> Array:
+    digests = [hashlib.md5(key, usedforsecurity=False).digest() for key in _as_bytes(keys)]
+    return np.frombuffer(b"".join(digests), _MD5)[None]
+
+
+def fingerprint64(keys: pa.Array) -> Array:
+    try:
+        from farmhash import Fingerprint64
+    except ImportError:
+        raise InputError(
+            "The 'keras' scheme needs FarmHash. Install aliaskit's keras extra, or: pip install cityhash"
+        ) from None
+    return np.fromiter(map(Fingerprint64, _as_bytes(keys)), np.uint64, len(keys))[None]
+
+
+def remainder(hashes: Array, width: int) -> Array:
+    if width & (width - 1) == 0:
+        return hashes & (width - 1)
+    return hashes - hashes // width * width  # NumPy vectorises division by a scalar, and not `%`.
+
+
+def absolute_remainder(hashes: Array, width: int) -> Array:
+    """Read back as unsigned, the overflow of abs(-2^31) is the right answer."""
+    return remainder(np.abs(hashes.view(np.int32)).view(np.uint32), width)
+
+
+def signed_remainder(hashes: Array, width: int) -> Array:
+    return remainder(hashes.view(np.int32), width)
+
+
+def wide_remainder(hashes: Array, width: int) -> Array:
+    return remainder(hashes["high"] % width * (2**64 % width) + hashes["low"] % width, width)
+
+
+def top_bit_sign(hashes: Array) -> Array:
+    return (hashes.view(np.int32) >> 31) | 1

@@ -1,0 +1,102 @@
+"""Tallies of many hashed tables at once, for the simulator and the search over seeds.
+
+Levels are counted on bit sets. A table has, for each sign and each 64 columns, one word for
+"holds a level" and one for "holds several".
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from numpy import uint32, uint64
+
+from aliaskit.data.runtime import Array, kernel
+
+
+def _population_count(_context: Any, _word: Any) -> Any:
+    return types.int64(types.uint64), lambda _c, builder, _s, arguments: builder.ctpop(arguments[0])
+
+
+_bits_set = intrinsic(_population_count)
+
+
+@kernel
+def _fill(hashes: Array, width: int, table: Array) -> None:
+    table[: 4 * ((width + 63) // 64)] = 0
+    is_power_of_two = width & (width - 1) == 0
+    for at in range(len(hashes)):
+        size = uint32(abs(np.int64(np.int32(hashes[at]))))
+        column = uint64(size & uint32(width - 1)) if is_power_of_two else uint64(size % uint32(width))
+        word = (column >> uint64(6)) * uint64(4) + uint64(hashes[at] >> uint32(31)) * uint64(2)
+        bit, held = uint64(1) << (column & uint64(63)), table[word]
+        table[word + uint64(1)] |= held & bit
+        table[word] = held | bit
+
+
+@kernel
+def _halve(width: int, table: Array) -> None:
+    """Column c of half the width is columns c and c + width / 2 together."""
+    half = 4 * (width // 128)
+    for word in range(0, half, 2):
+        table[word + 1] |= table[half + word + 1] | (table[word] & table[half + word])
+        table[word] |= table[half + word]
+
+
+@kernel
+def count_occupancy(hashes: Array, widths: Array, out: Array) -> None:
+    """Fill `out`, repeats by widths, with the columns used, the levels alone in a column, and those alone
+    in a column and sign. `widths` ascend. Columns and signs follow scikit-learn's rule."""
+    table = np.empty(4 * ((widths[-1] + 63) // 64), uint64)
+    for repeat in range(len(hashes)):
+        filled = 0
+        for at in range(len(widths) - 1, -1, -1):
+            width = widths[at]
+            while filled > width and filled % 128 == 0:
+                _halve(filled, table)
+                filled //= 2
+            if filled != width:
+                _fill(hashes[repeat], width, table)
+                filled = width
+            used = alone = alone_with_sign = 0
+            for word in range(0, 4 * ((width + 63) // 64), 4):
+                plus, pluses, minus, minuses = table[word], table[word + 1], table[word + 2], table[word + 3]
+                used += _bits_set(plus | minus)
+                alone += _bits_set((plus ^ minus) & ~(pluses | minuses))
+                alone_with_sign += _bits_set(plus ^ pluses) + _bits_set(minus ^ minuses)
+            out[repeat, at, 0], out[repeat, at, 1], out[repeat, at, 2] = used, alone, alone_with_sign
+
+
+@kernel
+def weigh_sharing(columns: Array, width: int, weight: Array, starts: Array) -> Array:
+    """The weight aliased and the weight lost, for each row of `columns` and each run of levels.
+
+    A level with column -1 is alone. Memory follows the levels: a wide table is folded, with probing.
+    """
+    size = 1
+    while size < min(width, 8 * len(weight)):
+        size *= 2
+    owner, total = np.full(size, -1, np.int32), np.zeros(size)
+    is_shared, slots = np.zeros(size, np.uint8), np.zeros(len(weight), uint32)
+    found = np.zeros((2, len(columns), len(starts) - 1))
+    for row in range(len(columns)):
+        for level in range(len(weight)):
+            column = columns[row, level]
+            if column < 0:
+                continue
+            slot = uint32(column & (size - 1))
+            while (owner[slot] != column) & (owner[slot] >= 0):
+                slot = uint32((slot + 1 + 2 * (column // size)) & (size - 1))
+            is_shared[slot] = owner[slot] >= 0
+            owner[slot], slots[level] = column, slot
+            total[slot] += weight[level]
+        for run in range(len(starts) - 1):
+            aliased = lost = 0.0
+            for level in range(starts[run], starts[run + 1]):
+                if columns[row, level] >= 0:
+                    aliased += weight[level] * is_shared[slots[level]]
+                    lost += weight[level] * (1 - weight[level] / total[slots[level]])
+            found[0, row, run], found[1, row, run] = aliased, lost
+        for slot in slots:
+            owner[slot], total[slot] = -1, 0.0
+    return found

@@ -1,0 +1,1 @@
+"""The measures of aliasing, from tallies and in closed form."""
