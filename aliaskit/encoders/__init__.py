@@ -1,0 +1,1 @@
+"""The three transformers, and reading the assignment out of any encoder."""

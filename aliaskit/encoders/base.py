@@ -1,0 +1,136 @@
+"""What the three transformers share: scikit-learn's conventions for input, output and names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from aliaskit.data import checks
+from aliaskit.data.checks import InputError
+from aliaskit.data.counting import code_feature
+from aliaskit.data.frames import Table
+from aliaskit.data.runtime import Array
+from aliaskit.encoders.lookup import Lookup
+from aliaskit.encoders.matrix import Entries, build_matrix, looked_up
+
+_MAX_NAMES = 2**24
+
+
+class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """`features_` holds the names in use: the frame's own, or x0, x1, ... for data that has none."""
+
+    sparse_output: bool
+    dtype: Any
+    features_: list[str]
+    n_columns_: int
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_columns_")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _table(self, X: Any) -> Table:
+        if isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "iuf":
+            raise InputError(
+                "X is a 1-D array of numbers. Reshape your data: X.reshape(-1, 1) is one feature."
+            )
+        return Table(X, "X")
+
+    def _table_to_fit(self, X: Any) -> Table:
+        checks.flag("sparse_output", self.sparse_output)
+        if np.dtype(self.dtype).kind not in "if":
+            raise InputError(f"dtype must be a float or a signed integer; got {np.dtype(self.dtype)}.")
+        table = self._table(X)
+        if not table.names:
+            raise InputError(
+                f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
+            )
+        table.features(None)
+        return table
+
+    def _remember(self, table: Table, n_columns: int) -> None:
+        """The last step of a fit, so that a fit which fails leaves the encoder as it was."""
+        self.features_, self.n_features_in_, self.n_columns_ = table.names, len(table.names), n_columns
+        if table.is_named:
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _table_as_fitted(self, X: Any) -> Table:
+        self._require_fitted()
+        table = self._table(X)
+        if table.names != self.features_:
+            # scikit-learn's check is slower than encoding a row, so it runs only to word a mismatch.
+            header = pd.DataFrame(columns=table.names) if table.is_named else np.empty((1, len(table.names)))
+            validate_data(self, header, reset=False, skip_check_array=True)
+        return table
+
+    def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:
+        # set_output's choice has no public reader. A frame is dense, so asking for one asks for dense output.
+        chosen = (
+            getattr(self, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"]
+        )
+        dense = chosen != "default" or not self.sparse_output
+        return build_matrix(entries, n_rows, self.n_columns_, self.dtype, dense)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A distinct name for each output column."""
+        self._require_fitted()
+        names = self.features_ if input_features is None else [str(name) for name in input_features]
+        if hasattr(self, "feature_names_in_") and names != self.features_:
+            raise InputError(f"input_features is not equal to feature_names_in_, {self.features_}.")
+        if len(names) != len(self.features_):
+            raise InputError(
+                f"input_features should have length equal to number of features ({len(self.features_)}), "
+                f"got {len(names)}."
+            )
+        if self.n_columns_ > _MAX_NAMES:
+            raise InputError(f"{self.n_columns_:,} output names are past the limit of {_MAX_NAMES:,}.")
+        return np.array(self._column_names(names), dtype=object)
+
+    def _column_names(self, features: list[str]) -> list[str]:
+        raise NotImplementedError
+
+
+class AllocatingEncoder(Encoder):
+    """An encoder that learns a column for each level."""
+
+    lookup_: Lookup
+
+    def transform(self, X: Any) -> Any:
+        """A 1 in one column for each feature of each row."""
+        table = self._table_as_fitted(X)
+        table = table.with_rows(table.names, "transform")
+        entries = []
+        for at, name in enumerate(table.names):
+            feature, codes = code_feature(name, table.column(name))
+            entries.append(looked_up(codes, self.lookup_.place(at, feature)))
+        return self._output(entries, table.n_rows)
+
+    @property
+    def mapping_(self) -> pd.DataFrame:
+        """The feature, level, count and column of every level seen in `fit`. The missing level is null."""
+        self._require_fitted()
+        return self.lookup_.table()
+
+    @property
+    def unseen_columns_(self) -> dict[str, range]:
+        """For each feature, the columns that take levels not seen in `fit`: one, unless the tail is hashed."""
+        self._require_fitted()
+        return dict(zip(self.features_, self.lookup_.unseen, strict=True))
+
+    def _column_names(self, features: list[str]) -> list[str]:
+        return self.lookup_.column_names(features)

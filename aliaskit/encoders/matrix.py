@@ -1,0 +1,57 @@
+"""From each feature's columns and signs to the matrix that a transformer returns."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+
+from aliaskit.data.checks import InputError
+from aliaskit.data.runtime import Array, blocks, in_threads
+
+# For a run of rows, one feature's column and sign in each. Sign 0 writes nothing.
+Entries: TypeAlias = Callable[[slice], tuple[Array, Array | int]]
+
+MAX_DENSE_CELLS = 2_000_000_000
+
+
+def looked_up(codes: Array, column: Array, sign: Array | None = None) -> Entries:
+    def entries(rows: slice) -> tuple[Array, Array | int]:
+        level = codes[rows].astype(np.intp)
+        return column.take(level), 1 if sign is None else sign.take(level)
+
+    return entries
+
+
+def build_matrix(
+    features: Sequence[Entries], n_rows: int, n_columns: int, dtype: Any, dense: bool = False
+) -> Any:
+    if dense and n_rows * n_columns > MAX_DENSE_CELLS:
+        raise InputError(
+            f"A dense output of {n_rows:,} rows by {n_columns:,} columns is past the limit of "
+            f"{MAX_DENSE_CELLS:,} cells. Use sparse output, or fewer columns."
+        )
+    per_row = len(features)
+    index_type = np.int32 if n_rows * per_row < 2**31 else np.int64
+    indices, data = np.empty((n_rows, per_row), index_type), np.empty((n_rows, per_row), dtype)
+    ends = np.zeros(n_rows + 1, index_type)
+
+    def fill(rows: slice) -> bool:
+        """Whether some cell of these rows writes nothing."""
+        for at, entries in enumerate(features):
+            indices[rows, at], data[rows, at] = entries(rows)
+        ends[1:][rows] = np.arange((rows.start + 1) * per_row, (rows.stop + 1) * per_row, per_row, index_type)
+        has_gaps = bool(indices[rows].min() < 0)
+        if has_gaps:
+            np.maximum(indices[rows], 0, out=indices[rows])
+        return has_gaps
+
+    has_gaps = any(in_threads(fill, blocks(n_rows, max(2**17 // per_row, 2**14))))
+    container = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
+    matrix = container((data.ravel(), indices.ravel(), ends), shape=(n_rows, n_columns))
+    if per_row > 1:
+        matrix.sum_duplicates()
+    if per_row > 1 or has_gaps:
+        matrix.eliminate_zeros()
+    return matrix.toarray() if dense else matrix

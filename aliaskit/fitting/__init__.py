@@ -1,0 +1,1 @@
+"""Sparse least squares and GLMs on row codes; shrinkage."""
