@@ -1,0 +1,1 @@
+"""Simulation, audit, sizing, effects and comparison."""

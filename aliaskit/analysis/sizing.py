@@ -1,0 +1,179 @@
+"""The width that the user's own data needs, and the best seed at the width they have."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aliaskit.analysis.design import Design
+from aliaskit.data import checks
+from aliaskit.data.checks import InputError
+from aliaskit.data.runtime import Array, blocks, in_threads, n_threads
+from aliaskit.data.wording import percent, quoted
+from aliaskit.encoders.encoding import Encoding, hash_encoder
+from aliaskit.hashing.assignment import Assignment, Hasher
+
+MAX_BITS = 30
+MAX_TRIES = 1_000_000
+_MAX_HASHES = 10**11
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """A width, the worst feature's measures at that width, and the code that sets it."""
+
+    n_columns: int
+    signal_lost: float
+    rows_aliased: float
+    levels_aliased: float
+    worst_feature: str
+    code: str
+    _encoding: Encoding = field(repr=False, compare=False)
+
+    @property
+    def encoder(self) -> Any:
+        """An unfitted encoder like the audited one, at this width."""
+        return self._encoding.resized_encoder(self.n_columns)
+
+
+@dataclass(frozen=True)
+class SeedChoice:
+    """A seed and the worst feature's loss under it. `code` switches to HashEncoder, whose option this is."""
+
+    seed: int
+    signal_lost: float
+    worst_feature: str
+    code: str
+    _hasher: Hasher = field(repr=False, compare=False)
+
+    @property
+    def encoder(self) -> Any:
+        return hash_encoder(self._hasher)
+
+
+def hash_encoder_code(hasher: Hasher) -> str:
+    return f"ak.HashEncoder({', '.join(f'{name}={value!r}' for name, value in hasher.options().items())})"
+
+
+def can_resize(encoding: Encoding) -> bool:
+    return encoding.width_option is not None
+
+
+def _resizer(design: Design, encoding: Encoding) -> Callable[[int], Design]:
+    """The same design at other widths. Keys are hashed once."""
+    hasher = design.assignment.hasher
+    if hasher is None:
+        return lambda width: Design(
+            design.levels, encoding.resized_encoder(width).lookup_for(design.levels).assign(design.levels)
+        )
+    features = design.keyed_levels.features
+    hashes = [hasher.scheme.digest(feature, hasher.seeds)[0] for feature in features]
+
+    def resized(width: int) -> Design:
+        column = np.concatenate([*map(replace(hasher, n_columns=width).columns, features, hashes)])
+        return Design(design.levels, Assignment(column, design.assignment.sign, width))
+
+    return resized
+
+
+def _least_width(design: Design) -> int:
+    hasher = design.assignment.hasher
+    return max(len(hasher.blocks), 1) if hasher else len(design.levels.features)
+
+
+def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> Recommendation:
+    if not can_resize(encoding):
+        raise InputError(
+            f"recommend must try other widths, and cannot tell what {encoding.label} would do at them. "
+            "Audit a HashEncoder with the matching scheme, or a FrequencyAwareEncoder."
+        )
+    resized, hasher = _resizer(design, encoding), design.assignment.hasher
+
+    def meets(candidate: Design) -> bool:
+        return all(candidate.by_feature(name).max() <= limit + 1e-12 for name, limit in limits.items())
+
+    low, high = (_least_width(design) - 1).bit_length(), MAX_BITS
+    best = resized(2**high)
+    if not meets(best):
+        name = next(name for name, limit in limits.items() if best.by_feature(name).max() > limit + 1e-12)
+        values = best.by_feature(name)
+        raise InputError(
+            f"No width meets max_{name}={limits[name]:g}: even at 2^{MAX_BITS} columns it is "
+            f"{percent(values.max())} for {quoted(design.levels.names[values.argmax()])}, because some levels "
+            "have equal keys or hashes, or are denied a column. Put the feature's name in the key "
+            "(scheme='sklearn'), use FrequencyAwareEncoder, or raise the limit."
+        )
+    # Doubling one shared table only ever splits columns, so bisection is exact. Blocks are tried in turn.
+    is_nested = hasher is not None and len(hasher.blocks) < 2
+    while low < high:
+        bits = (low + high) // 2 if is_nested else low
+        candidate = resized(2**bits)
+        best, low, high = (candidate, low, bits) if meets(candidate) else (best, bits + 1, high)
+    worst = [float(best.by_feature(name).max()) for name in ("signal_lost", "rows_aliased", "levels_aliased")]
+    code = _width_code(encoding, hasher, high)
+    return Recommendation(2**high, worst[0], worst[1], worst[2], best.worst_feature, code, encoding)
+
+
+def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:
+    if hasher is None or encoding.width_option != "n_columns":
+        return f"encoder.set_params({encoding.width_option}={2**bits})"
+    resized = replace(hasher, n_columns=2**bits)
+    own_tool = hasher.scheme.width_code.format(width=2**bits, bits=bits)
+    if len(resized.options()) > 2:
+        return hash_encoder_code(resized)
+    return own_tool if encoding.encoder is None else f"{hash_encoder_code(resized)}  # or {own_tool}"
+
+
+def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:
+    from aliaskit.hashing.occupancy import weigh_sharing
+
+    hasher = design.assignment.hasher
+    tries = checks.whole_number("tries", tries, most=MAX_TRIES)
+    if hasher is None or hasher.scheme.seed is None or design.levels.is_text:
+        raise InputError(f"best_seed needs a hash that takes a seed, and {encoding.label} has none to set.")
+    levels = design.keyed_levels
+    if tries * len(levels) > _MAX_HASHES:
+        raise InputError(
+            f"tries times the levels is {tries * len(levels):,}, past the limit of {_MAX_HASHES:,}."
+        )
+    # The present seed comes last, so the answer is never worse than what the user has.
+    seeds = np.append(np.arange(tries, dtype=np.uint32), hasher.seeds)
+    totals = levels.by_feature(levels.weight)
+
+    def worst_losses(span: slice) -> Array:
+        parts = [
+            hasher.columns(feature, hasher.scheme.digest(feature, seeds[span])) for feature in levels.features
+        ]
+        columns = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        lost = weigh_sharing(columns, hasher.n_columns, levels.weight, levels.starts)[1]
+        return np.asarray((lost / totals).max(axis=1))
+
+    per_task = min(2**19 // len(levels), -(-len(seeds) // n_threads()))
+    losses = np.concatenate(in_threads(worst_losses, blocks(len(seeds), per_task), "Trying seeds"))
+    seed = int(seeds[losses.round(12).argmin()])
+    chosen = replace(hasher, seed=seed)
+    best = Design(design.levels, chosen.assign(levels))
+    return SeedChoice(seed, best.worst_loss, best.worst_feature, hash_encoder_code(chosen), chosen)
+
+
+def loss_curve(design: Design) -> pd.DataFrame:
+    """The worst feature's loss against width: under this hash, under an ideal one, and at the floor."""
+    hasher, present, at = design.assignment.hasher, design.assignment.n_columns, design.worst
+    size = len(design.levels).bit_length()
+    widths = sorted({present, *(2**bits for bits in range(max(size - 7, 1), min(size + 6, MAX_BITS) + 1))})
+    widths = [width for width in widths if width >= _least_width(design) or width == present]
+    resized = _resizer(design, Encoding("", hasher)) if hasher else None
+    rows = []
+    for width in widths:
+        actual = design if width == present else resized(width) if resized else None
+        rows.append(
+            {
+                "n_columns": width,
+                "signal_lost": actual.by_feature("signal_lost")[at] if actual else np.nan,
+                "signal_lost_expected": design.ideal(width)[0][at].measures()["signal_lost"],
+                "signal_lost_floor": design.floor(design.levels.spans[at], width),
+            }
+        )
+    return pd.DataFrame(rows)
