@@ -78,14 +78,10 @@ class Audit(Result):
             chance = expected.measures()
             for name, value in tally.measures().items():
                 found |= {name: value, f"{name}_expected": chance[name]}
-            return (
-                found | {"signal_lost_floor": design.floor(levels, width)} | unseen.as_shares(new, features)
-            )
+            return found | {"signal_lost_floor": design.floor(levels, width)} | unseen.as_shares(new, features)
 
         spans = design.levels.spans
-        rows = [
-            measure(design.tallies[at], ideal[at], span, slice(at, at + 1)) for at, span in enumerate(spans)
-        ]
+        rows = [measure(design.tallies[at], ideal[at], span, slice(at, at + 1)) for at, span in enumerate(spans)]
         return [
             *rows,
             measure(design.pooled_tally, pooled_ideal, slice(None), slice(None)) if spans[1:] else rows[0],
@@ -164,9 +160,7 @@ class Audit(Result):
         design = self._ordered
         at = design.levels.names.index(checks.choice("feature", feature, design.levels.names))
         asked, known = Table({feature: [level]}), design.levels.features[at]
-        text, _ = self._encoding.spelling.spell(
-            feature, distinct.typed(distinct.plain(asked.column(feature)))
-        )
+        text, _ = self._encoding.spelling.spell(feature, distinct.typed(distinct.plain(asked.column(feature))))
         position = int(known.positions(text)[0])
         if position >= 0:
             position += design.levels.starts[at]
@@ -181,9 +175,7 @@ class Audit(Result):
         found.attrs = {"seen": position >= 0, "column": int(column), "sign": int(sign)}
         if position < 0:
             fate = f"would go to column {column}" if column >= 0 else "would write nothing"
-            found = found.rename_axis(
-                columns=f"{level_phrase(feature, text[0].as_py())} is unseen and {fate}:"
-            )
+            found = found.rename_axis(columns=f"{level_phrase(feature, text[0].as_py())} is unseen and {fate}:")
         return found
 
     def alias_matrix(self) -> Any:

@@ -39,12 +39,7 @@ class Judgement:
     def _by_frequency(self) -> Design | None:
         """The same width spent by frequency, where that is an option the user has not taken."""
         levels, assignment = self.design.levels, self.design.assignment
-        if (
-            self.is_healthy
-            or levels.is_text
-            or assignment.unseen
-            or assignment.n_columns < len(levels.features)
-        ):
+        if self.is_healthy or levels.is_text or assignment.unseen or assignment.n_columns < len(levels.features):
             return None
         return Design(levels, allocate(levels, assignment.n_columns).assign(levels))
 
@@ -59,9 +54,7 @@ class Judgement:
         if self._by_frequency is None:
             return False
         now, then = self.design.worst_loss, self._by_frequency.worst_loss
-        return then <= 0.6 * now or (
-            not self._counts_are_flat and (then <= 0.8 * now or 1 - then >= 1.25 * (1 - now))
-        )
+        return then <= 0.6 * now or (not self._counts_are_flat and (then <= 0.8 * now or 1 - then >= 1.25 * (1 - now)))
 
     def verdict(self) -> list[str]:
         design, width = self.design, counted(self.design.assignment.n_columns, "column")
@@ -74,9 +67,7 @@ class Judgement:
         if design.worst_loss == 0:
             return [f"At {width}, no level shares a column, so no signal is lost."]
         method = "hashing" if design.assignment.hasher else "this encoding"
-        found = [
-            f"At {width}, expect {method} to lose {_about(design.worst_loss)} of the signal in {feature}."
-        ]
+        found = [f"At {width}, expect {method} to lose {_about(design.worst_loss)} of the signal in {feature}."]
         rival = self._by_frequency
         if rival is None:
             return found
@@ -121,7 +112,5 @@ class Judgement:
             steps.append(Advice(text, sizing.hash_encoder_code(named)))
         if not design.levels.is_text:
             text = "If you have an outcome, measure what each encoder costs on held-out rows."
-            steps.append(
-                Advice(text, f'ak.compare(data, {design.levels.names!r}, y="outcome", n_columns={width})')
-            )
+            steps.append(Advice(text, f'ak.compare(data, {design.levels.names!r}, y="outcome", n_columns={width})'))
         return steps

@@ -82,21 +82,15 @@ def _wald(sign: Array, bias: Array, reference: Array, offsets: Array) -> tuple[A
         return _against_first(sign, _against_first(sign, covariance).swapaxes(1, 2))
 
     scale = 1 / np.sqrt(np.maximum(np.diagonal(of_differences(reference), axis1=1, axis2=2), 1e-300))
-    variance, direction = np.linalg.eigh(
-        of_differences(reference - offsets) * scale[:, :, None] * scale[:, None, :]
-    )
+    variance, direction = np.linalg.eigh(of_differences(reference - offsets) * scale[:, :, None] * scale[:, None, :])
     along = ((_against_first(sign, bias[:, :, None])[:, :, 0] * scale)[:, None, :] @ direction)[:, 0]
     is_free = variance > 1e-8
-    return np.divide(along**2, variance, out=np.zeros_like(along), where=is_free).sum(axis=1), is_free.sum(
-        axis=1
-    )
+    return np.divide(along**2, variance, out=np.zeros_like(along), where=is_free).sum(axis=1), is_free.sum(axis=1)
 
 
 def tail_probability(chi_square: Array, df: Array | float, residual_df: float | None) -> Array:
     """An F test when the noise variance was estimated on `residual_df`, and chi-squared when it is known."""
-    return np.asarray(
-        chdtrc(df, chi_square) if residual_df is None else fdtrc(df, residual_df, chi_square / df)
-    )
+    return np.asarray(chdtrc(df, chi_square) if residual_df is None else fdtrc(df, residual_df, chi_square / df))
 
 
 def q_values(p_values: Array) -> Array:

@@ -97,9 +97,7 @@ class Comparison(Result):
         keeps = f"{printable(rival.name)} keeps {_kept(rival)}"
         if hashed is None:
             if abs(rival["difference"]) <= _NOISE * rival["difference_se"]:
-                return [
-                    f"No difference beyond noise between {printable(rival.name)} and {reference} on held-out rows."
-                ]
+                return [f"No difference beyond noise between {printable(rival.name)} and {reference} on held-out rows."]
             return [f"On held-out rows, {keeps} of what {reference} gains."]
         width = counted(hashed["n_columns"], "column")
         if hashed["difference"] >= -_NOISE * hashed["difference_se"]:
@@ -178,9 +176,7 @@ def compare(
     outcome, n_features = sample.outcome, sample.features.shape[1]
     method = "predict_proba" if outcome.family == "binomial" else "predict"
     if model is not None and (isinstance(model, type) or not hasattr(model, method)):
-        raise InputError(
-            f"model must be an estimator with {method} for a {outcome.family} outcome; got {model!r}."
-        )
+        raise InputError(f"model must be an estimator with {method} for a {outcome.family} outcome; got {model!r}.")
     entries, clusters = line_up(encoders, widths, n_features), group_codes(sample.groups, len(outcome.values))
     splits = [make() for make in lazy_splits(cv, outcome.values, clusters, rng, sample.is_kept)]
     inputs = Inputs(sample.features, outcome.values, Nesting.like(splits, clusters, rng))
@@ -244,13 +240,9 @@ def _coefficient_tables(
     def refit(at: int) -> tuple[Array, Array, Array]:
         if not (names or has_levels):
             return np.empty(0), np.empty(0), np.empty(0)
-        return trainer.fit_all(
-            entries[at], float(np.nan_to_num(scores["penalty"].iloc[at], nan=1.0)), examples
-        )
+        return trainer.fit_all(entries[at], float(np.nan_to_num(scores["penalty"].iloc[at], nan=1.0)), examples)
 
-    coefficient, se, effect = map(
-        np.array, zip(*in_threads(refit, range(len(entries)), "Refitting"), strict=True)
-    )
+    coefficient, se, effect = map(np.array, zip(*in_threads(refit, range(len(entries)), "Refitting"), strict=True))
     covariates = pd.DataFrame(
         {
             "n_columns": scores["n_columns"].to_numpy().repeat(len(names)),

@@ -19,9 +19,7 @@ from aliaskit.measures.tallies import Sharing, Tally, signal_lost_floor
 TOLERABLE_LOSS = 0.02
 
 
-def open_encoding(
-    encoder: Any, table: Table, names: list[str], counts: str | None = None, y: Any = None
-) -> Encoding:
+def open_encoding(encoder: Any, table: Table, names: list[str], counts: str | None = None, y: Any = None) -> Encoding:
     """The command line passes a bare Hasher, and so never waits for scikit-learn to load."""
     if encoder is None or isinstance(encoder, Hasher):
         return Encoding.of_hasher(encoder or Hasher.checked("sklearn", 1024, None, None))
@@ -137,9 +135,7 @@ class Design:
             tallies = [expected_tallies([spectrum], len(block), signed)[1] for spectrum, block in pairs]
             pooled = reduce(add, tallies)
         silent = self._silent_tallies
-        with_silent = [
-            tally + extra if extra else tally for tally, extra in zip(tallies, silent, strict=True)
-        ]
+        with_silent = [tally + extra if extra else tally for tally, extra in zip(tallies, silent, strict=True)]
         return with_silent, reduce(add, filter(None, silent), pooled)
 
     @property

@@ -79,9 +79,7 @@ class Effects(Result):
     def _moved(self) -> pd.DataFrame:
         """The covariates whose shift is beyond noise, the clearest first."""
         found = self.covariates
-        return found[q_values(found["p_value"].to_numpy()) < FALSE_DISCOVERY_RATE].sort_values(
-            "p_value", kind="stable"
-        )
+        return found[q_values(found["p_value"].to_numpy()) < FALSE_DISCOVERY_RATE].sort_values("p_value", kind="stable")
 
     @property
     def verdict(self) -> list[str]:
@@ -95,9 +93,7 @@ class Effects(Result):
             return [*sentences, "The encoding removes nothing: it fits exactly what one-hot fits."]
         if found["withheld"]:
             return [*sentences, f"The encoding cannot be tested against one-hot: {found['withheld']}."]
-        harm = (
-            f"{found['columns_harmful']:,} of the {counted(found['columns_tested'], 'shared column')} tested"
-        )
+        harm = f"{found['columns_harmful']:,} of the {counted(found['columns_tested'], 'shared column')} tested"
         if found["p_value"] >= 0.05 and not found["columns_harmful"]:
             return [
                 *sentences,
@@ -114,9 +110,7 @@ class Effects(Result):
     def advice(self) -> list[Advice]:
         if self._moved.empty:
             return []
-        text = (
-            f"Report the one-hot coefficient of {printable(self._moved.index[0], 40)}, not the encoded one."
-        )
+        text = f"Report the one-hot coefficient of {printable(self._moved.index[0], 40)}, not the encoded one."
         return [Advice(text, 'ak.effects(...).covariates[["reference", "reference_se"]]')]
 
     def alias_weights(self, term: int | str) -> pd.DataFrame:
@@ -130,9 +124,7 @@ class Effects(Result):
         if is_column:
             at = int(np.searchsorted(columns, term))
             if at == len(columns) or columns[at] != term:
-                raise InputError(
-                    f"term is column {term}, which holds no level. Choose one from the columns table."
-                )
+                raise InputError(f"term is column {term}, which holds no level. Choose one from the columns table.")
             contrasts = side.column_effects()
             contrast, value = contrasts.vector(at), self.columns["coefficient"].iloc[at]
             # Centring adds a multiple of each level's count, which centred effects ignore, so leave it out.
@@ -146,13 +138,9 @@ class Effects(Result):
             at = self.covariates.index.get_loc(checks.choice("term", term, list(self.covariates.index)))
             contrast, value, offset = self._terms[:, at], self.covariates["encoded"].iloc[at], 0.0
         if np.isnan(value):
-            raise InputError(
-                f"The coefficient of {quoted(term)} cannot be estimated, so it has no alias weights."
-            )
+            raise InputError(f"The coefficient of {quoted(term)} cannot be estimated, so it has no alias weights.")
         solved = side.solver(self._weights, self._tables["summary"]["penalty"]).solve(contrast)
-        return self.design.levels.table(
-            weight=level_sums(side, self._weights * side.model.predict(solved)) + offset
-        )
+        return self.design.levels.table(weight=level_sums(side, self._weights * side.model.predict(solved)) + offset)
 
 
 def effects(

@@ -43,9 +43,7 @@ def covariate_table(fits: TwoFits, names: list[str], corrects: bool) -> pd.DataF
         "reference_se": reference_se,
         "shift": shift,
         "shift_se": shift_se,
-        "p_value": _p_values(
-            fits, shift, shift_se, 1e-7 * np.abs(encoded) + 1e-3 * np.nan_to_num(encoded_se)
-        ),
+        "p_value": _p_values(fits, shift, shift_se, 1e-7 * np.abs(encoded) + 1e-3 * np.nan_to_num(encoded_se)),
         "correction": correction,
         "estimable": ~np.isnan(shift),
     }
@@ -55,9 +53,7 @@ def covariate_table(fits: TwoFits, names: list[str], corrects: bool) -> pd.DataF
 def level_table(fits: TwoFits) -> pd.DataFrame:
     encoded, reference = (side.values(side.effects) for side in (fits.encoded, fits.reference))
     bias = encoded - reference
-    reference_se = np.where(
-        np.isnan(reference), np.nan, fits.reference.sigma * np.sqrt(fits.reference.level_variance)
-    )
+    reference_se = np.where(np.isnan(reference), np.nan, fits.reference.sigma * np.sqrt(fits.reference.level_variance))
     bias_se = np.where(np.isnan(bias), np.nan, fits.bias_error())
     rounding = 1e-7 * (fits.y.std() if fits.is_linear else 1)
     p_bias = _p_values(fits, bias, bias_se, rounding)
@@ -107,8 +103,7 @@ def column_table(fits: TwoFits, levels: pd.DataFrame) -> pd.DataFrame:
             "q_value": q_value,
             "harmful": is_harmful,
             # Opposite pulls leave the coefficient with under half of their size.
-            "cancellation": is_harmful
-            & (np.abs(design.by_column(pull)) < design.by_column(np.abs(pull)) / 2),
+            "cancellation": is_harmful & (np.abs(design.by_column(pull)) < design.by_column(np.abs(pull)) / 2),
             "swamping": is_harmful & (heaviest[:-1] >= SWAMPING_RATIO * (total - heaviest[:-1])),
             "withheld": pd.array(tests.withheld, dtype="str"),
         }
@@ -146,8 +141,7 @@ def notes(fits: TwoFits, found: dict[str, Any], levels: pd.DataFrame, covariates
     possible = {
         f"{found['n_dropped']:,} rows with a missing outcome or covariate were dropped.": found["n_dropped"],
         f"Tests are withheld: {fits.withheld}.": fits.withheld,
-        f"The test against one-hot is withheld: {found['withheld']}.": found["withheld"]
-        and not fits.withheld,
+        f"The test against one-hot is withheld: {found['withheld']}.": found["withheld"] and not fits.withheld,
         f"One-hot itself lacks {found['rank_never_had']:,} dimensions, because levels or covariates are nested or "
         "disconnected. The encoding is not to blame for those.": found["rank_never_had"],
         f"{n_unknown:,} level effects cannot be estimated, and are left blank.": n_unknown,
@@ -155,9 +149,7 @@ def notes(fits: TwoFits, found: dict[str, Any], levels: pd.DataFrame, covariates
         "A covariate that is constant, or determined by the levels or by other covariates, cannot be estimated "
         "and is left blank.": not covariates["estimable"].all(),
         f"With over {MAX_DENSE:,} levels outside the largest feature, the standard errors of levels and columns "
-        "and the column tests are absent. The covariates' errors are exact.": not all(
-            s.has_inverse for s in solvers
-        ),
+        "and the column tests are absent. The covariates' errors are exact.": not all(s.has_inverse for s in solvers),
         "The ranks are estimates.": not all(solver.rank_is_exact for solver in solvers),
         f"Level effects are shrunk by a ridge of {fits.penalty:.3g}, and the errors of shift and bias come from "
         "outcomes simulated from the encoded fit.": fits.penalty,

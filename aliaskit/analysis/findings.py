@@ -36,9 +36,7 @@ def find_all(context: Context) -> list[str]:
     collision_checks = (_heaviest, _swamping, _across_features, _beyond_chance, _equal_keys, _empty_columns)
     checks = (_mixing,) if design.assignment.on_purpose else collision_checks
     found = [
-        finding
-        for check in (*checks, _constant, _look_alikes, _vanishing, _new_levels)
-        for finding in check(context)
+        finding for check in (*checks, _constant, _look_alikes, _vanishing, _new_levels) for finding in check(context)
     ]
     if not found:
         return [
@@ -90,9 +88,7 @@ def _mixing(context: Context) -> Iterator[Finding]:
 def _heaviest(context: Context) -> Iterator[Finding]:
     design = context.design
     if design.worst_loss >= TOLERABLE_LOSS:
-        columns = [
-            f"{_place(design, members[0])} holds {_named(design, members)}" for members in design.costliest(2)
-        ]
+        columns = [f"{_place(design, members[0])} holds {_named(design, members)}" for members in design.costliest(2)]
         yield (
             design.worst_loss,
             (
@@ -127,10 +123,7 @@ def _across_features(context: Context) -> Iterator[Finding]:
     if len(design.levels.features) == 1:
         return
     own = np.concatenate(
-        [
-            np.bincount(sharing.group[span], sharing.weight[span])[sharing.group[span]]
-            for span in design.levels.spans
-        ]
+        [np.bincount(sharing.group[span], sharing.weight[span])[sharing.group[span]] for span in design.levels.spans]
     )
     foreign = sharing.weight * (1 - own / sharing.column_weight)
     share, at = _worst_share(design, foreign)

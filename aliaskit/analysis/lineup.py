@@ -66,9 +66,7 @@ class Entry:
             return sparse.csr_array((len(train), 0)), sparse.csr_array((len(test), 0))
         if self.name in HASHES:
             levels = inputs.rows.levels
-            hashed = Hasher.checked("sklearn", self.budget or 0, self.name == "signed-hash", None).assign(
-                levels
-            )
+            hashed = Hasher.checked("sklearn", self.budget or 0, self.name == "signed-hash", None).assign(levels)
             pairs = zip(inputs.rows.codes, levels.spans, strict=True)
             entries = [looked_up(code, hashed.column[span], hashed.sign[span]) for code, span in pairs]
             matrix = build_matrix(entries, levels.n_rows, hashed.n_columns, float)
@@ -121,9 +119,7 @@ def _fit_and_apply(encoder: Any, inputs: Inputs, X: Any, train: Array, test: Arr
     # TargetEncoder refuses folds that leave rows out, as folds in time order do.
     encoded = np.full(X_train.shape, y.mean())
     for earlier, later in splits:
-        encoded[later] = encoder.fit(X_train.take(earlier, axis=0), y[earlier]).transform(
-            X_train.take(later, axis=0)
-        )
+        encoded[later] = encoder.fit(X_train.take(earlier, axis=0), y[earlier]).transform(X_train.take(later, axis=0))
     return encoded, encoder.fit(X_train, y).transform(X_test)
 
 
@@ -143,9 +139,7 @@ def _encode_own(entry: Entry, inputs: Inputs, train: Array, test: Array) -> tupl
         X = _hasher_rows(inputs.rows, first.input_type)
     try:
         encoded = _fit_and_apply(clone(entry.transformer, safe=False), inputs, X, train, test)
-        found = [
-            sparse.csr_array(part if sparse.issparse(part) else np.asarray(part, float)) for part in encoded
-        ]
+        found = [sparse.csr_array(part if sparse.issparse(part) else np.asarray(part, float)) for part in encoded]
     except (ValueError, TypeError) as error:
         raise InputError(f"The encoder {quoted(entry.name)} failed on a fold: {error}") from error
     if not all(np.isfinite(part.data).all() for part in found):
@@ -156,8 +150,7 @@ def _encode_own(entry: Entry, inputs: Inputs, train: Array, test: Array) -> tupl
 def _hasher_rows(rows: Rows, input_type: str) -> Array:
     """Each row as FeatureHasher takes it, with every value as a category."""
     columns = [
-        feature.take(code).levels.to_pylist()
-        for feature, code in zip(rows.levels.features, rows.codes, strict=True)
+        feature.take(code).levels.to_pylist() for feature, code in zip(rows.levels.features, rows.codes, strict=True)
     ]
     records = (
         {name: level for name, level in zip(rows.levels.names, row, strict=True) if level is not None}
@@ -189,13 +182,9 @@ def line_up(encoders: Any, widths: list[int], n_features: int) -> list[Entry]:
     names = [entry.name for entry in own]
     for name in names:
         if names.count(name) > 1 or name == "none":
-            raise InputError(
-                f"Two encoders are called {quoted(name)}. Pass encoders as a dict of distinct names."
-            )
+            raise InputError(f"Two encoders are called {quoted(name)}. Pass encoders as a dict of distinct names.")
     if wanted & {"pooled", "frequency-aware", "effect-aware"}:
         checked_budget(widths[0], n_features)
     built_in = [name for name in BUILT_IN if name in wanted and name not in names]
-    entries = [
-        Entry(name, width) for name in built_in for width in ([None] if name in UNBUDGETED else widths)
-    ] + own
+    entries = [Entry(name, width) for name in built_in for width in ([None] if name in UNBUDGETED else widths)] + own
     return sorted(entries, key=lambda entry: (entry.name != "none", entry.name != "one-hot"))

@@ -44,10 +44,7 @@ class Curves(Result):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in ("n_levels", "key_length", "repeats", "zipf", "random_state")
-        }
+        return {name: getattr(self, name) for name in ("n_levels", "key_length", "repeats", "zipf", "random_state")}
 
     @table
     def summary(self) -> pd.Series:
@@ -122,9 +119,7 @@ def collision_curves(
         ("the number of widths", len(widths), _MAX_CELLS),
     ):
         if size * repeats > most:
-            raise InputError(
-                f"repeats times {what} is {size * repeats:,}, past the limit of {most:,}. Use fewer."
-            )
+            raise InputError(f"repeats times {what} is {size * repeats:,}, past the limit of {most:,}. Use fewer.")
 
     weight = np.arange(1, n_levels + 1) ** -zipf if zipf else None
     salts = _salts(seed, repeats, key_length)
@@ -149,9 +144,7 @@ def collision_curves(
 
 
 def _salts(seed: int, repeats: int, key_length: int) -> Array:
-    return np.random.default_rng(seed).integers(
-        2**32, size=(repeats, 4 + (key_length + 3) // 4), dtype=np.uint32
-    )
+    return np.random.default_rng(seed).integers(2**32, size=(repeats, 4 + (key_length + 3) // 4), dtype=np.uint32)
 
 
 def _in_order(tally: Tally) -> list[Any]:

@@ -135,17 +135,13 @@ def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:
         raise InputError(f"best_seed needs a hash that takes a seed, and {encoding.label} has none to set.")
     levels = design.keyed_levels
     if tries * len(levels) > _MAX_HASHES:
-        raise InputError(
-            f"tries times the levels is {tries * len(levels):,}, past the limit of {_MAX_HASHES:,}."
-        )
+        raise InputError(f"tries times the levels is {tries * len(levels):,}, past the limit of {_MAX_HASHES:,}.")
     # The present seed comes last, so the answer is never worse than what the user has.
     seeds = np.append(np.arange(tries, dtype=np.uint32), hasher.seeds)
     totals = levels.by_feature(levels.weight)
 
     def worst_losses(span: slice) -> Array:
-        parts = [
-            hasher.columns(feature, hasher.scheme.digest(feature, seeds[span])) for feature in levels.features
-        ]
+        parts = [hasher.columns(feature, hasher.scheme.digest(feature, seeds[span])) for feature in levels.features]
         columns = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         lost = weigh_sharing(columns, hasher.n_columns, levels.weight, levels.starts)[1]
         return np.asarray((lost / totals).max(axis=1))

@@ -118,9 +118,7 @@ class TwoFits:
             )
             for fit, plain in zip(fits, linear, strict=True)
         ]
-        return cls(
-            design, family, y, working, penalty, both[0], both[1], is_in_centre, np.random.SeedSequence(seed)
-        )
+        return cls(design, family, y, working, penalty, both[0], both[1], is_in_centre, np.random.SeedSequence(seed))
 
     @property
     def is_linear(self) -> bool:
@@ -179,20 +177,11 @@ class TwoFits:
 
     def whole_test(self) -> tuple[str, float, float, str]:
         """The name, statistic and p-value of the test against one-hot, and why it is withheld if it is."""
-        name = (
-            "F"
-            if self.is_linear
-            else "score, calibrated by simulation"
-            if self.penalty
-            else "likelihood ratio"
-        )
+        name = "F" if self.is_linear else "score, calibrated by simulation" if self.penalty else "likelihood ratio"
         if self.withheld or not self.df:
             return name, np.nan, np.nan, self.withheld or "the encoding removes nothing"
         if self.is_linear:
-            gap = (
-                float(((self.reference.linear.eta - self.encoded.linear.eta) ** 2).sum())
-                / self.noise_variance
-            )
+            gap = float(((self.reference.linear.eta - self.encoded.linear.eta) ** 2).sum()) / self.noise_variance
             return (
                 name,
                 gap / self.df,
@@ -222,11 +211,7 @@ class TwoFits:
             return ColumnTests.none(
                 self.design, self.withheld or f"over {MAX_DENSE:,} levels outside the largest feature"
             )
-        is_usable = (
-            np.ones(len(self.design.levels), bool)
-            if self.is_linear
-            else self.information >= _LEAST_INFORMATION
-        )
+        is_usable = np.ones(len(self.design.levels), bool) if self.is_linear else self.information >= _LEAST_INFORMATION
         tests = column_tests.run_column_tests(
             self.design,
             is_usable,
@@ -240,9 +225,7 @@ class TwoFits:
     def _tail_correction(self, is_usable: Array) -> Array:
         """Score tests overstate a burst of rare events, and deviance does not, so take the lesser of the two."""
         side, levels = self.encoded.fit.side, self.design.levels
-        residual = level_sums(
-            side, self.encoded.linear.solver.weights * (self.working_y - self.encoded.linear.eta)
-        )
+        residual = level_sums(side, self.encoded.linear.solver.weights * (self.working_y - self.encoded.linear.eta))
         observed = level_sums(side, self.y)
         cells = [(observed, observed - residual)]
         if self.family.name == "binomial":
@@ -267,8 +250,7 @@ class TwoFits:
         variance = self.reference.level_variance - self.encoded.level_variance
         if not self.is_linear:  # Each fit has its own weights, so the difference can fall short.
             plain = [
-                Uncertainty.of(side.effects, side.linear.solver).variances()
-                for side in (self.reference, self.encoded)
+                Uncertainty.of(side.effects, side.linear.solver).variances() for side in (self.reference, self.encoded)
             ]
             variance = np.maximum(variance, plain[0] - plain[1])
         return np.asarray(np.sqrt(np.maximum(variance, 0) * self.noise_variance))

@@ -21,9 +21,7 @@ def unhash(design: Design, coef: Any, classes: Any = None) -> pd.DataFrame:
     try:
         matrix = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, dtype=float)
     except (TypeError, ValueError):
-        raise InputError(
-            f"coef must be an array of numbers, such as model.coef_; got {type(coef).__name__}."
-        ) from None
+        raise InputError(f"coef must be an array of numbers, such as model.coef_; got {type(coef).__name__}.") from None
     if matrix.ndim not in (1, 2) or matrix.shape[-1] != assignment.n_columns:
         raise InputError(
             f"coef has the shape {matrix.shape}, and the design has {assignment.n_columns:,} columns. Pass the "
@@ -72,6 +70,4 @@ def _partners(design: Design) -> Any:
     level = np.repeat(np.arange(len(levels)), n_named)
     slot = np.arange(ends[-1]) - ends[level]
     partners = names.take(order[first[level] + slot + (slot >= rank[level])])
-    return pd.array(
-        pc.binary_join(pa.LargeListArray.from_arrays(ends, partners), pa.scalar(", ", TEXT)), dtype="str"
-    )
+    return pd.array(pc.binary_join(pa.LargeListArray.from_arrays(ends, partners), pa.scalar(", ", TEXT)), dtype="str")

@@ -19,9 +19,7 @@ def observed(design: Design, new: Design) -> dict[str, Array]:
     is_new = np.concatenate([old.positions(feature.levels) < 0 for old, feature in pairs])
     inherits = np.isin(new.assignment.column, design.occupied[0])
     kinds = (is_new, is_new & inherits, is_new & ~inherits)
-    found = {
-        name: new.levels.by_feature(kind * new.levels.count) for name, kind in zip(UNSEEN, kinds, strict=True)
-    }
+    found = {name: new.levels.by_feature(kind * new.levels.count) for name, kind in zip(UNSEEN, kinds, strict=True)}
     found |= {name: new.levels.by_feature(kind) for name, kind in zip(UNSEEN_LEVELS, kinds, strict=True)}
     return found | {"total": new.levels.by_feature(new.levels.count)}
 

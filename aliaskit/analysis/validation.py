@@ -37,9 +37,7 @@ class Trainer:
     family: glm.Family
     model: Any
 
-    def _matrices(
-        self, entry: Entry, train: Array, test: Array
-    ) -> tuple[tuple[Any, Any], tuple[Array, Array]]:
+    def _matrices(self, entry: Entry, train: Array, test: Array) -> tuple[tuple[Any, Any], tuple[Array, Array]]:
         _, x = covariate_terms(self.covariates, len(self.inputs.y), train)
         return entry.encode(self.inputs, train, test), (x[train], x[test])
 
@@ -74,9 +72,7 @@ class Trainer:
         if self.model is None:
             problem = Problem.of(encoded, x)
             coef = problem.fit(self.family, y, penalty, tolerance=1e-9)
-            return *problem.covariates(self.family, y, penalty, coef), problem.test.z @ coef[
-                : problem.test.n_sparse
-            ]
+            return *problem.covariates(self.family, y, penalty, coef), problem.test.z @ coef[: problem.test.n_sparse]
         width, n_terms = encoded[0].shape[1], x[0].shape[1]
         coef = np.ravel(getattr(self._fit_own(encoded, x, y)[0], "coef_", []))
         if len(coef) != width + n_terms:

@@ -62,11 +62,7 @@ def suggestion(value: object, options: Collection[str]) -> str:
 
 def limits(**given: float | None) -> dict[str, float]:
     """The `max_MEASURE` arguments that were set, by measure."""
-    found = {
-        name.removeprefix("max_"): number(name, value, 0, 1)
-        for name, value in given.items()
-        if value is not None
-    }
+    found = {name.removeprefix("max_"): number(name, value, 0, 1) for name, value in given.items() if value is not None}
     if not found:
         raise InputError(f"Set at least one of {', '.join(given)}, as a share such as 0.05.")
     return found

@@ -32,9 +32,7 @@ def code_rows(table: Table, names: Sequence[str], spelling: Spelling = PYTHON) -
     return Rows.counted(features, codes)
 
 
-def count_levels(
-    table: Table, names: Sequence[str], spelling: Spelling = PYTHON, counts: str | None = None
-) -> Levels:
+def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON, counts: str | None = None) -> Levels:
     """The levels of the named features. `counts` names a column that says how many rows each row stands for."""
     if table.engine is None:
         require_rows(table.n_rows, table.argument)

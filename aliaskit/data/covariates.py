@@ -33,19 +33,13 @@ class Covariate:
         name = str(series.name)
         kind, size = form if isinstance(form, tuple | list) and len(form) == 2 else (form or "auto", None)
         checks.choice(f"form for the covariate {quoted(name)}:", kind, KINDS)
-        is_categorical = kind == "categorical" or (
-            kind == "auto" and isinstance(series.dtype, pd.CategoricalDtype)
-        )
+        is_categorical = kind == "categorical" or (kind == "auto" and isinstance(series.dtype, pd.CategoricalDtype))
         numbers = None if is_categorical else as_numbers(series, f"The covariate {quoted(name)}")
         if numbers is not None:
             size = _DEFAULT_SIZE.get(kind, 2) if size is None else size
-            return cls(
-                name, kind, numbers, checks.whole_number(f"The size of {quoted(name)}", size, 2, MAX_TERMS)
-            )
+            return cls(name, kind, numbers, checks.whole_number(f"The size of {quoted(name)}", size, 2, MAX_TERMS))
         if kind not in ("auto", "categorical"):
-            raise InputError(
-                f"The covariate {quoted(name)} holds text, and {kind!r} needs numbers. Convert it."
-            )
+            raise InputError(f"The covariate {quoted(name)} holds text, and {kind!r} needs numbers. Convert it.")
         feature, codes = code_feature(name, series)
         if len(feature) > MAX_TERMS:
             raise InputError(
@@ -64,9 +58,7 @@ class Covariate:
         """Names and values of its columns, with knots and edges from the rows `train`. The first category,
         bin or spline is the baseline, and gets no column."""
         if self.kind == "categorical":
-            return [f"{self.name}[{label}]" for label in self.labels[1:]], _indicators(
-                self.values, len(self.labels)
-            )
+            return [f"{self.name}[{label}]" for label in self.labels[1:]], _indicators(self.values, len(self.labels))
         seen = self.values[train]
         if self.kind == "bins":
             edges = np.unique(np.quantile(seen, np.arange(1, self.size) / self.size, method="inverted_cdf"))
@@ -90,15 +82,9 @@ def covariate_forms(covariates: Any) -> dict[Any, Any]:
     """A name, a list of names, or a mapping from name to form, as that mapping."""
     if isinstance(covariates, Mapping):
         return dict(covariates)
-    return dict.fromkeys(
-        [] if covariates is None else [covariates] if isinstance(covariates, str) else covariates
-    )
+    return dict.fromkeys([] if covariates is None else [covariates] if isinstance(covariates, str) else covariates)
 
 
-def covariate_terms(
-    covariates: list[Covariate], n_rows: int, train: Array | slice
-) -> tuple[list[str], Array]:
+def covariate_terms(covariates: list[Covariate], n_rows: int, train: Array | slice) -> tuple[list[str], Array]:
     parts = [covariate.terms(train) for covariate in covariates]
-    return [name for names, _ in parts for name in names], np.hstack(
-        [np.empty((n_rows, 0)), *(x for _, x in parts)]
-    )
+    return [name for names, _ in parts for name in names], np.hstack([np.empty((n_rows, 0)), *(x for _, x in parts)])

@@ -120,9 +120,7 @@ def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
     parts = in_threads(lambda rows: pc.dictionary_encode(column[rows], null_encoding="encode"), shares)
     if len(parts) == 1:
         return parts[0].dictionary, parts[0].indices.to_numpy()
-    merged = pc.dictionary_encode(
-        pa.concat_arrays([part.dictionary for part in parts]), null_encoding="encode"
-    )
+    merged = pc.dictionary_encode(pa.concat_arrays([part.dictionary for part in parts]), null_encoding="encode")
     starts = np.cumsum([0, *(len(part.dictionary) for part in parts)])
     position, codes = merged.indices.to_numpy(), np.empty(len(column), np.int32)
 

@@ -36,9 +36,9 @@ class Feature:
     def alphabetical(self) -> Array:
         """Positions in the order of the text, or of the numbers if the levels are integers."""
         is_integer = self.kind.startswith("int")
-        return np.asarray(
-            pc.sort_indices(self.levels.cast(pa.float64()) if is_integer else self.levels)
-        ).astype(np.intp)
+        return np.asarray(pc.sort_indices(self.levels.cast(pa.float64()) if is_integer else self.levels)).astype(
+            np.intp
+        )
 
     def ranking(self, count: Array) -> Array:
         """Positions from the most frequent level down. Ties go by text, so row order never matters."""
@@ -96,9 +96,7 @@ class Levels:
             positions, score = positions[is_contender], score[is_contender]
         owner = self.feature_index[positions]
         table = pa.table({"score": score, "feature": owner, "level": self.text.take(positions)})
-        order = pc.sort_indices(
-            table, [("score", "descending"), ("feature", "ascending"), ("level", "ascending")]
-        )
+        order = pc.sort_indices(table, [("score", "descending"), ("feature", "ascending"), ("level", "ascending")])
         return positions[np.asarray(order[:most]).astype(np.intp)]
 
     @cached_property
@@ -150,9 +148,7 @@ class Rows:
 
     def level_index(self) -> Array:
         """Rows by features: each cell's position in `levels`."""
-        return np.column_stack(
-            [code + start for code, start in zip(self.codes, self.levels.starts, strict=False)]
-        )
+        return np.column_stack([code + start for code, start in zip(self.codes, self.levels.starts, strict=False)])
 
     def in_table_order(self) -> "Rows":
         order, levels = self.levels.ranking(), self.levels

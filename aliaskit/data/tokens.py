@@ -19,9 +19,7 @@ from aliaskit.data.wording import quoted
 _WORD_BY_WORD = ("input", "analyzer", "tokenizer", "preprocessor", "token_pattern", "ngram_range")
 
 
-def count_tokens(
-    name: str, column: Any, vectorizer: Any, tfidf: bool = False, repeats: Array | None = None
-) -> Levels:
+def count_tokens(name: str, column: Any, vectorizer: Any, tfidf: bool = False, repeats: Array | None = None) -> Levels:
     """Token counts, and with `tfidf` the sum of each token's squared TF-IDF values as its weight.
 
     `repeats` says how many rows each document stands for. A missing document has no tokens.

@@ -84,7 +84,4 @@ def _band_names(floors: Array, count: Array) -> list[str]:
     if len(floors) == 1:
         return ["rare" if len(count) else "unseen"]
     ceilings = [*(floors[1:] - 1), count.max()]
-    return [
-        f"count_{low}" + (f"_to_{high}" if high > low else "")
-        for low, high in zip(floors, ceilings, strict=True)
-    ]
+    return [f"count_{low}" + (f"_to_{high}" if high > low else "") for low, high in zip(floors, ceilings, strict=True)]

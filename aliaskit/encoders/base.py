@@ -44,9 +44,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any) -> Table:
         if isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "iuf":
-            raise InputError(
-                "X is a 1-D array of numbers. Reshape your data: X.reshape(-1, 1) is one feature."
-            )
+            raise InputError("X is a 1-D array of numbers. Reshape your data: X.reshape(-1, 1) is one feature.")
         return Table(X, "X")
 
     def _table_to_fit(self, X: Any) -> Table:
@@ -55,9 +53,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"dtype must be a float or a signed integer; got {np.dtype(self.dtype)}.")
         table = self._table(X)
         if not table.names:
-            raise InputError(
-                f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
-            )
+            raise InputError(f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required.")
         table.features(None)
         return table
 
@@ -80,9 +76,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:
         # set_output's choice has no public reader. A frame is dense, so asking for one asks for dense output.
-        chosen = (
-            getattr(self, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"]
-        )
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"]
         dense = chosen != "default" or not self.sparse_output
         return build_matrix(entries, n_rows, self.n_columns_, self.dtype, dense)
 

@@ -51,15 +51,10 @@ def group_by_effect(
         column_of_group = first + nearest(kept, centres[at])
         column[span] = column_of_group[groups[at]]
         unseen.append(range(column_of_group[middles[at]], column_of_group[middles[at]] + 1))
-        pools |= {
-            first + slot: (at, f"group_{slot}({centre * scale + 0.0:+.3g})")
-            for slot, centre in enumerate(kept)
-        }
+        pools |= {first + slot: (at, f"group_{slot}({centre * scale + 0.0:+.3g})") for slot, centre in enumerate(kept)}
         training.append((trained[at], column_of_group))
     details = {"effect": full.effect * scale}
-    lookup = Lookup(
-        levels, column, len(pools), tuple(unseen), pools, True, uses_outcome=True, details=details
-    )
+    lookup = Lookup(levels, column, len(pools), tuple(unseen), pools, True, uses_outcome=True, details=details)
     return lookup, training
 
 

@@ -88,15 +88,11 @@ class EffectAwareEncoder(AllocatingEncoder):
         table = self._table_to_fit(X)
         budget = checked_budget(self.n_columns, len(table.names))
         if y is None:
-            raise InputError(
-                "EffectAwareEncoder requires y to be passed, but the target y is None. Pass the outcome."
-            )
+            raise InputError("EffectAwareEncoder requires y to be passed, but the target y is None. Pass the outcome.")
         table = table.with_rows(table.names, "EffectAwareEncoder")
         rows = code_rows(table, table.names)
         outcome = read_outcome(as_series(y, "y", table.n_rows), self.family)
-        splits = lazy_splits(
-            self.cv, outcome.values, group_codes(groups, table.n_rows), generator(self.random_state)
-        )
+        splits = lazy_splits(self.cv, outcome.values, group_codes(groups, table.n_rows), generator(self.random_state))
         self.lookup_, training = group_by_effect(rows, outcome.values, budget, splits)
         self.family_ = outcome.family
         self._remember(table, self.lookup_.n_columns)

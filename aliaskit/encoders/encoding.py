@@ -30,9 +30,7 @@ class Encoding:
         options += [f"seed {hasher.seed}"] * (hasher.seed is not None) + ["per feature"] * bool(hasher.blocks)
         return cls(f"hashing ({', '.join(options)})", hasher, encoder, hasher.scheme.spelling, "n_columns")
 
-    def count(
-        self, table: Table, names: Sequence[str], counts: str | None = None, tfidf: bool = False
-    ) -> Levels:
+    def count(self, table: Table, names: Sequence[str], counts: str | None = None, tfidf: bool = False) -> Levels:
         if tfidf:
             raise InputError("weighting='tfidf' needs documents. Pass a HashingVectorizer as the encoder.")
         return count_levels(table, names, self.spelling, counts)
@@ -46,9 +44,7 @@ class Encoding:
     def as_fitted(self, levels: Levels) -> Levels:
         """The levels under the feature names that the encoder puts in its keys."""
         return (
-            levels
-            if self.fitted_names is None
-            else levels.renamed([self.fitted_names[name] for name in levels.names])
+            levels if self.fitted_names is None else levels.renamed([self.fitted_names[name] for name in levels.names])
         )
 
     def assign(self, levels: Levels, table: Table) -> Assignment:

@@ -60,9 +60,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         self.dtype = dtype
 
     def lookup_for(self, levels: Levels) -> Lookup:
-        min_count = (
-            1 if self.min_count is None else checks.whole_number("min_count", self.min_count, 0, 2**62)
-        )
+        min_count = 1 if self.min_count is None else checks.whole_number("min_count", self.min_count, 0, 2**62)
         tail, n_bands = checks.choice("tail", self.tail, TAILS), checks.whole_number("n_bands", self.n_bands)
         return allocate(levels, self.n_columns, tail, min_count, n_bands)
 
@@ -88,9 +86,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         rows = code_rows(table, table.names)
         self._learn(table, rows.levels)
         pairs = zip(rows.codes, rows.levels.spans, strict=True)
-        return self._output(
-            [looked_up(codes, self.lookup_.column[span]) for codes, span in pairs], table.n_rows
-        )
+        return self._output([looked_up(codes, self.lookup_.column[span]) for codes, span in pairs], table.n_rows)
 
     def _learn(self, table: Table, levels: Levels) -> Self:
         self.lookup_ = self.lookup_for(levels)

@@ -28,9 +28,7 @@ class Lookup:
 
     @cached_property
     def _dictionaries(self) -> list[dict[str | None, int]]:
-        return [
-            {level: at for at, level in enumerate(known.levels.to_pylist())} for known in self.levels.features
-        ]
+        return [{level: at for at, level in enumerate(known.levels.to_pylist())} for known in self.levels.features]
 
     def place(self, at: int, feature: Feature) -> Array:
         """The column of each level of `feature`, read as the fitted feature number `at`."""
@@ -50,11 +48,7 @@ class Lookup:
 
     def assign(self, levels: Levels) -> Assignment:
         fitted = [self.levels.names.index(name) for name in levels.names]
-        column = (
-            self.column
-            if levels is self.levels
-            else np.concatenate([*map(self.place, fitted, levels.features)])
-        )
+        column = self.column if levels is self.levels else np.concatenate([*map(self.place, fitted, levels.features)])
         return Assignment(
             column,
             np.ones(len(column), np.int8),

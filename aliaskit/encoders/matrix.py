@@ -24,9 +24,7 @@ def looked_up(codes: Array, column: Array, sign: Array | None = None) -> Entries
     return entries
 
 
-def build_matrix(
-    features: Sequence[Entries], n_rows: int, n_columns: int, dtype: Any, dense: bool = False
-) -> Any:
+def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype: Any, dense: bool = False) -> Any:
     if dense and n_rows * n_columns > MAX_DENSE_CELLS:
         raise InputError(
             f"A dense output of {n_rows:,} rows by {n_columns:,} columns is past the limit of "

@@ -40,9 +40,7 @@ class ProbedEncoding(Encoding):
             values = table.series(feature.name).iloc[example_rows(codes)[held.positions(feature.levels)]]
             entries = self.try_values(feature.name, values) - _repeat(self.others[feature.name], len(values))
             if not _has_one_entry_a_row(entries):
-                raise self.refusal(
-                    f"the levels of {quoted(feature.name)} do not each get one entry of +1 or -1"
-                )
+                raise self.refusal(f"the levels of {quoted(feature.name)} do not each get one entry of +1 or -1")
             column, sign = np.full(len(values), -1, np.int32), np.zeros(len(values), np.int8)
             writes = np.diff(entries.indptr) > 0
             column[writes], sign[writes] = entries.indices, entries.data
@@ -72,9 +70,7 @@ class ProbedEncoding(Encoding):
         step = len(rows) if sparse.issparse(sample) else 2**24 // max(np.shape(sample)[1], 1)
         parts = (transform_part(rows[span]) for span in blocks(len(rows), step))
         try:
-            found = [
-                sparse.csr_array(part if sparse.issparse(part) else np.asarray(part, float)) for part in parts
-            ]
+            found = [sparse.csr_array(part if sparse.issparse(part) else np.asarray(part, float)) for part in parts]
         except InputError:
             raise
         except (TypeError, ValueError):
@@ -108,9 +104,7 @@ def probe(encoder: Any, table: Table, names: list[str]) -> ProbedEncoding:
     assignment = encoding.assign(rows.levels, table)
     gaps = np.flatnonzero(frame.isna().any(axis=1))
     checked = np.concatenate([_spaced(np.arange(len(frame))), _spaced(gaps)])
-    entries = [
-        looked_up(index, assignment.column, assignment.sign) for index in rows.level_index()[checked].T
-    ]
+    entries = [looked_up(index, assignment.column, assignment.sign) for index in rows.level_index()[checked].T]
     expected = sparse.csr_array(build_matrix(entries, len(checked), assignment.n_columns, float))
     if (encoding.transform(frame.iloc[checked]) != expected).nnz:
         raise encoding.refusal("a row's output is not the sum of one fixed entry for each of its levels")
@@ -131,14 +125,9 @@ def _baseline_entries(whole: Any, changes: Sequence[Any]) -> list[Any] | None:
             continue
         # A changed row is another level's entry minus the baseline's, so the baseline's is among its cells.
         cells = change[[int(np.diff(change.indptr).argmax())]]
-        options = [
-            _entry(whole, column, -value)
-            for column, value in zip(cells.indices[:2], cells.data, strict=False)
-        ]
+        options = [_entry(whole, column, -value) for column, value in zip(cells.indices[:2], cells.data, strict=False)]
         fitting = [
-            entry
-            for entry in [*options, nothing]
-            if _has_one_entry_a_row(change + _repeat(entry, change.shape[0]))
+            entry for entry in [*options, nothing] if _has_one_entry_a_row(change + _repeat(entry, change.shape[0]))
         ]
         if not fitting:
             return None

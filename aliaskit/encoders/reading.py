@@ -41,9 +41,7 @@ def is_fitted(encoder: Any) -> bool:
     return True
 
 
-def read_encoder(
-    encoder: Any, table: Table, names: list[str], counts: str | None = None, y: Any = None
-) -> Encoding:
+def read_encoder(encoder: Any, table: Table, names: list[str], counts: str | None = None, y: Any = None) -> Encoding:
     """A fitted encoder is used as it is. An unfitted one is copied, and fitted on `table` if it must be."""
     if isinstance(encoder, type) or not hasattr(encoder, "transform"):
         raise InputError(
@@ -61,15 +59,11 @@ def read_encoder(
         table = table.with_rows([*names, *filter(None, [counts])], f"Reading a {kind.__name__}")
     encoder = copy.deepcopy(encoder) if is_fitted(encoder) else _fitted_copy(encoder, table, names, counts, y)
     if kind is HashEncoder:
-        return replace(
-            Encoding.of_hasher(encoder.hasher_, encoder), fitted_names=_fitted_names(encoder, names)
-        )
+        return replace(Encoding.of_hasher(encoder.hasher_, encoder), fitted_names=_fitted_names(encoder, names))
     if isinstance(encoder, AllocatingEncoder) and kind.transform is AllocatingEncoder.transform:
         width_option = "n_columns" if kind is FrequencyAwareEncoder else None
         fitted_names = _fitted_names(encoder, names)
-        return Encoding(
-            _label(encoder), encoder.lookup_, encoder, width_option=width_option, fitted_names=fitted_names
-        )
+        return Encoding(_label(encoder), encoder.lookup_, encoder, width_option=width_option, fitted_names=fitted_names)
     return _of_hashing_encoder(encoder, table, names) or probe(encoder, table, names)
 
 
@@ -81,15 +75,11 @@ def _label(encoder: Any) -> str:
 
 def _fitted_names(encoder: Any, names: list[str]) -> dict[str, str] | None:
     if not hasattr(encoder, "feature_names_in_") and len(names) == len(encoder.features_):
-        return (
-            None if set(names) == set(encoder.features_) else dict(zip(names, encoder.features_, strict=True))
-        )
+        return None if set(names) == set(encoder.features_) else dict(zip(names, encoder.features_, strict=True))
     for name in names:
         if name not in encoder.features_:
             fitted = listing([quoted(feature) for feature in encoder.features_], most=8)
-            raise InputError(
-                f"The encoder was fitted on {fitted}, not on {quoted(name)}. Pass an unfitted one."
-            )
+            raise InputError(f"The encoder was fitted on {fitted}, not on {quoted(name)}. Pass an unfitted one.")
     return None
 
 
@@ -115,23 +105,15 @@ def _fitted_copy(encoder: Any, table: Table, names: list[str], counts: str | Non
 
 def _of_sklearn_hasher(encoder: Any, names: list[str]) -> Encoding:
     label, is_text = type(encoder).__name__, isinstance(encoder, HashingVectorizer)
-    is_bare = (
-        is_text or checks.choice("input_type", encoder.input_type, ("dict", "pair", "string")) == "string"
-    )
+    is_bare = is_text or checks.choice("input_type", encoder.input_type, ("dict", "pair", "string")) == "string"
     # binary=True overwrites every cell with 1, signs included.
     signed = encoder.alternate_sign and not (is_text and encoder.binary)
     hasher = Hasher.checked("sklearn-string" if is_bare else "sklearn", encoder.n_features, signed, None)
     if is_text and len(names) > 1:
-        raise InputError(
-            f"A HashingVectorizer reads one text feature; got {len(names)}. Name one in features."
-        )
-    spelling = replace(
-        hasher.scheme.spelling, tool=f"{label} in dict or pair mode", numbers_are_quantities=True
-    )
+        raise InputError(f"A HashingVectorizer reads one text feature; got {len(names)}. Name one in features.")
+    spelling = replace(hasher.scheme.spelling, tool=f"{label} in dict or pair mode", numbers_are_quantities=True)
     kind = TextEncoding if is_text else Encoding
-    return kind(
-        f"hashing ({label})", hasher, encoder, hasher.scheme.spelling if is_bare else spelling, "n_features"
-    )
+    return kind(f"hashing ({label})", hasher, encoder, hasher.scheme.spelling if is_bare else spelling, "n_features")
 
 
 def _of_hashing_encoder(encoder: Any, table: Table, names: list[str]) -> Encoding | None:
@@ -145,9 +127,7 @@ def _of_hashing_encoder(encoder: Any, table: Table, names: list[str]) -> Encodin
                 "cols, or cast it to text."
             )
     frame = table.to_pandas(encoder.cols if set(encoder.cols) <= set(table.names) else names)
-    is_plain = encoder.hash_method == "md5" and not (
-        encoder.drop_invariant or getattr(encoder, "min_group_size", None)
-    )
+    is_plain = encoder.hash_method == "md5" and not (encoder.drop_invariant or getattr(encoder, "min_group_size", None))
     if not is_plain or frame.isna().any(axis=None) or any(dtype.kind in "fmM" for dtype in frame.dtypes):
         return None
     hasher = Hasher.checked("category-encoders", encoder.n_components, None, None)
@@ -166,14 +146,10 @@ class FrequencyEncoding(Encoding):
 class TextEncoding(Encoding):
     """A HashingVectorizer, whose levels are tokens."""
 
-    def count(
-        self, table: Table, names: Sequence[str], counts: str | None = None, tfidf: bool = False
-    ) -> Levels:
+    def count(self, table: Table, names: Sequence[str], counts: str | None = None, tfidf: bool = False) -> Levels:
         table = table.with_rows([*names, *filter(None, [counts])], "Auditing text")
         repeats = None if counts is None else read_counts(table.series(counts), counts)
         return count_tokens(names[0], table.column(names[0]), self.encoder, tfidf, repeats)
 
     def code(self, table: Table, names: Sequence[str]) -> Rows:
-        raise InputError(
-            "effects needs one level a row, and text has many. Use compare(encoders=...) for text."
-        )
+        raise InputError("effects needs one level a row, and text has many. Use compare(encoders=...) for text.")

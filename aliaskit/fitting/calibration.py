@@ -67,9 +67,7 @@ def calibrate(
     statistic, expected = _spread_within_columns(side, family, y, encoded.eta)
     # The cube root of a sum of squares is close to normal (Wilson and Hilferty).
     roots = np.cbrt(ratios)
-    z = (np.cbrt(statistic / expected) - roots.mean()) / max(
-        roots.std(ddof=1) * np.sqrt(1 + 1 / n_draws), 1e-9
-    )
+    z = (np.cbrt(statistic / expected) - roots.mean()) / max(roots.std(ddof=1) * np.sqrt(1 + 1 / n_draws), 1e-9)
     p_value = float(stdtr(n_draws - 1, -z))
     return Calibration(
         n_draws,

@@ -23,15 +23,11 @@ class Contrasts:
     means: Array
 
     @classmethod
-    def of_levels(
-        cls, levels: Levels, slot: Array, sign: Array, is_in_centre: Array, size: int
-    ) -> "Contrasts":
+    def of_levels(cls, levels: Levels, slot: Array, sign: Array, is_in_centre: Array, size: int) -> "Contrasts":
         """Each level's effect, less the count-weighted mean of its feature."""
         weight = levels.count * is_in_centre
         weight = weight / levels.by_feature(weight)[levels.feature_index]
-        means = np.column_stack(
-            [np.bincount(slot[span], (weight * sign)[span], size) for span in levels.spans]
-        )
+        means = np.column_stack([np.bincount(slot[span], (weight * sign)[span], size) for span in levels.spans])
         return cls(slot, sign, np.eye(len(levels.features))[levels.feature_index], means)
 
     @classmethod
@@ -39,9 +35,7 @@ class Contrasts:
         """Each column's coefficient, centred by count wherever columns add up to the intercept, as binary ones do."""
         weight = levels.count * np.abs(sign)
         count = np.maximum(np.bincount(slot, weight, n_columns), 1)
-        signed = sparse.coo_array(
-            (weight * sign, (slot, levels.feature_index)), (n_columns, len(levels.features))
-        )
+        signed = sparse.coo_array((weight * sign, (slot, levels.feature_index)), (n_columns, len(levels.features)))
         totals = signed.toarray()
         # Offsets of the features that the columns can reproduce exactly are directions of the intercept.
         misfit, offsets = np.linalg.eigh(
@@ -72,9 +66,7 @@ class Uncertainty:
 
     @classmethod
     def of(cls, contrasts: Contrasts, solver: Solver) -> "Uncertainty":
-        solved = (
-            solver.solve(contrasts.means) if solver.has_inverse else np.full_like(contrasts.means, np.nan)
-        )
+        solved = solver.solve(contrasts.means) if solver.has_inverse else np.full_like(contrasts.means, np.nan)
         return cls(contrasts, solver, solved)
 
     def of_means(self, members: Array) -> Array:

@@ -48,9 +48,7 @@ def lazy_splits(
         fold = _deal(n_units, n_folds, rng)
         return [partial(_split_off, fold if groups is None else fold[groups], at) for at in range(n_folds)]
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise InputError(
-            f"cv must be a number of folds, a splitter or (train, test) pairs; got {quoted(cv)}."
-        )
+        raise InputError(f"cv must be a number of folds, a splitter or (train, test) pairs; got {quoted(cv)}.")
     try:
         cv = cv.split() if isinstance(cv, PredefinedSplit) else cv
         if hasattr(cv, "split"):
@@ -68,9 +66,7 @@ def lazy_splits(
 
 
 def _deal(n_units: int, n_folds: int, rng: np.random.Generator) -> Array:
-    if (
-        n_units > 1000 * n_folds
-    ):  # Independent draws are balanced enough here, and far quicker than a shuffle.
+    if n_units > 1000 * n_folds:  # Independent draws are balanced enough here, and far quicker than a shuffle.
         return rng.integers(n_folds, size=n_units, dtype=np.uint16)
     return rng.permutation(n_units) % n_folds
 
@@ -118,8 +114,7 @@ class Nesting:
             if n_folds < 2:
                 return []
             whole = [
-                (train[: max(len(train) - self.gap, 0)], test)
-                for train, test in TimeSeriesSplit(n_folds).split(rows)
+                (train[: max(len(train) - self.gap, 0)], test) for train, test in TimeSeriesSplit(n_folds).split(rows)
             ]
             return [(train, test) for train, test in whole if len(train)]
         if len(rows) < 2 or (groups is not None and groups.max() == 0):

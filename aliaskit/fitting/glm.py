@@ -128,8 +128,7 @@ def _has_run_off(family: Family, eta: Array, change: Array) -> bool:
     """Whether only rows that are already predicted as certain are still moving."""
     is_certain = family.variance(family.mean(eta)) <= 1e-10
     return bool(
-        is_certain.any()
-        and np.abs(change[is_certain]).max() > 0.01 > np.abs(change[~is_certain]).max(initial=0) * 1e4
+        is_certain.any() and np.abs(change[is_certain]).max() > 0.01 > np.abs(change[~is_certain]).max(initial=0) * 1e4
     )
 
 

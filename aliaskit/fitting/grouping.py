@@ -12,9 +12,7 @@ _LEAST_GAIN = 1e-5
 
 
 @kernel
-def _add_group(
-    weight: Array, total: Array, before: Array, earliest: Array, best: Array, start: Array
-) -> None:
+def _add_group(weight: Array, total: Array, before: Array, earliest: Array, best: Array, start: Array) -> None:
     """One layer of the dynamic programme, over cumulative weights and totals.
 
     `best[j]` is the largest sum of total^2 / weight over groupings of the first j values, and `start[j]` is

@@ -57,12 +57,8 @@ class Model:
     @classmethod
     def of_entries(cls, column: Array, value: Array, width: int, x: Array) -> "Model":
         """From rows by features of columns and values. Entries that share a cell add up."""
-        ends = np.arange(
-            0, column.size + 1, column.shape[1], dtype=np.int32 if column.size < 2**31 else np.int64
-        )
-        z = sparse.csr_array(
-            (value.ravel().astype(float), column.ravel().astype(ends.dtype), ends), (len(x), width)
-        )
+        ends = np.arange(0, column.size + 1, column.shape[1], dtype=np.int32 if column.size < 2**31 else np.int64)
+        z = sparse.csr_array((value.ravel().astype(float), column.ravel().astype(ends.dtype), ends), (len(x), width))
         z.sum_duplicates()
         z.eliminate_zeros()
         return cls(z, x)
@@ -82,9 +78,7 @@ class Model:
 
     def predict(self, coef: Array) -> Array:
         # einsum keeps BLAS's own threads out of code that already runs on every core.
-        return np.asarray(
-            self.z @ coef[: self.n_sparse] + np.einsum("ij,j...->i...", self.x, coef[self.n_sparse :])
-        )
+        return np.asarray(self.z @ coef[: self.n_sparse] + np.einsum("ij,j...->i...", self.x, coef[self.n_sparse :]))
 
     @cached_property
     def _z_transposed(self) -> Any:
@@ -112,9 +106,7 @@ class Model:
     def solve(self, weights: Array, penalty: float, rhs: Array, tolerance: float) -> Array:
         """Solve (Gram + ridge) c = rhs without forming the Gram matrix, which may be singular."""
         found = np.zeros(self.size)
-        if not _conjugate_gradients(
-            *self._arrays, weights, self.ridge(penalty), rhs.copy(), tolerance, found
-        ):
+        if not _conjugate_gradients(*self._arrays, weights, self.ridge(penalty), rhs.copy(), tolerance, found):
             raise ConvergenceError(
                 f"The fit did not converge in {_MOST_STEPS:,} steps, because the features barely overlap. "
                 "Set a penalty, or fit fewer features."
@@ -133,9 +125,7 @@ def _gram_diagonal(ends: Array, columns: Array, values: Array, x: Array, weights
 
 
 @kernel
-def _add_gram_times(
-    ends: Array, columns: Array, values: Array, x: Array, weights: Array, v: Array, out: Array
-) -> None:
+def _add_gram_times(ends: Array, columns: Array, values: Array, x: Array, weights: Array, v: Array, out: Array) -> None:
     first = len(v) - x.shape[1]
     v_dense, out_dense = v[first:], out[first:]
     intercept = 0.0  # The first dense column is all ones.

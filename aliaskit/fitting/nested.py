@@ -47,9 +47,7 @@ class Side:
         return Contrasts.of_levels(self.rows.levels, self.slot, self.sign, is_in_centre, self.model.size)
 
     def column_effects(self) -> Contrasts:
-        return Contrasts.of_columns(
-            self.rows.levels, self.slot, self.sign, self.model.n_sparse, self.model.size
-        )
+        return Contrasts.of_columns(self.rows.levels, self.slot, self.sign, self.model.n_sparse, self.model.size)
 
     def fit(self, family: glm.Family, y: Array, penalty: float) -> "Fit":
         if family.name == "gaussian":

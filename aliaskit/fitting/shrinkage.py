@@ -90,9 +90,7 @@ def _variance_ratio(n: Array, total: Array, squares: float) -> tuple[float, floa
         precision = (damping * sizes * n_levels).sum(axis=1)
         spread = (damping * between).sum(axis=1) - (damping * sums).sum(axis=1) ** 2 / precision
         noise = (within + np.maximum(spread, 0)) / (n_rows - 1)
-        return (n_rows - 1) * np.log(noise) - (np.log(damping) * n_levels).sum(axis=1) + np.log(
-            precision
-        ), noise
+        return (n_rows - 1) * np.log(noise) - (np.log(damping) * n_levels).sum(axis=1) + np.log(precision), noise
 
     coarse = np.concatenate([[0], np.logspace(-7, 6, 40)])
     deviance, noise = profile(coarse)

@@ -88,9 +88,7 @@ class DirectSolver(Solver):
         kept = np.append(np.flatnonzero(~is_diagonal), np.arange(model.n_sparse, model.size))
         n_kept = len(kept) - model.x.shape[1]
         cross = weighted.T @ model.x
-        coupling = sparse.hstack(
-            [(model.z[:, kept[:n_kept]].T @ weighted).T.tocsr(), sparse.csr_array(cross)], "csr"
-        )
+        coupling = sparse.hstack([(model.z[:, kept[:n_kept]].T @ weighted).T.tocsr(), sparse.csr_array(cross)], "csr")
         schur = np.zeros((len(kept), len(kept)))
         coupling[kept[:n_kept]].toarray(out=schur[:n_kept])
         schur[n_kept:, n_kept:] = model.x.T @ (model.x * weights[:, None])
@@ -127,16 +125,12 @@ class DirectSolver(Solver):
     @cached_property
     def probes(self) -> Array:
         vectors = np.zeros((self.model.size, 2))
-        vectors[self._dropped] = np.random.default_rng(self.model.size).standard_normal(
-            (len(self._dropped), 2)
-        )
+        vectors[self._dropped] = np.random.default_rng(self.model.size).standard_normal((len(self._dropped), 2))
         return vectors - self.solve(self.gram_times(vectors)) if len(self._dropped) else vectors
 
     @cached_property
     def _inverse(self) -> Array:
-        inverse: Array = (
-            lapack.dpotri(self._factor, lower=True)[0].T if self._factor.size else np.zeros((0, 0))
-        )
+        inverse: Array = lapack.dpotri(self._factor, lower=True)[0].T if self._factor.size else np.zeros((0, 0))
         _mirror(inverse)
         return inverse
 
@@ -144,12 +138,8 @@ class DirectSolver(Solver):
         found = np.empty((*index.shape, index.shape[1]))
         arrays, inverse, index = _unsigned(self._back), self._inverse, np.ascontiguousarray(index, np.intp)
         per_task = max(20_000 // index.shape[1] ** 2, 1)
-        in_threads(
-            lambda rows: _sandwich(*arrays, inverse, index[rows], found[rows]), blocks(len(index), per_task)
-        )
-        return np.asarray(
-            found + (index[:, :, None] == index[:, None, :]) * self._reciprocal[index][:, :, None]
-        )
+        in_threads(lambda rows: _sandwich(*arrays, inverse, index[rows], found[rows]), blocks(len(index), per_task))
+        return np.asarray(found + (index[:, :, None] == index[:, None, :]) * self._reciprocal[index][:, :, None])
 
 
 def factorise(model: Model, weights: Array, penalty: float, is_diagonal: Array) -> Solver:
@@ -165,9 +155,7 @@ def _unsigned(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _eliminate(
-    ends: Array, columns: Array, values: Array, reciprocal: Array, scale: Array, schur: Array
-) -> None:
+def _eliminate(ends: Array, columns: Array, values: Array, reciprocal: Array, scale: Array, schur: Array) -> None:
     """Subtract each diagonal column's part from the upper triangle, then scale to the original diagonal."""
     for row in range(len(ends) - 1):
         if reciprocal[row]:
@@ -197,9 +185,7 @@ def _sandwich(ends: Array, columns: Array, values: Array, inverse: Array, index:
         for i in range(index.shape[1]):
             start, end = ends[index[group, i]], ends[index[group, i] + 1]
             n_entries += np.int64(end - start)
-            is_dense = 4 * n_entries > len(
-                image
-            )  # Then one dense image is cheaper than a gather for each pair.
+            is_dense = 4 * n_entries > len(image)  # Then one dense image is cheaper than a gather for each pair.
             if is_dense:
                 image[:] = 0
                 for left in range(start, end):

@@ -24,9 +24,7 @@ class Assignment:
     signed: bool = False
     hasher: "Hasher | None" = None
     key_names: tuple[str, ...] = ()  # The features' names as the hasher saw them.
-    unseen: tuple[range, ...] | None = (
-        None  # For each feature, the columns that unseen levels go to, if known.
-    )
+    unseen: tuple[range, ...] | None = None  # For each feature, the columns that unseen levels go to, if known.
     on_purpose: bool = False  # Levels are pooled by count or effect, so signal_lost measures mixing only.
     uses_outcome: bool = False
 
@@ -53,9 +51,7 @@ class Hasher:
         tool = entry.spelling.tool
         if entry.powers_of_two and width & (width - 1):
             below = 1 << (width.bit_length() - 1)
-            raise InputError(
-                f"n_columns is {width:,}, and {tool} has only powers of two. Use {below:,}, say."
-            )
+            raise InputError(f"n_columns is {width:,}, and {tool} has only powers of two. Use {below:,}, say.")
         signed = entry.signed if signed is None else checks.flag("signed", signed)
         if signed and entry.sign is None:
             raise InputError(f"signed is True, and {tool} has no signs. Leave signed unset under {scheme!r}.")

@@ -24,9 +24,7 @@ def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
     # Loading numba costs as much as mmh3 takes for a million keys, so small jobs do without.
     if len(keys) * len(seeds) <= (8 if "aliaskit.hashing.kernels" in sys.modules else 100_000):
         whole = [start + key for key in _as_bytes(keys)]
-        return np.array(
-            [[mmh3.hash(key, seed, False) for key in whole] for seed in seeds.tolist()], np.uint32
-        )
+        return np.array([[mmh3.hash(key, seed, False) for key in whole] for seed in seeds.tolist()], np.uint32)
     from aliaskit.hashing.kernels import hash_keys
 
     _, offsets, data = keys.buffers()

@@ -90,9 +90,7 @@ def expected_tallies(spectra: Sequence[Spectrum], n_columns: int, signed: bool) 
         tally = equal_count_tally(int(spectrum.n_levels.sum()), n_columns, signed, in_table)
         tallies.append(replace(tally, weight=weight, weight_aliased=weight * aliased, weight_lost=lost))
     together = equal_count_tally(in_table, n_columns, signed)
-    pooled = replace(
-        reduce(add, tallies), columns_used=together.columns_used, columns_shared=together.columns_shared
-    )
+    pooled = replace(reduce(add, tallies), columns_used=together.columns_used, columns_shared=together.columns_shared)
     return tallies, pooled
 
 
@@ -109,9 +107,7 @@ def _expected_loss(spectra: Sequence[Spectrum], n_columns: int) -> list[float]:
         lost = 1 - weight / (total or 1)
     else:
         step = 0.3
-        exposure = (
-            np.exp(np.arange(math.log(1e-7 / total), math.log(40 / weight.min()), step))[:, None] * weight
-        )
+        exposure = np.exp(np.arange(math.log(1e-7 / total), math.log(40 / weight.min()), step))[:, None] * weight
         log_factor = np.log1p(np.expm1(-exposure) / n_columns)
         log_others = np.minimum((log_factor * n_levels).sum(axis=1, keepdims=True) - log_factor, 0)
         lost = step * (exposure * np.exp(-exposure) * -np.expm1(log_others)).sum(axis=0)

@@ -35,14 +35,10 @@ class Tally:
     @classmethod
     def of_equal_counts(cls, levels: Any, used: Any, alone: Any, alone_with_sign: Any) -> "Tally":
         aliased = levels - alone
-        return cls(
-            levels, levels, used, used - alone, aliased, levels - alone_with_sign, aliased, levels - used
-        )
+        return cls(levels, levels, used, used - alone, aliased, levels - alone_with_sign, aliased, levels - used)
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Tally(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def measures(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,6 @@
+"""`python -m aliaskit`"""
+
+from aliaskit.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""One run of a command: check the output, read the files, show progress, and deliver the result."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from aliaskit.data import checks
+from aliaskit.data.checks import InputError
+from aliaskit.data.wording import quoted
+from aliaskit.reporting import exports, terminal
+from aliaskit.reporting.page import write_report
+
+_FORMS = ("numeric", "categorical", "spline", "bins")
+
+
+def parse_names(text: str) -> list[str]:
+    """Names separated by commas. A name that holds a comma goes in double quotes."""
+    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name.strip()]
+    if not names:
+        raise InputError("--features is empty. Name at least one column.")
+    return names
+
+
+def parse_covariates(text: str) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    for item in parse_names(text) if text.strip(", ") else []:
+        name, _, form = item.rpartition(":")
+        found |= {name: form} if name and form in _FORMS else {item: None}
+    return found
+
+
+def parse_widths(texts: Sequence[str]) -> list[int]:
+    widths = []
+    for text in ",".join(texts).split(","):
+        match = re.fullmatch(r"\s*(?:2\^([0-9]{1,2})|(0|-?[1-9][0-9_]{0,30}))\s*", text)
+        if not match:
+            raise InputError(f"--n-columns takes widths such as 1000,4096,2^18; got {quoted(text)}.")
+        widths.append(2 ** int(match[1]) if match[1] else int(match[2].replace("_", "")))
+    return widths
+
+
+class Job:
+    """Set `result` inside the block. It is written and printed when the block ends without an error."""
+
+    def __init__(
+        self,
+        output: Path | None,
+        as_json: bool,
+        patterns: Sequence[str] = (),
+        encoding: str = "utf-8",
+        delimiter: str | None = None,
+        decimal: str | None = None,
+    ) -> None:
+        self.output, self.as_json, self.encoding = output, as_json, encoding
+        self.delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter must be one character, or 'tab'; got {quoted(delimiter)}.")
+        self.decimal = decimal and checks.choice("--decimal", decimal, (".", ","))
+        self.result: Any = None
+        self._resources = ExitStack()
+        inputs = []
+        if patterns:
+            from aliaskit.data.files import expand
+
+            inputs = expand(patterns)
+        if output is not None:
+            exports.checked_output(output, inputs)
+
+    def __enter__(self) -> Self:
+        self._resources.enter_context(terminal.progress())
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._resources.__exit__(*failure)
+        if failure[0] is not None:
+            return
+        with terminal.progress():
+            written = self.output and write_report(self.output, self.result)
+            text = exports.as_json(self.result) if self.as_json else terminal.describe(self.result)
+        print(text)
+        if written:
+            terminal.say(f"Wrote {written.resolve()}", stderr=self.as_json)
+
+    def read(
+        self,
+        patterns: Sequence[str],
+        labels: Sequence[str],
+        numbers: Sequence[str],
+        covariates: Mapping[str, str | None] | None = None,
+    ) -> Any:
+        """A lazy relation if only `labels` are wanted. Otherwise a frame, with numbers read as numbers."""
+        from aliaskit.data.files import expand, open_files
+        from aliaskit.data.frames import Table
+        from aliaskit.data.numbers import read_numbers
+
+        covariates = covariates or {}
+        names = list(dict.fromkeys([*labels, *numbers, *covariates]))
+        source = self._resources.enter_context(open_files(expand(patterns), names, self.encoding, self.delimiter))
+        for note in source.notes:
+            terminal.say(note, stderr=True)
+        if not numbers:
+            return source.relation
+        frame = Table(source.relation, "The input").with_rows(names, "Reading numbers").to_pandas(names)
+        for name in (name for name in names if name not in labels and covariates.get(name) != "categorical"):
+            remedy = f", or pass {quoted(name + ':categorical')} if these are codes" if name in covariates else ""
+            frame[name] = read_numbers(frame[name], self.decimal, ";" not in source.delimiters, remedy)
+        return frame

@@ -1,0 +1,59 @@
+"""The options that several commands share. Nothing heavy is imported, so that --help is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_FILE, _HASH, _MODEL, _OUTPUT = "Reading files", "Hashing", "Model", "Output"
+
+Files = Annotated[
+    list[str], Argument(help="CSV, TSV, JSON Lines or Parquet; .gz, .zst or .bz2; or a glob.", show_default=False)
+]
+Features = Annotated[
+    str, Option("--features", "-f", help="Columns to encode, separated by commas.", show_default=False)
+]
+Encoding = Annotated[str, Option(help="The text encoding of the files.", rich_help_panel=_FILE)]
+Delimiter = Annotated[
+    str | None, Option(help="One character, or 'tab'. Found from the header by default.", rich_help_panel=_FILE)
+]
+Decimal = Annotated[
+    str | None, Option(help="The decimal mark, . or , where a file leaves it in doubt.", rich_help_panel=_FILE)
+]
+
+Width = Annotated[int, Option("--n-columns", "-n", help="The width of the hashed output.", rich_help_panel=_HASH)]
+Scheme = Annotated[
+    str,
+    Option(
+        help="Whose hashing: sklearn, sklearn-string, spark, spark-hashingtf, vw, vw-all, r-featurehashing, "
+        "r-text2vec, keras or category-encoders.",
+        rich_help_panel=_HASH,
+    ),
+]
+Signed = Annotated[
+    bool | None, Option("--signed/--unsigned", help="By default, as the tool does.", rich_help_panel=_HASH)
+]
+Seed = Annotated[int | None, Option(help="The hash's seed, if not the tool's own.", rich_help_panel=_HASH)]
+PerFeature = Annotated[
+    bool, Option("--per-feature", help="Give each feature its own block of columns.", rich_help_panel=_HASH)
+]
+
+Outcome = Annotated[str, Option("--y", "--outcome", "-y", help="The outcome's column.", show_default=False)]
+Covariates = Annotated[
+    str,
+    Option(
+        help="Unhashed columns, separated by commas. Add :categorical, :spline or :bins to a name to set its form.",
+        rich_help_panel=_MODEL,
+        show_default=False,
+    ),
+]
+Family = Annotated[
+    str | None, Option(help="gaussian, binomial or poisson. Read from the outcome by default.", rich_help_panel=_MODEL)
+]
+RandomState = Annotated[int, Option(help="Seeds everything that is random.")]
+
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", help="A file to write: .html, .png, .svg, .pdf, .csv or .json.", rich_help_panel=_OUTPUT),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON instead of text.", rich_help_panel=_OUTPUT)]

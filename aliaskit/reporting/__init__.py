@@ -1,0 +1,1 @@
+"""Figures, pages, terminal tables and exports."""

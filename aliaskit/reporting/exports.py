@@ -1,0 +1,82 @@
+"""Output files: checked before the work starts, and written whole or not at all."""
+
+import json
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from aliaskit.analysis.result import flat
+from aliaskit.data.checks import InputError
+from aliaskit.data.wording import printable, quoted
+
+EXTENSIONS = (".html", ".htm", ".png", ".svg", ".pdf", ".csv", ".json")
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+def checked_output(path: Any, inputs: Sequence[Path] = ()) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The output path comes first, such as 'report.html'; got {type(path).__name__}.")
+    target = Path(path).expanduser()
+    name = quoted(str(target))
+    if target.suffix.lower() not in EXTENSIONS:
+        raise InputError(f"The output path {name} must end in .html, .png, .svg, .pdf, .csv or .json.")
+    try:
+        if target.exists():
+            if any(target.samefile(source) for source in inputs):
+                raise InputError(f"The output path {name} is also an input. Choose another name.")
+            if not target.is_file() or not os.access(target, os.W_OK):
+                raise InputError(f"The output path {name} is a folder or is read-only. Choose another name.")
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except OSError as error:
+        raise _unwritable(target, error) from None
+    return target
+
+
+def _unwritable(target: Path, error: OSError) -> InputError:
+    return InputError(
+        f"The output path {quoted(str(target))} cannot be written: {error.strerror}. Choose a folder that exists "
+        "and that you can write to."
+    )
+
+
+def write_whole(target: Path, content: bytes) -> None:
+    final = target.resolve()
+    draft = final.with_name(f".aliaskit-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as stream:
+            if final.exists():  # A private file stays private.
+                draft.chmod(final.stat().st_mode)
+            stream.write(content)
+        draft.replace(final)
+    except OSError as error:
+        raise _unwritable(target, error) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def as_json(result: Any, **options: Any) -> str:
+    return json.dumps(result.to_dict(**options), allow_nan=False)
+
+
+def export(result: Any, kind: str) -> bytes:
+    if kind == "json":
+        return as_json(result, max_rows=None).encode()
+    if kind == "csv":
+        frame = flat(getattr(result, result.tables[0]))
+        for name in frame.select_dtypes("str"):
+            frame[name] = frame[name].map(_inert, na_action="ignore")
+        return str(frame.to_csv(index=False, lineterminator="\n")).encode()
+    from aliaskit.reporting import figures
+
+    return figures.render(figures.MAIN[result.kind], result, kind)
+
+
+def _inert(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
+    return "'" * bool(is_formula) + printable(text)

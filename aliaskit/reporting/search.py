@@ -1,0 +1,52 @@
+"""The levels that a page's search box can find, within a budget of bytes."""
+
+from typing import Any
+
+import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
+
+from aliaskit.analysis.design import Design
+from aliaskit.data.wording import level_text, printable
+
+_BYTES_PER_LEVEL = 40
+
+
+def search_index(design: Design, budget: int) -> dict[str, Any]:
+    """Whole columns, heaviest first, as [column, n_levels, [[feature, level, count, sign], ...]].
+
+    When not all levels fit, a crowded column lists only its most frequent ones.
+    """
+    levels, sharing, room = design.levels, design.sharing, budget // _BYTES_PER_LEVEL
+    code = np.where(sharing.column < 0, -1 - sharing.feature_index, sharing.column)
+    # The most frequent levels are the ones that readers look for, so their columns come first.
+    wanted = levels.heaviest(np.arange(len(levels)), levels.count, room)
+    groups, first = np.unique(sharing.group[wanted], return_index=True)
+    rank = np.full(sharing.group.max() + 1, -1)
+    rank[groups] = first
+    per_column = len(levels) if len(levels) <= room else max(room // len(groups), 12)
+    found = np.flatnonzero(rank[sharing.group] >= 0)
+    found = levels.heaviest(found, levels.count[found], len(found))
+    found = found[np.argsort(rank[sharing.group[found]], kind="stable")]
+
+    columns, n_listed = [], 0
+    for members in np.split(found, np.flatnonzero(np.diff(sharing.group[found])) + 1):
+        shown = members[:per_column]
+        names = [level_text(level, 120) for level in levels.text.take(shown).to_pylist()]
+        fields = (
+            levels.feature_index[shown].tolist(),
+            names,
+            levels.count[shown].tolist(),
+            design.assignment.sign[shown].tolist(),
+        )
+        rows = [htmlsafe_json_dumps(row, separators=(",", ":")) for row in zip(*fields, strict=True)]
+        rows = rows[: np.searchsorted(np.cumsum([len(row) + 1 for row in rows]), budget - 24)]
+        if not rows:
+            break
+        columns.append(f"[{code[members[0]]},{len(members)},[{','.join(rows)}]]")
+        budget, n_listed = budget - len(columns[-1]) - 1, n_listed + len(rows)
+    features = htmlsafe_json_dumps([printable(name, 40) for name in levels.names])
+    return {
+        "json": f'{{"features":{features},"columns":[{",".join(columns)}]}}',
+        "n_listed": n_listed,
+        "n_levels": len(levels),
+    }

@@ -1,0 +1,131 @@
+"""Tables as labelled, formatted cells, which pages and the terminal both draw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from aliaskit.analysis.result import flat
+from aliaskit.data.wording import level_text
+
+Format = Callable[[Any], str]
+
+
+def _share(value: float) -> str:
+    return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
+
+
+def _chance(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _estimate(value: float) -> str:
+    return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:.3g}"
+
+
+def _sign(value: int) -> str:
+    return {1: "+", -1: "−", 0: "none"}[value]
+
+
+_whole: Format = "{:,.0f}".format
+_TEXT: Format = level_text
+
+_COLUMNS: dict[str, tuple[str, Format]] = {
+    "feature": ("Feature", _TEXT),
+    "level": ("Level", _TEXT),
+    "covariate": ("Covariate", _TEXT),
+    "encoder": ("Encoder", _TEXT),
+    "members": ("Its levels", str),
+    "pattern": ("Pattern", _TEXT),
+    "column": ("Column", str),
+    "sign": ("Sign", _sign),
+    "count": ("Rows", _whole),
+    "n_levels": ("Levels", _whole),
+    "n_columns": ("Columns", _whole),
+    "columns_used": ("Columns used", _whole),
+    "levels_aliased": ("Levels aliased", _share),
+    "levels_aliased_expected": ("Aliased, ideal hash", _share),
+    "levels_identical": ("Identical if signed", _share),
+    "levels_identical_expected": ("Identical, ideal hash", _share),
+    "rows_aliased": ("Rows aliased", _share),
+    "signal_lost": ("Signal lost", _share),
+    "signal_lost_expected": ("Lost, ideal hash", _share),
+    "signal_lost_floor": ("Lost, floor", _share),
+    "part_of_loss": ("Part of all loss", _share),
+    "p_zero_cv": ("All zero in a training fold", _share),
+    "p_zero_bootstrap": ("All zero in a bootstrap", _share),
+    "unseen_rows": ("Rows with a new level", _share),
+    "unseen_rows_inherit": ("Inherit a coefficient", _share),
+    "unseen_rows_empty": ("Land in an empty column", _share),
+    "encoded": ("Encoded", _estimate),
+    "reference": ("One-hot", _estimate),
+    "reference_se": ("SE of one-hot", _estimate),
+    "shift": ("Shift", _estimate),
+    "shift_se": ("SE of shift", _estimate),
+    "bias": ("Bias", _estimate),
+    "bias_se": ("SE of bias", _estimate),
+    "sign_flipped": ("Sign flips", lambda value: "yes" if value else "no"),
+    "coefficient": ("Coefficient", _estimate),
+    "se": ("SE", _estimate),
+    "p_value": ("p", _chance),
+    "q_value": ("q", _chance),
+    "train_score": ("Training score", "{:.3f}".format),
+    "test_score": ("Held-out score", "{:.3f}".format),
+    "test_score_se": ("SE", "{:.3f}".format),
+    "retained": ("Gain kept", _share),
+    "retained_se": ("SE of gain kept", _share),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    number: float | None = None  # What the cell sorts by, if not its text.
+
+
+@dataclass(frozen=True)
+class Grid:
+    headers: list[str]
+    is_numeric: list[bool]
+    rows: list[list[Cell]]
+    n_omitted: int
+
+
+def grid(frame: pd.DataFrame, columns: Sequence[str], most: int = 15, total: int | None = None) -> Grid:
+    """The first `most` rows, of `total` if the frame is already cut. A figure that is absent shows as a dash."""
+    shown = flat(frame[:most])
+    names = [name for name in columns if name in shown]
+    is_numeric = [shown[name].dtype.kind in "iuf" for name in names]
+
+    def cell(name: str, value: Any, numeric: bool) -> Cell:
+        if numeric and pd.isna(value):
+            return Cell("–")
+        return Cell(_COLUMNS[name][1](value), float(f"{value:.12g}") if numeric else None)
+
+    rows = [[*map(cell, names, row, is_numeric)] for row in shown[names].itertuples(index=False)]
+    return Grid([_COLUMNS[name][0] for name in names], is_numeric, rows, (total or len(frame)) - len(rows))
+
+
+def main_grid(result: Any) -> Grid:
+    """The one short table that sums up a result."""
+    if result.kind == "curves":
+        columns = ["levels_aliased", "levels_aliased_expected", "levels_identical", "levels_identical_expected"]
+        return grid(result.table.query("signed"), ["n_columns", "columns_used", *columns, "signal_lost"], 100)
+    if result.kind == "audit":
+        features = result.features.sort_values("signal_lost", ascending=False, kind="stable")
+        losses = ["signal_lost", "signal_lost_expected", "signal_lost_floor"]
+        return grid(features, ["feature", "n_levels", "levels_aliased", "rows_aliased", *losses], 50)
+    if result.kind == "comparison":
+        scores = ["train_score", "test_score", "test_score_se", "retained", "retained_se"]
+        return grid(result.table, ["encoder", "n_columns", *scores], 100)
+    if len(result.covariates):
+        return grid(result.covariates, ["covariate", "reference", "encoded", "shift", "shift_se", "p_value"], 50)
+    return biased_levels(result, 10)
+
+
+def biased_levels(effects: Any, most: int) -> Grid:
+    levels = effects.levels.query("biased")
+    harm = (levels["bias"] ** 2 * levels["count"]).sort_values(ascending=False, kind="stable")
+    columns = ["feature", "level", "count", "column", "reference", "reference_se", "encoded", "bias", "sign_flipped"]
+    return grid(levels.loc[harm.index[:most]], columns, most, len(levels))
