@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import aliaskit as ak
+from aliaskit.fitting.glm import FAMILIES
+from tests.helpers import level_effects, random_frame
+
+ROWS = [
+    "none",
+    "one-hot",
+    "ordinal",
+    "pooled",
+    "target",
+    "binary-hash",
+    "signed-hash",
+    "frequency-aware",
+    "effect-aware",
+]
+
+
+@pytest.fixture
+def data(rng):
+    frame = random_frame(rng, 2000, (100, 10), zipf=0.5)
+    return frame, level_effects(rng, frame) + rng.normal(size=2000)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_line_up(rng, family):
+    frame = random_frame(rng, 3000, (100,), zipf=0.5, gaps=0.02)
+    effect = level_effects(rng, frame, 0.8)
+    frame["x"] = effect + rng.normal(size=3000)
+    y = FAMILIES[family].draw(rng, FAMILIES[family].mean(effect + 0.3 * frame["x"].to_numpy()), 1.0)
+    found = ak.compare(frame, "f0", y, n_columns=16, covariates="x", family=family)
+    table, coefficient = found.table, found.covariates.xs("x", level="covariate")
+    assert table.index.tolist() == ROWS
+    assert table["retained"][:2].tolist() == [0, 1]
+    assert table.loc["effect-aware", "retained"] > 0.8 > 0.5 > table.loc[["signed-hash", "ordinal"], "retained"].max()
+    assert (table["columns_used"][3:] <= 16).all()
+    assert coefficient.loc["one-hot", "coefficient"] == pytest.approx(0.3, abs=0.13)
+    assert coefficient.loc["signed-hash", "shift"] > 0.1
+    assert len(found.levels) == 9 * 101
+    assert found.levels.query("encoder == 'signed-hash'")["effect"].abs().nunique() <= 33
+    assert found.verdict[0].startswith("Do not hash")
+    assert json.dumps(found.to_dict()) == json.dumps(
+        ak.compare(frame, "f0", y, n_columns=16, covariates="x", family=family).to_dict()
+    )
+
+
+def test_scores_equal_scikit_learns(data):
+    folds = KFold(4, shuffle=True, random_state=0)
+    own = ak.compare(
+        *data[:1], y=data[1], n_columns=32, cv=folds, model=Ridge(2.0, tol=1e-10), encoders={"mine": FeatureHasher(32)}
+    ).table
+    tuned = ak.compare(*data[:1], y=data[1], n_columns=32, cv=folds).table
+    for name, encoder in (("one-hot", OneHotEncoder(handle_unknown="ignore")), ("signed-hash", ak.HashEncoder(32))):
+        assert own.loc[name, "test_score"] == pytest.approx(
+            cross_val_score(make_pipeline(encoder, Ridge(2.0, tol=1e-10)), *data, cv=folds).mean()
+        )
+        search = GridSearchCV(make_pipeline(encoder, Ridge()), {"ridge__alpha": [0.3, 1, 3, 10, 30]}, cv=3)
+        assert tuned.loc[name, "test_score"] == pytest.approx(
+            cross_val_score(search, *data, cv=folds).mean(), abs=0.004
+        )
+    assert own.loc["mine", "test_score"] == pytest.approx(own.loc["signed-hash", "test_score"])
+
+
+def test_noise_is_no_difference(rng, data):
+    found = ak.compare(data[0], y=rng.normal(size=2000), n_columns=16)
+    assert found.table["retained"].isna().all()
+    assert (found.table["test_score"] < 0.005).all()
+    assert found.verdict[0].startswith("No difference")
+    assert ak.compare(data[0], y=data[1], n_columns=2**24).verdict[0].startswith("No difference")
+
+
+def test_paired_errors_are_smaller_than_each_scores(data):
+    row = ak.compare(data[0], y=data[1], n_columns=105).table.loc["frequency-aware"]
+    assert row["difference_se"] < row["test_score_se"] / 3
+
+
+@pytest.mark.parametrize("cv", [4, GroupKFold(4)])
+def test_groups_reach_the_inner_folds(rng, cv):
+    user = rng.integers(80, size=2000)
+    y = rng.normal(size=80)[user] + 0.1 * rng.normal(size=2000)
+    table = ak.compare({"id": user, "user": user}, "id", y, groups="user", cv=cv, n_columns=16).table
+    assert (table["test_score"] < 0.05).all()
+    assert (table.loc[["target", "effect-aware"], "train_score"] < 0.2).all()
+
+
+def test_time_order_reaches_the_inner_folds(rng):
+    day = np.arange(3000) // 30
+    y = rng.normal(size=100)[day] + 0.1 * rng.normal(size=3000)
+    table = ak.compare({"day": day}, y=y, cv=TimeSeriesSplit(3), n_columns=16).table
+    assert (table.loc[["target", "effect-aware"], "train_score"] < 0.3).all()
+    assert ak.compare({"day": day}, y=y, n_columns=16).table.loc["target", "train_score"] > 0.9
+
+
+def test_listed_folds_refer_to_the_rows_as_given(data):
+    frame, y = data
+    folds = list(KFold(3).split(frame))
+    gappy = ak.compare(frame, y=np.where(np.arange(2000) < 500, np.nan, y), cv=folds, encoders=["one-hot"])
+    shifted = [(train[train >= 500] - 500, test[test >= 500] - 500) for train, test in folds]
+    pd.testing.assert_frame_equal(
+        gappy.table, ak.compare(frame[500:], y=y[500:], cv=shifted, encoders=["one-hot"]).table
+    )
+    assert gappy.summary["n_dropped"] == 500
+
+
+def test_an_integer_outcome_is_a_regression(rng, data):
+    found = ak.compare(data[0], y=rng.choice([1, 2, 5], 2000), encoders=["target"])
+    assert found.summary["family"] == "gaussian"
+    assert found.table["n_columns"].to_dict() == {"none": 0, "one-hot": 110, "target": 2}
+
+
+def test_several_widths_give_curves(data):
+    found = ak.compare(data[0], y=data[1], n_columns=[8, 64, 512], cv=3)
+    assert found.table.loc["signed-hash", "n_columns"].tolist() == [8, 64, 512]
+    assert found.table.loc["signed-hash", "test_score"].is_monotonic_increasing
+    assert len(found.plot().get_legend().get_texts()) == 6
+
+
+def test_text(rng):
+    words = rng.integers(200, size=(800, 12))
+    frame = pd.DataFrame({"text": [" ".join(f"w{word}" for word in row) for row in words]})
+    encoders = {"tfidf": TfidfVectorizer(), "hashed": HashingVectorizer(n_features=32)}
+    table = ak.compare(frame, y=rng.normal(size=200)[words].sum(axis=1), encoders=encoders, cv=3).table
+    assert table.index.tolist() == ["none", "tfidf", "hashed"]
+    assert table.loc["tfidf", "retained"] == 1 > 0.5 > table.loc["hashed", "retained"]
+
+
+def test_a_model_that_needs_dense_input(data):
+    model = HistGradientBoostingClassifier(max_iter=10)
+    table = ak.compare(data[0], y=data[1] > 0, model=model, encoders=["target"], cv=2).table
+    assert table.loc["target", "test_score"] > 0.1
+    with pytest.raises(ak.InputError, match="predict_proba"):
+        ak.compare(data[0], y=data[1] > 0, model=Ridge())

@@ -1,0 +1,140 @@
+"""Files as people really save them give the clean file's result, or a message that names the cause."""
+
+import bz2
+import gzip
+import io
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+CLEAN = """zip,city,y
+00501,São Paulo,1.5
+501,NA,-2.25
+00501,,1030.5
+7,Oslo,4
+501,Oslo,0.5
+7,NA,
+501,Oslo,2
+7,Oslo,3
+"""
+COMMANDS = ("audit {} -f zip,city --json", "effects {} -f zip --y y --json")
+FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"zip": str}, keep_default_na=False, na_values=[""])
+SEMICOLONS = CLEAN.replace(",", ";")
+LINES = CLEAN.splitlines(keepends=True)
+
+SAVED = {
+    "semicolons.csv": SEMICOLONS,
+    "decimal-commas.csv": SEMICOLONS.replace(".", ","),
+    "thousands.csv": SEMICOLONS.replace(".", ",").replace("1030", "1.030"),
+    "tabs.tsv": CLEAN.replace(",", "\t"),
+    "padded.csv": CLEAN.replace(",", ", "),
+    "mark.csv": "\ufeff" + CLEAN,
+    "windows.csv": CLEAN.replace("\n", "\r\n"),
+    "mixed-ends.csv": CLEAN.replace("\n", "\r\n", 3),
+    "title.csv": 'Export by zip\n"Made on 1 May, 2026",,\n\n' + CLEAN,
+    "sep.csv": "sep=;\n" + SEMICOLONS,
+    "blank-rows.csv": "".join([*LINES[:3], "\n,,\n", *LINES[3:], "\n\n"]),
+    "header.csv": CLEAN.replace("zip,city,y", " ZIP,City ,Y"),
+    "repeated-header.csv": "".join([*LINES[:4], LINES[0], *LINES[4:]]),
+    "quoted.csv": "".join('"' + line[:-1].replace(",", '","') + '"\n' for line in LINES),
+    "missing-as-na.csv": CLEAN.replace("7,NA,\n", "7,NA,NA\n"),
+    "odd [1]'.csv": CLEAN,
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv.bz2": bz2.compress(CLEAN.encode()),
+    "packed.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "rows.jsonl": FRAME.to_json(orient="records", lines=True),
+    "marked.jsonl.gz": gzip.compress(("\ufeff" + FRAME.to_json(orient="records", lines=True) + "\n").encode()),
+    "array.json": FRAME.to_json(orient="records", indent=1),
+    "rows.parquet": FRAME.rename(columns=str.upper).to_parquet(),
+}
+
+
+def save(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def results(run, *arguments):
+    found = [run(command.format(""), *arguments) for command in COMMANDS]
+    assert [item.status for item in found] == [0, 0], [item.err for item in found]
+    return [item.json for item in found]
+
+
+@pytest.fixture
+def clean(run):
+    return results(run, save("clean.csv", CLEAN))
+
+
+def test_features_are_read_as_text(clean):
+    levels = {(row["feature"], row["level"]): row["count"] for row in clean[0]["levels"]}
+    assert levels == {
+        ("zip", "00501"): 2,
+        ("zip", "501"): 3,
+        ("zip", "7"): 3,
+        ("city", "Oslo"): 4,
+        ("city", "NA"): 2,
+        ("city", "São Paulo"): 1,
+        ("city", None): 1,
+    }
+    assert clean[1]["summary"]["n_dropped"] == 1
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_clean_files_result(run, clean, name):
+    assert results(run, save(name, SAVED[name])) == clean
+
+
+def test_a_glob_of_files_with_different_layouts(run, clean):
+    FRAME[:3].to_csv("part1.csv", index=False)
+    FRAME[3:][["y", "city", "zip"]].to_csv("part2.csv", index=False, sep=";")
+    assert results(run, "part*.csv") == results(run, "part1.csv", "part2.csv", "./part1.csv") == clean
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_need_the_option(run, clean, encoding):
+    save("other.csv", CLEAN.encode(encoding))
+    refused = run("audit other.csv -f zip")
+    assert (refused.status, "--encoding" in refused.err) == (2, True)
+    assert results(run, "other.csv", "--encoding", encoding) == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("empty.csv", "", "is empty"),
+        ("no-rows.csv", LINES[0], "no rows"),
+        ("short.csv", CLEAN + "7,Oslo\n", "Line: 10"),
+        ("long.csv", CLEAN + "7,Oslo,1,5\n", "Line: 10"),
+        ("open-quote.csv", CLEAN + '7,"Oslo,1\n7,Oslo,2\n', "quote"),
+        ("twice.csv", "zip,ZIP ,y,Y\n1,2,3,4\n".replace("zip", "Zip"), "more than one column 'zip'"),
+        ("words.csv", CLEAN + "7,Oslo,about 3\n", "row 9 holds 'about 3'"),
+        ("units.csv", "zip,y\n1,5%\n2,7%\n", "holds '5%'"),
+        ("doubt.csv", "zip;y\n1;1,234\n2;5\n", "could be 1234 or 1.234. Say which with --decimal"),
+        ("late-byte.csv", CLEAN.encode() + b"7,Oslo,1\n" * 50_000 + b"7,\xe9,1\n", "--encoding"),
+        ("cut.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        ("broken.jsonl", '{"zip": 1, "y": 2}\n{"zip": \n', "Malformed JSON"),
+        ("list.jsonl", '{"zip": 1, "y": 2}\n[1, 2]\n', "other than a JSON object"),
+        ("broken.parquet", CLEAN, "cannot be read"),
+        ("book.xlsx", b"PK\x03\x04", "Save it as CSV"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 and "." in value else "",
+)
+def test_a_message_names_the_cause(run, name, content, message):
+    found = run(f"effects {save(name, content)} -f zip --y y")
+    assert found.status == 2
+    assert message in found.err
+
+
+def test_the_decimal_option_settles_a_doubt(run):
+    save("doubt.csv", "zip;y\na;1,234\nb;0\n")
+    gaps = [
+        run(f"effects doubt.csv -f zip --y y --json --decimal {mark}").json["levels"][0]["reference"] for mark in ".,"
+    ]
+    assert gaps == pytest.approx([617, 0.617])
+
+
+def test_a_lone_column_keeps_its_gaps_and_its_own_name(run):
+    found = run("audit -f tree --json", save("one.csv", "tree\noak\n\ntree\n"))
+    assert [row["level"] for row in found.json["levels"]] == ["oak", "tree", None]
