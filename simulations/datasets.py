@@ -64,9 +64,9 @@ def draw_codes(rng: np.random.Generator, n_rows: int, n_levels: int, zipf: float
     """Level numbers whose chances fall as rank^-zipf."""
     if not zipf:
         return rng.integers(n_levels, size=n_rows)
-    cumulative = np.cumsum(np.arange(1, n_levels + 1) ** -zipf)
-    return np.searchsorted(cumulative, rng.random(n_rows) * cumulative[-1])
+    cumulative = np.cumsum(np.arange(1.0, n_levels + 1) ** -zipf)
+    return np.asarray(np.searchsorted(cumulative, rng.random(n_rows) * cumulative[-1]))
 
 
 def named(codes: Array, pattern: str = "level_{}") -> Array:
-    return np.array([pattern.format(code) for code in range(codes.max() + 1)], dtype=object)[codes]
+    return np.array([pattern.format(code) for code in range(codes.max() + 1)], dtype=object).take(codes)

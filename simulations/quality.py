@@ -57,7 +57,7 @@ def _fixed(encoder: Any) -> Callable[[pd.DataFrame], Any]:
     return lambda _: encoder
 
 
-def _at_width(kind: str, width: int) -> Callable[[pd.DataFrame], Any]:
+def at_width(kind: str, width: int) -> Callable[[pd.DataFrame], Any]:
     return lambda train: ENCODERS[kind](width, train)
 
 
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--figure", type=Path, default=Path("docs/images/retained.png"))
     options = parser.parse_args()
-    makers = {(kind, width): _at_width(kind, width) for kind in ENCODERS for width in WIDTHS}
+    makers = {(kind, width): at_width(kind, width) for kind in ENCODERS for width in WIDTHS}
     curves = pd.DataFrame({name: retained(name, makers, options.splits).mean() for name in datasets.NAMES})
     print(curves.round(3).to_string())
     draw(curves, options.figure)
@@ -91,21 +91,18 @@ def main() -> None:
     ratio = np.exp(np.log(narrow.loc["frequency-aware"] / narrow.loc["signed hash"]).mean())
     print(f"\nAt 128 columns, frequency-aware keeps {ratio:.2f} times what signed hashing does (geometric mean).")
     print("Mean share kept:", narrow.mean(axis=1).round(3).to_dict())
-    hotel = retained("hotel_rates", {"effect-aware": _at_width("effect-aware", 32)}, 20)["effect-aware"]
+    hotel = retained("hotel_rates", {"effect-aware": at_width("effect-aware", 32)}, 20)["effect-aware"]
     print(f"Effect-aware at 32 columns on hotel_rates, 20 splits: least {hotel.min():.3f}, mean {hotel.mean():.3f}")
 
     tails = {
         (f"{bands} bands", width): _fixed(ak.FrequencyAwareEncoder(width, n_bands=bands))
-        for bands in (1, 2, 4, 8, 16, 32)
+        for bands in (1, 2, 4, 8, 16)
         for width in (32, 128, 512)
     }
     tails |= {("hashed", width): _fixed(ak.FrequencyAwareEncoder(width, "hash")) for width in (32, 128, 512)}
     found = pd.DataFrame({name: retained(name, tails, options.splits).mean() for name in datasets.NAMES})
-    print(
-        "\nTails, mean over the data sets\n",
-        found.mean(axis=1).unstack(sort=False).round(3).to_string(),
-        sep="\n",
-    )
+    typical = np.exp(np.log(found).mean(axis=1)).unstack(sort=False)
+    print("\nTails: geometric mean over the data sets\n", typical.round(3).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

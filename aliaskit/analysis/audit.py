@@ -36,7 +36,7 @@ class Audit(Result):
     _cv: int
 
     def __repr__(self) -> str:
-        word = "mixes" if self.design.measures_mixing_only else "loses about"
+        word = "mixes" if self.design.measures_mixing_only else "loses"
         return (
             f"<Audit: {counted(len(self.design.levels), 'level')} in "
             f"{counted(self.design.assignment.n_columns, 'column')}; {quoted(self.worst_feature)} {word} "

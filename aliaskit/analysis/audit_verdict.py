@@ -61,7 +61,7 @@ class Judgement:
         feature = printable(design.worst_feature, 40)
         if design.measures_mixing_only:
             return [
-                f"At {width}, this encoder pools levels on purpose, and mixes {percent(design.worst_loss)} of {feature}.",
+                f"At {width}, this encoder pools on purpose, and mixes {percent(design.worst_loss)} of {feature}.",
                 "Mixing is no forecast of what a model gives up. Measure that with compare.",
             ]
         if design.worst_loss == 0:
@@ -104,12 +104,13 @@ class Judgement:
             steps.append(Advice(text, f"ak.FrequencyAwareEncoder(n_columns={width})"))
         hasher = design.assignment.hasher
         if self.wider and not design.measures_mixing_only:
-            text = f"{'Or use' if steps else 'Use'} {self.wider.n_columns:,} columns, where the worst feature would lose {_about(self.wider.signal_lost)}."
+            verb, loss = "Or use" if steps else "Use", _about(self.wider.signal_lost)
+            text = f"{verb} {self.wider.n_columns:,} columns, where the worst feature would lose {loss}."
             steps.append(Advice(text, self.wider.code))
         elif hasher is not None:
             named = replace(hasher, scheme_name="sklearn", signed=True, seed=None)
             text = "No width is enough, because some keys are equal. Switch to keys that carry the feature's name."
-            steps.append(Advice(text, sizing.hash_encoder_code(named)))
+            steps.insert(0, Advice(text, sizing.hash_encoder_code(named)))
         if not design.levels.is_text:
             text = "If you have an outcome, measure what each encoder costs on held-out rows."
             steps.append(Advice(text, f'ak.compare(data, {design.levels.names!r}, y="outcome", n_columns={width})'))

@@ -43,8 +43,8 @@ class Comparison(Result):
     _tables: dict[str, Any]
 
     def __repr__(self) -> str:
-        found = self.summary
-        return f"<Comparison: {self.table.index.nunique()} encoders, {found['family']}; best is {printable(found['best'])}>"
+        family, best = self.summary["family"], printable(self.summary["best"])
+        return f"<Comparison: {self.table.index.nunique()} encoders, {family}; best is {best}>"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -90,9 +90,7 @@ class Comparison(Result):
         if rows["retained"].isna().all():
             best = _best(rows)
             if best["gain"] > _NOISE * best["gain_se"]:
-                return [
-                    f"Only some encoders find signal here: {printable(best.name)} does best, and {reference} gains nothing beyond noise."
-                ]
+                return [f"The best encoder is {printable(best.name)}; {reference} gains nothing beyond noise."]
             return ["No difference: no encoder gains anything beyond noise over leaving these features out."]
         keeps = f"{printable(rival.name)} keeps {_kept(rival)}"
         if hashed is None:

@@ -38,6 +38,7 @@ class Effects(Result):
     _side: Side
     _weights: Array
     _terms: Array
+    _term_penalty: float
 
     def __repr__(self) -> str:
         found = self._tables["summary"]
@@ -139,7 +140,8 @@ class Effects(Result):
             contrast, value, offset = self._terms[:, at], self.covariates["encoded"].iloc[at], 0.0
         if np.isnan(value):
             raise InputError(f"The coefficient of {quoted(term)} cannot be estimated, so it has no alias weights.")
-        solved = side.solver(self._weights, self._tables["summary"]["penalty"]).solve(contrast)
+        penalty = self._tables["summary"]["penalty"] if is_column else self._term_penalty
+        solved = side.solver(self._weights, penalty).solve(contrast)
         return self.design.levels.table(weight=level_sums(side, self._weights * side.model.predict(solved)) + offset)
 
 
@@ -185,7 +187,7 @@ def effects(
 
     fits = TwoFits.fitted(design, rows, matrix, glm.FAMILIES[outcome.family], outcome.values, penalty, seed)
     shifts, levels = (
-        effects_tables.covariate_table(fits, names, corrects=penalty is None),
+        effects_tables.covariate_table(fits, names),
         effects_tables.level_table(fits),
     )
     columns = effects_tables.column_table(fits, levels)
@@ -195,4 +197,6 @@ def effects(
     options = {"encoder": encoding.label, "n_columns": design.assignment.n_columns, "penalty": fits.penalty}
     parameters = sample.describe() | options | {"random_state": seed}
     encoded = fits.encoded
-    return Effects(design, parameters, tables, encoded.fit.side, encoded.fit.solver.weights, encoded.terms)
+    return Effects(
+        design, parameters, tables, encoded.fit.side, encoded.fit.solver.weights, encoded.terms, encoded.term_penalty
+    )

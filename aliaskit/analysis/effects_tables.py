@@ -23,17 +23,18 @@ def _p_values(fits: TwoFits, estimate: Array, error: Array, negligible: Array | 
     return tail_probability(z**2, 1, df)
 
 
-def covariate_table(fits: TwoFits, names: list[str], corrects: bool) -> pd.DataFrame:
-    """With `corrects`, the reference is moved by the shift that shrinkage alone gives in simulation."""
+def covariate_table(fits: TwoFits, names: list[str]) -> pd.DataFrame:
     (encoded, encoded_se), (reference, reference_se) = fits.encoded.covariates(), fits.reference.covariates()
-    correction = np.zeros(len(names))
-    if simulated := fits.calibration:
-        correction = simulated.shift_mean * corrects
-        # The simulation starts from shrunken effects, so half of a correction counts as error.
-        unexplained = simulated.shift_mean - correction / 2
-        shift_se = np.sqrt(simulated.shift_variance * (1 + 1 / simulated.n_draws) + unexplained**2)
-    else:
+    correction, simulated = np.zeros(len(names)), fits.calibration
+    if simulated is None:
         shift_se = fits.shift_error()
+    else:
+        # The part of the gap that comes from shrinkage and sparse levels, and not from aliasing.
+        artefact = encoded - reference - simulated.shift
+        if fits.reference.unshrunk is None:  # The user chose the penalty, so their coefficients stand as fitted.
+            shift_se = np.hypot(simulated.shift_se, artefact)
+        else:
+            correction, shift_se = np.nan_to_num(artefact), simulated.shift_se
     shift = encoded - reference - correction
     shift_se = np.where(np.isnan(shift), np.nan, shift_se)
     columns = {

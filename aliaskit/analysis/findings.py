@@ -110,10 +110,10 @@ def _swamping(context: Context) -> Iterator[Finding]:
         yield (
             share,
             (
-                f"Frequent levels swamp {counted(is_swamped.sum(), 'rarer level')}, which mostly get their partner's "
+                f"Frequent levels swamp {counted(is_swamped.sum(), 'rarer level')}, which mostly get a partner's "
                 f"effect: {design.levels.phrase(victim)} has only {percent(sharing.column_share[victim])} of "
                 f"{_place(design, victim)}, beside {design.levels.phrase(design.members(victim, 1)[0])}. That costs "
-                f"{_name(design, at)} {percent(share)} of its signal. FrequencyAwareEncoder keeps frequent levels apart."
+                f"{_name(design, at)} {percent(share)} of its signal. FrequencyAwareEncoder keeps them apart."
             ),
         )
 
@@ -135,9 +135,24 @@ def _across_features(context: Context) -> Iterator[Finding]:
             (
                 f"Collisions across features cost {_name(design, at)} {percent(share)} of its signal: "
                 f"{design.levels.phrase(level)} shares {_place(design, level)} with {design.levels.phrase(other)}. "
-                "To give each feature its own block, switch to HashEncoder(per_feature=True)."
+                + _block_advice(design)
             ),
         )
+
+
+def _block_advice(design: Design) -> str:
+    """Blocks stop features from mixing, but an even split can starve the one with the most levels."""
+    hasher, width = design.assignment.hasher, design.assignment.n_columns
+    if hasher is None or width < len(design.levels.features):
+        return "Give each feature columns of its own."
+    in_blocks = replace(hasher, blocks=design.assignment.key_names).assign(design.keyed_levels)
+    loss = Design(design.levels, in_blocks).worst_loss
+    if loss < design.worst_loss:
+        return f"Switch to HashEncoder(per_feature=True), under which the worst feature loses {percent(loss)}."
+    return (
+        "Switching to HashEncoder(per_feature=True) keeps features apart, but widen it too: at this width the worst "
+        f"feature would lose {percent(loss)}."
+    )
 
 
 def _log_tail(observed: float, mean: float) -> float:
@@ -221,10 +236,11 @@ def _constant(context: Context) -> Iterator[Finding]:
     lands = design.assignment.column == column
     if lands.any():
         share, at = _worst_share(design, lands * design.levels.weight)
+        sharers = _named(design, design.members(_top(design, lands)))
         yield (
             share,
             (
-                f"Column {column} also holds {name}, so it is shared by {_named(design, design.members(_top(design, lands)))}: "
+                f"Column {column} holds {name}, and also {sharers}: "
                 f"{percent(share)} of the rows of {_name(design, at)}. Drop the constant (- 1 in an R formula, "
                 "--noconstant in Vowpal Wabbit) or change the width."
             ),
@@ -235,9 +251,10 @@ def _folded(levels: pa.Array) -> pa.Array:
     """Text without its differences of case, spacing and Unicode form."""
     if not pc.all(pc.string_is_ascii(levels)).as_py():
         levels = pc.utf8_lower(pc.utf8_normalize(levels, "NFKC"))
-    if pc.any(pc.match_substring(levels, "  ")).as_py():
-        levels = pc.replace_substring_regex(levels, " +", " ")
-    return pc.utf8_trim_whitespace(pc.ascii_lower(levels))
+    levels = pc.utf8_trim_whitespace(pc.ascii_lower(levels))
+    letters = np.frombuffer(levels.buffers()[2] or b"", np.uint8)
+    # A regular expression is slow, and most features have no space for it to find.
+    return pc.replace_substring_regex(levels, r"\s+", " ") if (letters <= ord(" ")).any() else levels
 
 
 def _look_alikes(context: Context) -> Iterator[Finding]:

@@ -55,7 +55,7 @@ class Result:
 
     def to_dict(self, max_rows: int | None = 10_000) -> dict[str, Any]:
         """Plain data that `json.dumps` accepts. Tables stop at `max_rows`, and `omitted_rows` counts the rest."""
-        found = {"kind": self.kind, "version": aliaskit.__version__, "parameters": self.parameters}
+        found: dict[str, Any] = {"kind": self.kind, "version": aliaskit.__version__, "parameters": self.parameters}
         found |= {"verdict": self.verdict, "advice": [vars(step) for step in self.advice]}
         omitted = {}
         for name in self.tables:

@@ -121,9 +121,10 @@ def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:
         return f"encoder.set_params({encoding.width_option}={2**bits})"
     resized = replace(hasher, n_columns=2**bits)
     own_tool = hasher.scheme.width_code.format(width=2**bits, bits=bits)
-    if len(resized.options()) > 2:
-        return hash_encoder_code(resized)
-    return own_tool if encoding.encoder is None else f"{hash_encoder_code(resized)}  # or {own_tool}"
+    if encoding.encoder is None:
+        return hash_encoder_code(resized) if hasher.seed is not None or hasher.blocks else own_tool
+    is_elsewhere = not (hasher.scheme_name.startswith("sklearn") or hasher.seed is not None or hasher.blocks)
+    return hash_encoder_code(resized) + f"  # in {hasher.scheme.spelling.tool}: {own_tool}" * is_elsewhere
 
 
 def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:

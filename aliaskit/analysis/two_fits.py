@@ -15,7 +15,7 @@ from aliaskit.fitting.calibration import Calibration, calibrate, level_sums
 from aliaskit.fitting.contrasts import Contrasts, Uncertainty, is_zero, main_connected_set
 from aliaskit.fitting.model import Basis
 from aliaskit.fitting.nested import Fit, Side
-from aliaskit.fitting.solver import MAX_DENSE
+from aliaskit.fitting.solver import MAX_DENSE, Solver
 
 # The least information (the variance of its outcome total) with which a binomial or Poisson level is tested.
 _LEAST_INFORMATION = 1.5
@@ -30,6 +30,7 @@ class Estimates:
     basis: Basis
     effects: Contrasts
     sigma: float
+    unshrunk: Array | None  # If set, the covariates are read from this and not from the ridge fit.
 
     @cached_property
     def terms(self) -> Array:
@@ -38,7 +39,16 @@ class Estimates:
     @cached_property
     def solved_terms(self) -> Array:
         """Terms that are not estimable get zeros, since no solution exists for them."""
-        return self.fit.solver.solve(self.terms * self.term_is_estimable)
+        solver = (
+            self.fit.solver
+            if self.unshrunk is None
+            else Solver(self.fit.side.model, self.fit.solver.weights, self.term_penalty)
+        )
+        return solver.solve(self.terms * self.term_is_estimable)
+
+    @property
+    def term_penalty(self) -> float:
+        return self.fit.solver.penalty if self.unshrunk is None else glm.token_penalty(self.fit.solver.weights)
 
     @cached_property
     def term_is_estimable(self) -> Array:
@@ -47,7 +57,8 @@ class Estimates:
 
     def covariates(self) -> tuple[Array, Array]:
         se = self.sigma * np.sqrt((self.terms * self.solved_terms).sum(axis=0).clip(0))
-        return _where(self.term_is_estimable, self.fit.coef @ self.terms), _where(self.term_is_estimable, se)
+        coef = self.fit.coef if self.unshrunk is None else self.unshrunk
+        return _where(self.term_is_estimable, coef @ self.terms), _where(self.term_is_estimable, se)
 
     @cached_property
     def level_variance(self) -> Array:
@@ -91,6 +102,7 @@ class TwoFits:
             Side(rows, np.maximum(design.occupied[1], 0), design.assignment.sign.astype(float), x),
             Side.one_hot(rows, x),
         )
+        unshrinks = penalty is None and not is_linear and covariates.size > 0
         if penalty is None:
             penalty = 0.0 if is_linear else glm.estimate_penalty(sides[1].model, family, y)
         fits = [side.fit(family, y, penalty) for side in tracked(sides, 2, "Fitting")]
@@ -115,6 +127,7 @@ class TwoFits:
                 basis,
                 fit.side.level_effects(is_in_centre),
                 _sigma(fit, plain, y) if is_linear else 1.0,
+                glm.unshrunk(fit.side.model, family, y, fit.coef) if unshrinks else None,
             )
             for fit, plain in zip(fits, linear, strict=True)
         ]

@@ -48,10 +48,10 @@ def unhash(design: Design, coef: Any, classes: Any = None) -> pd.DataFrame:
     unexplained = np.setdiff1d(np.flatnonzero(by_class.any(axis=0)), design.occupied[0]).tolist()
     found.attrs["unexplained_columns"] = unexplained
     if unexplained:
+        columns = listing([str(column) for column in unexplained[:8]], 8, len(unexplained))
         warnings.warn(
-            f"Unexplained: no audited level is in column {listing([str(column) for column in unexplained[:8]], 8, len(unexplained))}, "
-            "though the model has a coefficient there. Audit the rows that it was trained on. "
-            "attrs['unexplained_columns'] lists them all.",
+            f"The model has unexplained coefficients in column {columns}, where no audited level is. Audit the rows "
+            "that it was trained on. attrs['unexplained_columns'] lists them all.",
             stacklevel=3,
         )
     return found

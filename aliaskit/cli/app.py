@@ -33,9 +33,7 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _root(
-    version: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False,
-) -> None:
+def _root(version: Annotated[bool, Option("--version", callback=_show_version, help="Print it.")] = False) -> None:
     return
 
 
@@ -53,7 +51,7 @@ def simulate(
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
-    """Simulate binary and signed collisions against width. Writes collision-curves.html unless told otherwise."""
+    """Simulate binary and signed collisions against width, and write collision-curves.html."""
     from aliaskit.cli.job import Job, parse_widths
 
     with Job(output or (None if json else Path("collision-curves.html")), json) as job:
@@ -62,7 +60,7 @@ def simulate(
 
 
 @app.command(
-    epilog="Example: aliaskit audit clicks.csv --features site,device --scheme spark --n-columns 4096 --output audit.html"
+    epilog="Example: aliaskit audit clicks.csv --features site,device --scheme spark --n-columns 4096 -o audit.html"
 )
 def audit(
     files: opt.Files,

@@ -151,7 +151,7 @@ def _take_categories(column: pd.Categorical, positions: Array) -> Any:
         return pa.nulls(len(positions), TEXT)
     categories = plain(column.categories)
     if isinstance(categories, np.ndarray) and categories.dtype == object:
-        return typed(np.where(is_missing, None, categories[positions]))
+        return typed(np.append(categories, np.array(None))[positions])
     return typed(categories).take(pa.array(positions, mask=is_missing))
 
 

@@ -54,7 +54,11 @@ def open_files(paths: Sequence[Path], names: Sequence[str], encoding: str, delim
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two of the columns {printable(str(list(names)))} differ only in case. Rename one.")
     with tempfile.TemporaryDirectory(prefix="aliaskit-") as scratch:
-        settings = {"autoinstall_known_extensions": False, "temp_directory": scratch, "memory_limit": "1GB"}
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "temp_directory": scratch,
+            "memory_limit": "1GB",
+        }
         with duckdb.connect(config={**settings, "threads": n_threads()}) as connection:
             connection.execute("SET enable_progress_bar = false")
             reader = _Reader(connection, list(names), encoding, delimiter, Path(scratch))

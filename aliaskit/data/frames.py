@@ -22,12 +22,7 @@ class Table:
         self.argument = argument
         self.engine: Any = None
         self._local: Any = None
-        if isinstance(data, pd.Series):
-            data = data.to_frame()
-        if isinstance(data, Mapping):
-            data = pd.DataFrame({name: _keep_types(values) for name, values in data.items()})
-        elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-            data = pd.DataFrame(data, dtype=object)
+        data = data if isinstance(data, pd.DataFrame) else _framed(data, argument)
         if isinstance(data, pd.DataFrame):
             self._local, self._labels = data, data.columns.tolist()
         elif (engine := _engine_frame(data)) is not None:
@@ -119,9 +114,22 @@ def as_list(names: object) -> list[Any]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
-def _keep_types(values: Any) -> Any:
-    """NumPy and pandas would turn a list's integers into floats or text, which changes their keys."""
-    return np.array(values, dtype=object) if isinstance(values, list | tuple) else values
+def _framed(data: Any, argument: str) -> Any:
+    """Series, dicts of columns and lists of records as a frame, and anything else as it is."""
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        raise InputError(f"{argument} is a sparse matrix. Pass the categories themselves, before encoding.")
+    if isinstance(data, Mapping):
+        # pandas would turn a list's integers into floats beside a gap, which can change their keys.
+        columns = {
+            name: pd.Series(values, dtype=object if isinstance(values, list | tuple) else None).reset_index(drop=True)
+            for name, values in data.items()
+        }
+        if len(set(map(len, columns.values()))) > 1:
+            raise InputError(f"The columns of {argument} differ in length. Give each a value for every row.")
+        return pd.DataFrame(columns)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return pd.DataFrame(data, dtype=object)
+    return data.to_frame() if isinstance(data, pd.Series) else data
 
 
 def _engine_frame(data: Any) -> Any:
@@ -136,14 +144,12 @@ def _engine_frame(data: Any) -> Any:
 
 
 def _matrix(data: Any, argument: str) -> Any:
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
-        raise InputError(f"{argument} is a sparse matrix. Pass the categories themselves, before encoding.")
     if isinstance(data, str | PathLike):
         raise InputError(
             f"{argument} is the single text {quoted(str(data))}. Pass a data frame or a list; for a file, "
             "pass a DuckDB relation or use the aliaskit command."
         )
-    matrix = np.asarray(_keep_types(data))
+    matrix = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if matrix.ndim not in (1, 2):
         raise InputError(f"{argument} must be a data frame, an array or a list; got {type(data).__name__}.")
     return matrix[:, None] if matrix.ndim == 1 else matrix

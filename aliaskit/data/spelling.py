@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ import pyarrow as pa
 from aliaskit.data.checks import InputError
 from aliaskit.data.wording import quoted
 
+Rule = TypeVar("Rule")
 TEXT = pa.large_string()
 _OTHER_TYPES = (datetime.date, datetime.time, datetime.timedelta, Decimal, uuid.UUID, pd.Period, pd.Interval)
 
@@ -81,7 +82,7 @@ class Spelling:
             if isinstance(value, str | bytes):
                 return (value.encode() if isinstance(value, str) else value).decode()
             if isinstance(value, float | np.floating):
-                return _allowed(self.floats)(value)
+                return _allowed(self.floats)(value)  # type: ignore[arg-type]
             if isinstance(value, bool | np.bool_):
                 return _allowed(self.booleans)[int(value)]
             if isinstance(value, np.datetime64 | np.timedelta64):
@@ -92,8 +93,9 @@ class Spelling:
                 return None
             if isinstance(value, _OTHER_TYPES):
                 _allowed(self.dates)
-                is_whole = isinstance(value, Decimal) and value.is_finite() and value == int(value)
-                return str(int(value) if is_whole else value)
+                if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+                    return str(int(value))
+                return str(value)
         except UnicodeError:
             raise InputError(f"{quoted(feature)} holds {value!a:.60}, which is not UTF-8 text.") from None
         except NoSpellingError:
@@ -110,7 +112,7 @@ class Spelling:
         )
 
 
-def _allowed(rule: Any) -> Any:
+def _allowed(rule: Rule | None) -> Rule:
     if not rule:
         raise NoSpellingError
     return rule

@@ -9,7 +9,7 @@ from aliaskit.data.runtime import Array
 from aliaskit.encoders.lookup import Lookup, spread
 
 TAILS = ("bands", "pool", "hash")
-DEFAULT_BANDS = 4  # Measured by `python -m simulations.quality`.
+DEFAULT_BANDS = 8  # Measured by `python -m simulations.quality`.
 
 
 def checked_budget(n_columns: object, n_features: int) -> int:
@@ -49,7 +49,8 @@ def allocate(
     n_own = min(budget - int(widths.sum()), len(ranked))
     in_tail, own = is_in_tail(n_own), ranked[:n_own]
 
-    column, pools, unseen, first = np.empty(len(levels), np.int32), {}, [], 0
+    pools: dict[int, tuple[int, str]] = {}
+    column, unseen, first = np.empty(len(levels), np.int32), [], 0
     for at, (feature, span) in enumerate(zip(levels.features, levels.spans, strict=True)):
         mine = own[levels.feature_index[own] == at]
         column[mine] = first + np.arange(len(mine))

@@ -43,7 +43,8 @@ def group_by_effect(
         for code, table, out in zip(rows.codes, tables, trained, strict=True):
             _encode_rows(test, code, table, out)
 
-    column, pools, unseen, training = np.empty(len(levels), np.int32), {}, [], []
+    pools: dict[int, tuple[int, str]] = {}
+    column, unseen, training = np.empty(len(levels), np.int32), [], []
     for at, span in enumerate(levels.spans):
         later = np.bincount(groups[at], full.count[span], len(centres[at]))
         kept = centres[at][np.bincount(trained[at], minlength=len(later)) >= _STARVED * later]
@@ -69,7 +70,7 @@ def _settled(full: Shrunk, fold: Shrunk, at: int, span: slice) -> Array:
     n, gap = count[level], np.abs(fold.effect[span][level] - full.effect[span][level])
     is_well_observed = (n * ratio >= 9) | (n >= 0.02 * count.sum())
     agrees = gap <= np.sqrt(full.noise) * np.maximum(3 / np.sqrt(n), np.sqrt(ratio) / 4)
-    return level[is_well_observed & agrees]
+    return level.compress(is_well_observed & agrees)
 
 
 @kernel

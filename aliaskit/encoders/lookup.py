@@ -69,8 +69,8 @@ class Lookup:
             names[self.column[at]] = features[self.levels.feature_index[at]] + (
                 ":missing" if level is None else f"={level}"
             )
-        for column, (at, description) in self.pools.items():
-            names[column] = f"{features[at]}:{description}"
+        for column, (owner, description) in self.pools.items():
+            names[column] = f"{features[owner]}:{description}"
         # Only features with = or : in their own names can clash.
         return names if len(set(names)) == len(names) else [f"{name}#{at}" for at, name in enumerate(names)]
 

@@ -39,7 +39,7 @@ def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype
         """Whether some cell of these rows writes nothing."""
         for at, entries in enumerate(features):
             indices[rows, at], data[rows, at] = entries(rows)
-        ends[1:][rows] = np.arange((rows.start + 1) * per_row, (rows.stop + 1) * per_row, per_row, index_type)
+        ends[1:][rows] = np.arange((rows.start + 1) * per_row, (rows.stop + 1) * per_row, per_row, dtype=index_type)
         has_gaps = bool(indices[rows].min() < 0)
         if has_gaps:
             np.maximum(indices[rows], 0, out=indices[rows])

@@ -14,8 +14,8 @@ from aliaskit.fitting.nested import Fit, Side
 @dataclass(frozen=True)
 class Calibration:
     n_draws: int
-    shift_mean: Array
-    shift_variance: Array
+    shift: Array  # Between the unshrunk fits, less its mean in the simulation.
+    shift_se: Array
     bias_mean_square: Array
     statistic: float
     p_value: float
@@ -44,6 +44,14 @@ def calibrate(
     )
     n_draws = int(np.clip(3_000_000 // len(y), 24, 100))
 
+    def shift(outcome: Array, first: Array, second: Array, tolerance: float) -> Array:
+        if not terms[0].size:
+            return np.empty(0)
+        first = glm.unshrunk(model, family, outcome, first, tolerance)
+        return np.asarray(
+            first @ terms[0] - glm.unshrunk(reference.side.model, family, outcome, second, tolerance) @ terms[1]
+        )
+
     def draw(child: np.random.SeedSequence) -> tuple[Array, Array, float]:
         rng = np.random.default_rng(child)
         noise = model.project(np.sqrt(weights) * rng.standard_normal(len(y)))
@@ -55,13 +63,13 @@ def calibrate(
         second = glm.fit(reference.side.model, family, outcome, penalty, start, 1e-4, strict=False)
         observed, expected = _spread_within_columns(side, family, outcome, model.predict(first))
         bias = effects[0].values(first) - effects[1].values(second)
-        return first @ terms[0] - second @ terms[1], bias, observed / expected
+        return shift(outcome, first, second, 1e-3), bias, observed / expected
 
     children, shifts, ratios, squares = seed.spawn(n_draws), [], [], np.zeros(len(side.slot))
     batches = blocks(n_draws, 12)
     for batch in tracked(batches, len(batches), "Calibrating"):
-        for shift, bias, ratio in in_threads(draw, children[batch]):
-            shifts.append(shift)
+        for moved, bias, ratio in in_threads(draw, children[batch]):
+            shifts.append(moved)
             ratios.append(ratio)
             squares += bias**2
     statistic, expected = _spread_within_columns(side, family, y, encoded.eta)
@@ -69,14 +77,10 @@ def calibrate(
     roots = np.cbrt(ratios)
     z = (np.cbrt(statistic / expected) - roots.mean()) / max(roots.std(ddof=1) * np.sqrt(1 + 1 / n_draws), 1e-9)
     p_value = float(stdtr(n_draws - 1, -z))
-    return Calibration(
-        n_draws,
-        np.mean(shifts, axis=0),
-        np.var(shifts, axis=0, ddof=1),
-        squares / n_draws,
-        statistic,
-        p_value,
-    )
+    mean, variance = np.mean(shifts, axis=0), np.var(shifts, axis=0, ddof=1) * (1 + 1 / n_draws)
+    # The simulation only approximates the truth, so half of its correction counts as error.
+    error, corrected = np.sqrt(variance + (mean / 2) ** 2), shift(y, encoded.coef, reference.coef, 1e-8) - mean
+    return Calibration(n_draws, corrected, error, squares / n_draws, statistic, p_value)
 
 
 def level_sums(side: Side, values: Array) -> Array:

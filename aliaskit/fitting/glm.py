@@ -132,6 +132,22 @@ def _has_run_off(family: Family, eta: Array, change: Array) -> bool:
     )
 
 
+def token_penalty(weights: Array) -> float:
+    """A ridge that only keeps a solve well posed: a hundredth of one row's information."""
+    return float(weights.mean()) / 100
+
+
+def unshrunk(model: Model, family: Family, y: Array, coef: Array, tolerance: float = 1e-8) -> Array:
+    """One Newton step from a ridge fit toward the unpenalised one, for the covariates' sake.
+
+    A ridge leaves part of any confounding in the covariates, and the full unpenalised fit inflates them when
+    levels are sparse. One step takes out the confounding while the weights are still the ridge fit's.
+    """
+    mean = family.mean(model.predict(coef))
+    weights = family.variance(mean)
+    return coef + model.solve(weights, token_penalty(weights), model.project(y - mean), tolerance)
+
+
 def estimate_penalty(model: Model, family: Family, y: Array) -> float:
     """The ridge that maximises the Laplace approximation to the likelihood of normal level effects.
 

@@ -181,10 +181,10 @@ def _sandwich(ends: Array, columns: Array, values: Array, inverse: Array, index:
     """out[g, i, j] = T[index[g, i]] . inverse . T[index[g, j]]"""
     image = np.empty(len(inverse))
     for group in range(len(index)):
-        n_entries = 0
+        n_entries = np.uint64(0)
         for i in range(index.shape[1]):
             start, end = ends[index[group, i]], ends[index[group, i] + 1]
-            n_entries += np.int64(end - start)
+            n_entries += end - start
             is_dense = 4 * n_entries > len(image)  # Then one dense image is cheaper than a gather for each pair.
             if is_dense:
                 image[:] = 0

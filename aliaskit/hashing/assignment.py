@@ -122,4 +122,4 @@ class Hasher:
         other_seed = None if self.scheme.seed is None else int(self.seeds[0]) ^ 1
         first = replace(self, n_columns=2**31 - 1, signed=False).assign(levels).column
         second = replace(self, n_columns=2**31 - 19, signed=False, seed=other_seed).assign(levels).column
-        return first.astype(np.int64) << 31 | second
+        return np.asarray(first.astype(np.int64) << 31 | second)

@@ -52,8 +52,8 @@ def fingerprint64(keys: pa.Array) -> Array:
 
 def remainder(hashes: Array, width: int) -> Array:
     if width & (width - 1) == 0:
-        return hashes & (width - 1)
-    return hashes - hashes // width * width  # NumPy vectorises division by a scalar, and not `%`.
+        return np.asarray(hashes & (width - 1))
+    return np.asarray(hashes - hashes // width * width)  # NumPy vectorises division by a scalar, and not `%`.
 
 
 def absolute_remainder(hashes: Array, width: int) -> Array:

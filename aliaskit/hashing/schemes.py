@@ -112,7 +112,7 @@ _SKLEARN = Scheme(
     Spelling("scikit-learn"),
     partial(_joined, "="),
     digests.absolute_remainder,
-    "FeatureHasher(n_features={width})",
+    "feature_hasher.set_params(n_features={width})",
     seed=0,
     sign=_own_sign,
     signed=True,
@@ -121,7 +121,7 @@ _R = Scheme(
     Spelling("R", booleans=None, floats=_whole_float, dates=False),
     partial(_joined, ""),
     digests.remainder,
-    "hashed.model.matrix(formula, data, hash.size = {width})",
+    "hashed.model.matrix(..., hash.size = {width})",
     seed=3120602769,
     sign=partial(_r_sign, partial(_joined, "")),
     constant=("R's intercept", 0),
@@ -139,16 +139,14 @@ _VW = Scheme(
 
 SCHEMES = {
     "sklearn": _SKLEARN,
-    "sklearn-string": replace(
-        _SKLEARN, digest=_bare, width_code='FeatureHasher(n_features={width}, input_type="string")'
-    ),
+    "sklearn-string": replace(_SKLEARN, digest=_bare),
     "r-featurehashing": _R,
     "r-text2vec": replace(
         _R,
         digest=_bare,
         sign=partial(_r_sign, _bare),
         constant=None,
-        width_code="hash_vectorizer(hash_size = {width})",
+        width_code="hash_vectorizer(..., hash_size = {width})",
     ),
     "spark": Scheme(
         Spelling("Spark", booleans=("false", "true"), floats=_java_float, dates=False),
@@ -178,7 +176,7 @@ SCHEMES = {
         Spelling("category_encoders", floats=None, dates=False, missing=False),
         lambda feature, _seeds: digests.md5(feature.levels),
         digests.wide_remainder,
-        "HashingEncoder(n_components={width})",
+        "hashing_encoder.set_params(n_components={width})",
         is_fast=False,
     ),
 }

@@ -9,7 +9,7 @@ def frequency_ratio(n_positive: Array, n_negative: Array, n_rows: int) -> Array:
     """How many times as frequent a column's commonest value is as its next; infinite if it is constant."""
     n_zero = np.maximum(n_rows - n_positive - n_negative, 0)
     _, second, first = np.sort([n_zero, n_positive, n_negative], axis=0)
-    return np.divide(first, second, out=np.full(len(first), np.inf), where=second > 0)
+    return np.asarray(np.divide(first, second, out=np.full(len(first), np.inf), where=second > 0))
 
 
 def chance_zero_in_fold(n_nonzero: Array, n_rows: int, n_folds: int) -> Array:

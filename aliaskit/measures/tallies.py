@@ -89,7 +89,7 @@ class Sharing:
         if self.sign is None:
             return self.aliased
         slot = 2 * self.group + (self.sign < 0)
-        return np.bincount(slot).take(slot) > 1
+        return np.asarray(np.bincount(slot).take(slot) > 1)
 
     @property
     def column_share(self) -> Array:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import aliaskit
-from aliaskit.analysis.result import Result
+from aliaskit.analysis.result import Advice, Result
 from aliaskit.data.checks import InputError
 from aliaskit.data.wording import printable
 from aliaskit.reporting import exports
@@ -74,10 +74,13 @@ def render_page(results: Sequence[Any], search_bytes: int = _SEARCH_BYTES) -> st
             search = search_index(result.design, search_bytes // kinds.count(searched)) if has_search else None
             title = f"{panel.title}: {label}, {result.parameters['n_columns']:,} columns" if label else panel.title
             sections.append({"title": title, "panel": panel, "charts": charts, "search": search})
-    advice = [step for result in results for step in result.advice]
+    advice: dict[str, Advice] = {}
+    for step in (step for result in results for step in result.advice):
+        if not ("comparison" in kinds and step.code.startswith("ak.compare")):
+            advice.setdefault(step.code or step.text, step)
     page: str = _template().render(
         verdict=[sentence for result in results for sentence in result.verdict],
-        advice=[step for step in advice if not ("comparison" in kinds and step.code.startswith("ak.compare"))],
+        advice=list(advice.values()),
         sections=sections,
         parameters=[(result.kind, _described(result.parameters)) for result in results],
         version=aliaskit.__version__,
@@ -87,13 +90,9 @@ def render_page(results: Sequence[Any], search_bytes: int = _SEARCH_BYTES) -> st
 
 def _described(parameters: dict[str, Any]) -> str:
     def text(value: Any) -> str:
-        return (
-            ", ".join(map(text, value))
-            if isinstance(value, list)
-            else f"{value:.4g}"
-            if isinstance(value, float)
-            else printable(str(value), 60)
-        )
+        if isinstance(value, list):
+            return ", ".join(map(text, value))
+        return f"{value:.4g}" if isinstance(value, float) else printable(str(value), 60)
 
     return "; ".join(f"{name}: {text(value)}" for name, value in parameters.items() if value not in (None, []))
 
@@ -101,4 +100,5 @@ def _described(parameters: dict[str, Any]) -> str:
 def notebook_view(result: Result) -> str:
     """The page in a frame of its own, so that its styles and the notebook's do not meet."""
     page = escape(render_page([result], _NOTEBOOK_SEARCH_BYTES))
-    return f'<iframe title="aliaskit report" sandbox="allow-scripts" style="width:100%;height:36rem;border:0" srcdoc="{page}"></iframe>'
+    style = "width:100%;height:36rem;border:0"
+    return f'<iframe title="aliaskit report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'

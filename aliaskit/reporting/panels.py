@@ -18,7 +18,7 @@ from aliaskit.reporting.tables import Grid, biased_levels, grid, main_grid
 _SIGNS = (
     "A signed hash gives each level +1 or −1. Two levels with opposite signs in one column are no longer identical, "
     "but they still have one coefficient: the model must now give them opposite effects instead of equal ones. "
-    "So signs lower the dashed curve, and change neither the aliasing nor the signal lost."
+    "So fewer levels are identical, while the share aliased and the signal lost stay as they were."
 )
 _MOST_COVARIATES = 4
 
@@ -44,9 +44,10 @@ class Panel:
 def _curves(curves: Any) -> Iterator[Panel]:
     text = (
         f"Each of {counted(curves.repeats, 'repeat')} draws {curves.n_levels:,} distinct random keys of "
-        f"{counted(curves.key_length, 'character')} and hashes them with MurmurHash3, as scikit-learn does. This repeats the "
-        "experiment of Kuhn and Johnson (Feature Engineering and Selection, 2019, section 5.2), which states "
-        "neither its widths nor its denominator. Points are simulated, and lines are the theory for an ideal hash."
+        f"{counted(curves.key_length, 'character')} and hashes them with MurmurHash3, as scikit-learn does. "
+        "This repeats the experiment of Kuhn and Johnson (Feature Engineering and Selection, 2019, section 5.2), "
+        "which states neither its widths nor its denominator. Points are simulated, and lines are the theory for "
+        "an ideal hash."
     )
     charts = [
         Chart(figures.collision_curves, "Binary and signed collisions against width."),
@@ -121,14 +122,15 @@ def _audit(audit: Any) -> Iterator[Panel]:
         "next. That is normal in a wide design. What matters is whether resampling can leave a column all zero: "
         f"{len(fragile):,} have a chance of 1% or more in a bootstrap sample, and they hold "
         f"{percent(fragile['count'].sum() / design.levels.count.sum())} of the values."
-        + " These chances are approximate, since a row can write to several columns."
+        + " These chances are approximate: a row writes to several columns."
         * bool(columns["approximate"].any())
     )
     chances = grid(fragile, ["column", "n_levels", "count", "p_zero_cv", "p_zero_bootstrap"], 5)
     yield Panel("Columns that can vanish", text, grids=[chances])
     text = (
         "A level that training never saw still gets a column. If that column is occupied, the level inherits its "
-        f"coefficient. New levels make up {percent(found['unseen_rows'])} of later values ({audit.parameters['unseen']})."
+        f"coefficient. New levels make up {percent(found['unseen_rows'])} of later values "
+        f"({audit.parameters['unseen']})."
     )
     yield Panel("Unseen levels", text, grids=[grid(audit.features, ["feature", *UNSEEN], 50)])
 
@@ -136,8 +138,8 @@ def _audit(audit: Any) -> Iterator[Panel]:
 def _effects(effects: Any) -> Iterator[Panel]:
     found, covariates = effects.summary, effects.covariates
     text = (
-        f"The same {counted(found['n_rows'], 'row')} were fitted twice ({found['family']}): on the encoded columns, and "
-        f"with a column for every level (one-hot). The encoding removes {found['rank_lost']:,} of one-hot's "
+        f"The same {counted(found['n_rows'], 'row')} were fitted twice ({found['family']}): on the encoded columns, "
+        f"and with a column for every level (one-hot). The encoding removes {found['rank_lost']:,} of one-hot's "
         f"{found['rank_reference']:,} free coefficients."
     )
     if not found["withheld"]:
@@ -188,7 +190,10 @@ def _comparison(comparison: Any) -> Iterator[Panel]:
     )
     charts = [Chart(figures.encoder_scores, "Higher is better.")]
     covariates, height = comparison.covariates, max(3.6, 0.2 * len(comparison.table))
-    caption = "Under the same penalised model. Encoders that use the outcome can absorb part of a covariate's effect."
+    caption = (
+        "From the predictive model, whose penalty leaves some confounding in even under one-hot. Encoders that use "
+        "the outcome can absorb part of a covariate's effect."
+    )
     for name in covariates.dropna(subset="coefficient").index.unique("covariate")[:_MOST_COVARIATES]:
         charts.append(Chart(partial(figures.covariate_by_encoder, name=name), caption, height))
     grids = [

@@ -1,5 +1,6 @@
 """Tables as labelled, formatted cells, which pages and the terminal both draw."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +21,12 @@ def _chance(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _estimate(value: float) -> str:
-    return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:.3g}"
+def _estimates(values: pd.Series) -> Format:
+    """One number of decimals for a whole column, enough to show its typical figure."""
+    sizes = values.abs()[values.abs() > 1e-9 * values.abs().max()]
+    typical = sizes.quantile(0.75) if len(sizes) else 1.0
+    places = max(1 - math.floor(math.log10(typical)), 3 if typical < 100 else 0)
+    return ("{:.3g}" if places > 7 or typical >= 1e9 else f"{{:z,.{places}f}}").format
 
 
 def _sign(value: int) -> str:
@@ -31,7 +36,8 @@ def _sign(value: int) -> str:
 _whole: Format = "{:,.0f}".format
 _TEXT: Format = level_text
 
-_COLUMNS: dict[str, tuple[str, Format]] = {
+# The header and format of each column. None marks an estimate, whose format follows its size.
+_COLUMNS: dict[str, tuple[str, Format | None]] = {
     "feature": ("Feature", _TEXT),
     "level": ("Level", _TEXT),
     "covariate": ("Covariate", _TEXT),
@@ -58,16 +64,16 @@ _COLUMNS: dict[str, tuple[str, Format]] = {
     "unseen_rows": ("Rows with a new level", _share),
     "unseen_rows_inherit": ("Inherit a coefficient", _share),
     "unseen_rows_empty": ("Land in an empty column", _share),
-    "encoded": ("Encoded", _estimate),
-    "reference": ("One-hot", _estimate),
-    "reference_se": ("SE of one-hot", _estimate),
-    "shift": ("Shift", _estimate),
-    "shift_se": ("SE of shift", _estimate),
-    "bias": ("Bias", _estimate),
-    "bias_se": ("SE of bias", _estimate),
+    "encoded": ("Encoded", None),
+    "reference": ("One-hot", None),
+    "reference_se": ("SE of one-hot", None),
+    "shift": ("Shift", None),
+    "shift_se": ("SE of shift", None),
+    "bias": ("Bias", None),
+    "bias_se": ("SE of bias", None),
     "sign_flipped": ("Sign flips", lambda value: "yes" if value else "no"),
-    "coefficient": ("Coefficient", _estimate),
-    "se": ("SE", _estimate),
+    "coefficient": ("Coefficient", None),
+    "se": ("SE", None),
     "p_value": ("p", _chance),
     "q_value": ("q", _chance),
     "train_score": ("Training score", "{:.3f}".format),
@@ -97,11 +103,12 @@ def grid(frame: pd.DataFrame, columns: Sequence[str], most: int = 15, total: int
     shown = flat(frame[:most])
     names = [name for name in columns if name in shown]
     is_numeric = [shown[name].dtype.kind in "iuf" for name in names]
+    formats = {name: _COLUMNS[name][1] or _estimates(shown[name]) for name in names}
 
     def cell(name: str, value: Any, numeric: bool) -> Cell:
         if numeric and pd.isna(value):
             return Cell("–")
-        return Cell(_COLUMNS[name][1](value), float(f"{value:.12g}") if numeric else None)
+        return Cell(formats[name](value), float(f"{value:.12g}") if numeric else None)
 
     rows = [[*map(cell, names, row, is_numeric)] for row in shown[names].itertuples(index=False)]
     return Grid([_COLUMNS[name][0] for name in names], is_numeric, rows, (total or len(frame)) - len(rows))

@@ -1,0 +1,35 @@
+"""Timing and peak memory, for the benchmarks."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+
+def seconds(call: Callable[[], object], budget: float = 1.0) -> float:
+    """The best time after a warm-up call, repeating for about `budget` seconds.
+
+    A call that takes several times the budget is not repeated: nothing that warms up is that slow.
+    """
+    times: list[float] = []
+    while len(times) < 3 or sum(times[1:]) < budget:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+        if min(times) > 8 * budget or (len(times) == 2 and times[1] > budget):
+            break
+    return min(times)
+
+
+def run_python(*arguments: str) -> str:
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def peak_gigabytes(code: str) -> float:
+    """The peak resident memory of a fresh interpreter that runs `code`. Linux only."""
+    report = "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
+    return int(run_python("-c", f"{code}\n{report}").split()[-1]) * 1024 / 1e9
+
+
+def duration(value: float) -> str:
+    return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
