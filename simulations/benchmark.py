@@ -226,7 +226,7 @@ def files() -> Iterator[Race]:
             "Audit command, Parquet, 100,000,000 rows",
             lambda: CliRunner().invoke(app, line, catch_exceptions=False),
             "DuckDB's bare group-by",
-            lambda: duckdb.sql(f"SELECT site, count(*) FROM '{path}' GROUP BY site").to_arrow_table(),
+            lambda: duckdb.execute(f"SELECT site, count(*) FROM '{path}' GROUP BY site").to_arrow_table(),
         )
         code = f"from aliaskit.cli.app import app; app({line!r}, standalone_mode=False)"
         yield "The same, 1,000,000 levels", f"{peak_gigabytes(code):.2f} GB"

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.analysis.column_tests import FALSE_DISCOVERY_RATE, q_values, tail_probability
-from aliaskit.analysis.findings import SWAMPING_RATIO
+from aliaskit.analysis.findings import SWAMPING_RATIO, look_alikes
 from aliaskit.analysis.two_fits import TwoFits
 from aliaskit.data.runtime import Array
 from aliaskit.fitting.contrasts import Uncertainty
@@ -158,4 +158,4 @@ def notes(fits: TwoFits, found: dict[str, Any], levels: pd.DataFrame, covariates
             fits.family.name == "binomial" and len(covariates)
         ),
     }
-    return [note for note, applies in possible.items() if applies]
+    return [note for note, applies in possible.items() if applies] + [text for _, text in look_alikes(fits.design)]

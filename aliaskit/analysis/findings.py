@@ -258,7 +258,10 @@ def _folded(levels: pa.Array) -> pa.Array:
 
 
 def _look_alikes(context: Context) -> Iterator[Finding]:
-    design = context.design
+    return look_alikes(context.design)
+
+
+def look_alikes(design: Design) -> Iterator[Finding]:
     for feature, span in zip(design.levels.features, design.levels.spans, strict=True):
         folded = _folded(feature.levels) if feature.kind in ("text", "other") else feature.levels
         if folded.equals(feature.levels):

@@ -3,11 +3,12 @@
 import codecs
 import glob
 import io
-import shutil
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import duckdb
 import pyarrow as pa
 
 from aliaskit.data.checks import InputError
-from aliaskit.data.headers import find_header, match_names
+from aliaskit.data.headers import Header, find_header, match_names
 from aliaskit.data.runtime import n_threads, tracked
 from aliaskit.data.wording import counted, printable, quoted
 
@@ -92,8 +93,7 @@ def _explained(path: Path | None, encoding: str) -> Iterator[None]:
             ) from None
         # DuckDB goes on to suggest its own options, which users cannot set here.
         cause = str(error).split("Possible")[0].split("\n\n")[0].split("Try ")[0]
-        if "state machine" in cause:
-            cause = "its line ends are mixed, or a quote is never closed."
+        cause = re.sub(r'^.*? Error: | in file "[^"]*"', "", cause)
         raise InputError(f"{where} cannot be read: {printable(' '.join(cause.split()), 400)}") from None
 
 
@@ -114,7 +114,7 @@ class _Reader:
             self.source.relation = self._read_parquet(paths)
             return self.source
         columns = ", ".join(f"c{at} VARCHAR" for at in range(len(self.names)))
-        self.connection.execute(f"CREATE TABLE rows ({columns}, skipped VARCHAR)")
+        self.connection.execute(f"CREATE TABLE rows ({columns}, skipped VARCHAR, is_total BOOLEAN)")
         for path in tracked(paths, len(paths), "Reading"):
             with _explained(path, self.encoding):
                 self._load_text(path)
@@ -151,31 +151,43 @@ class _Reader:
         kind = _format(path)
         if kind in _REFUSED:
             raise InputError(f"{quoted(str(path))} is a {kind} file. Save it as CSV, TSV, JSON Lines or Parquet.")
-        # Python decodes and unpacks, so DuckDB sees plain UTF-8 with one kind of line end.
+        with self._open_text(path) as text:
+            lines = list(islice(text, _LINES_SEARCHED))
+        if any(line.count("\0") > len(line) / 4 for line in lines):  # As in UTF-16.
+            raise UnicodeError
+        if not any(map(str.strip, lines)):
+            raise InputError(f"{quoted(str(path))} is empty.")
+        header = None if kind in _JSON else find_header(lines, self.names, self.delimiter, path)
+        n_above = header.n_lines if header else 0
+        load = partial(self._load_table, header) if header else self._load_json
+        # DuckDB reads a regular file where it lies. It misses a cut in a compressed one, and stops at stray lines.
+        if n_above <= 1 and path.suffix not in _COMPRESSED and codecs.lookup(self.encoding).name == "utf-8":
+            with suppress(duckdb.InvalidInputException, duckdb.ConversionException):
+                return load(path, path)
+        return load(self._tidy_copy(path, n_above), path)
+
+    def _tidy_copy(self, path: Path, n_above: int) -> Path:
+        """Plain UTF-8 with one kind of line end. Lines above the data are blanked, which keeps line numbers true."""
         plain = self.scratch / "plain.txt"
         with self._open_text(path) as text, plain.open("w", encoding="utf-8", newline="") as copy:
-            lines = list(islice(text, _LINES_SEARCHED))
-            if any("\0" in line for line in lines):
-                raise UnicodeError
-            header = None if kind in _JSON else find_header(lines, self.names, self.delimiter, path)
-            # Blank lines in place of the title and header keep DuckDB's line numbers true.
-            copy.writelines(["\n"] * header.n_lines + lines[header.n_lines :] if header else lines)
-            shutil.copyfileobj(text, copy, 2**22)
-        if header is None:
-            return self._load_json(plain, path, "auto" if kind == ".json" else "newline_delimited")
-        self.source.delimiters.add(header.delimiter)
-        if header.n_title_lines:
-            self.source.notes.append(f"Skipped {counted(header.n_title_lines, 'line')} above the header.")
+            copy.writelines("\n" for _ in islice(text, n_above))
+            while chunk := text.read(2**22) + text.readline():
+                copy.write(re.sub(r"(?m)^[ \t]+$", "", chunk) if " \n" in chunk or "\t\n" in chunk else chunk)
+        return plain
+
+    def _load_table(self, header: Header, plain: Path, path: Path) -> None:
         cells = [f"c{at}" for at in range(len(header.fields))]
         is_blank = " AND ".join(f"coalesce(trim({cell}), '') = ''" for cell in cells)
         is_header = " AND ".join(f"{cell} = $header[{at + 1}]" for at, cell in enumerate(cells) if header.fields[at])
-        if len(cells) == 1:  # A lone column's blank line is a missing value, and its name may be a level.
-            is_blank, is_header = "false", f"false AND {is_header}"
+        # A lone column's blank line is a missing value, and any word in it may be a level.
+        is_lone = len(cells) == 1
+        skipped = f"WHEN {is_lone} THEN NULL WHEN {is_blank} THEN 'blank row' WHEN {is_header} THEN 'repeated header'"
+        [(start,)] = self.connection.execute("SELECT coalesce(max(rowid), -1) FROM rows").fetchall()
         self.connection.execute(
-            f"""INSERT INTO rows SELECT {", ".join(cells[at] for at in header.positions)},
-                CASE WHEN {is_blank} THEN 'blank row' WHEN {is_header} THEN 'repeated header' END
+            f"""INSERT INTO rows SELECT {", ".join(cells[at] for at in header.positions)}, CASE {skipped} END,
+                NOT {is_lone} AND lower(c0) IN ('total', 'totals', 'total:', 'grand total', 'sum')
             FROM read_csv($path, columns = $columns, delim = $delimiter, skip = $skip, header = false, quote = '"',
-                escape = '"', new_line = '\\n', auto_detect = false, hive_partitioning = false)""",
+                escape = '"', auto_detect = false, hive_partitioning = false)""",
             {
                 "path": _literal(plain),
                 "columns": dict.fromkeys(cells, "VARCHAR"),
@@ -184,17 +196,22 @@ class _Reader:
                 "header": header.fields,
             },
         )
-        return None
+        only_last = "SELECT min(rowid) FILTER (is_total) = max(rowid) FROM rows WHERE rowid > ? AND skipped IS NULL"
+        if self.connection.execute(only_last, [start]).fetchall()[0][0]:
+            raise InputError(f"{quoted(str(path))} ends in a row of totals. Delete it, or move it up if it is data.")
+        self.source.delimiters.add(header.delimiter)
+        if header.n_title_lines:
+            self.source.notes.append(f"Skipped {counted(header.n_title_lines, 'line')} above the header.")
 
-    def _load_json(self, plain: Path, path: Path, layout: str) -> None:
-        arguments = {"path": _literal(plain), "layout": layout}
+    def _load_json(self, plain: Path, path: Path) -> None:
+        arguments = {"path": _literal(plain), "layout": "auto" if _format(path) == ".json" else "newline_delimited"}
         objects = "read_json_objects($path, format = $layout, hive_partitioning = false)"
         found = self.connection.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1", arguments)
         keys = [key for (key,) in found.fetchall()]
         pointers = ["/" + keys[at].replace("~", "~0").replace("/", "~1") for at in match_names(self.names, keys, path)]
         self.connection.execute(
             f"""INSERT INTO rows SELECT {", ".join(f"cells[{at + 1}]" for at in range(len(pointers)))},
-                CASE WHEN kind != 'OBJECT' THEN error('a line holds something other than a JSON object') END
+                CASE WHEN kind != 'OBJECT' THEN error('a line holds something other than a JSON object') END, false
             FROM (SELECT json_extract_string(json, $pointers) AS cells, json_type(json) AS kind FROM {objects})""",
             arguments | {"pointers": pointers},
         )

@@ -42,8 +42,6 @@ def match_names(wanted: Sequence[str], header: Sequence[str], path: Path) -> lis
 
 def find_header(lines: list[str], wanted: Sequence[str], delimiter: str | None, path: Path) -> Header:
     """The header is the line, and the delimiter the one, that names the most wanted columns and has the most fields."""
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{quoted(str(path))} is empty.")
     names, candidates = set(map(_folded, wanted)), []
     for start in range(len(lines)):
         for separator in [delimiter] if delimiter else _DELIMITERS:

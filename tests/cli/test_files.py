@@ -36,6 +36,8 @@ SAVED = {
     "title.csv": 'Export by zip\n"Made on 1 May, 2026",,\n\n' + CLEAN,
     "sep.csv": "sep=;\n" + SEMICOLONS,
     "blank-rows.csv": "".join([*LINES[:3], "\n,,\n", *LINES[3:], "\n\n"]),
+    "spaces-only.csv": "".join([*LINES[:3], "   \n", *LINES[3:]]),
+    "marked-windows.csv": "\ufeff" + CLEAN.replace("\n", "\r\n") + "\r\n",
     "header.csv": CLEAN.replace("zip,city,y", " ZIP,City ,Y"),
     "repeated-header.csv": "".join([*LINES[:4], LINES[0], *LINES[4:]]),
     "quoted.csv": "".join('"' + line[:-1].replace(",", '","') + '"\n' for line in LINES),
@@ -110,6 +112,7 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("open-quote.csv", CLEAN + '7,"Oslo,1\n7,Oslo,2\n', "quote"),
         ("twice.csv", "zip,ZIP ,y,Y\n1,2,3,4\n".replace("zip", "Zip"), "more than one column 'zip'"),
         ("words.csv", CLEAN + "7,Oslo,about 3\n", "row 9 holds 'about 3'"),
+        ("totals.csv", CLEAN + "Total,,1039.25\n\n", "row of totals"),
         ("units.csv", "zip,y\n1,5%\n2,7%\n", "holds '5%'"),
         ("doubt.csv", "zip;y\n1;1,234\n2;5\n", "could be 1234 or 1.234. Say which with --decimal"),
         ("late-byte.csv", CLEAN.encode() + b"7,Oslo,1\n" * 50_000 + b"7,\xe9,1\n", "--encoding"),
@@ -133,6 +136,11 @@ def test_the_decimal_option_settles_a_doubt(run):
         run(f"effects doubt.csv -f zip --y y --json --decimal {mark}").json["levels"][0]["reference"] for mark in ".,"
     ]
     assert gaps == pytest.approx([617, 0.617])
+
+
+def test_total_can_be_a_level(run):
+    found = run("audit -f brand --json", save("fuel.csv", "brand,y\nTotal,1\nShell,2\nTotal,3\n"))
+    assert found.json["levels"][0]["count"] == 2
 
 
 def test_a_lone_column_keeps_its_gaps_and_its_own_name(run):
