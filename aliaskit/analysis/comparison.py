@@ -115,7 +115,7 @@ class Comparison(Result):
         if hashed is None or not self.verdict[0].startswith("Do not hash"):
             return []
         name = rival.name if rival.name in _CODE and rival["test_score"] > hashed["test_score"] else "one-hot"
-        width = int(rival["columns_used"] if name == "effect-aware" else rival["n_columns"])
+        width = int(rival["n_columns"])
         code = _CODE[name].format(width=width, each=width // len(self._parameters["features"]))
         return [Advice(f"To predict, switch to {name} encoding.", code)]
 

@@ -14,7 +14,7 @@ from aliaskit.analysis.result import Advice, Result, table
 from aliaskit.analysis.two_fits import TwoFits
 from aliaskit.data import checks
 from aliaskit.data.checks import InputError
-from aliaskit.data.covariates import covariate_terms
+from aliaskit.data.covariates import covariate_terms, is_spline_term
 from aliaskit.data.frames import Table
 from aliaskit.data.runtime import Array
 from aliaskit.data.sample import read_sample
@@ -78,14 +78,18 @@ class Effects(Result):
 
     @property
     def _moved(self) -> pd.DataFrame:
-        """The covariates whose shift is beyond noise, the clearest first."""
+        """The covariates whose shift is beyond noise, in the user's order, splines last."""
         found = self.covariates
-        return found[q_values(found["p_value"].to_numpy()) < FALSE_DISCOVERY_RATE].sort_values("p_value", kind="stable")
+        found = found[q_values(found["p_value"].to_numpy()) < FALSE_DISCOVERY_RATE]
+        return found.iloc[np.argsort(list(map(is_spline_term, found.index)), kind="stable")]
 
     @property
     def verdict(self) -> list[str]:
-        found, sentences = self._tables["summary"], []
+        found = self._tables["summary"]
+        sentences: list[str] = []
         for name, row in self._moved[:2].iterrows():
+            if sentences and is_spline_term(name):
+                break
             before, after = told_apart(row["reference"], row["encoded"])
             sentences.append(f"The coefficient of {printable(name, 40)} moves from {before} to {after}.")
         if not sentences and self.covariates["p_value"].notna().any():

@@ -99,6 +99,13 @@ class Job:
         covariates = covariates or {}
         names = list(dict.fromkeys([*labels, *numbers, *covariates]))
         source = self._resources.enter_context(open_files(expand(patterns), names, self.encoding, self.delimiter))
+        for name in labels:
+            seen = list(filter(None, source.head.get(name, [])))
+            if seen and all(re.fullmatch(r"-?[0-9]+\.0", level) for level in seen):
+                source.notes.append(
+                    f"{quoted(name)} is hashed as written, such as {quoted(seen[0])}. If your pipeline hashes "
+                    f"{quoted(seen[0][:-2])}, save the column as integers."
+                )
         for note in source.notes:
             terminal.say(note, stderr=True)
         if not numbers:

@@ -74,6 +74,11 @@ class Covariate:
         return [f"{self.name}[spline {at + 1}]" for at in range(basis.shape[1])], basis
 
 
+def is_spline_term(name: str) -> bool:
+    """One basis function's coefficient means little alone, so verdicts and figures pass over it."""
+    return "[spline " in name
+
+
 def _indicators(codes: Array, size: int) -> Array:
     return np.asarray(codes[:, None] == np.arange(1, size), dtype=float)
 

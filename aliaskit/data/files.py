@@ -33,6 +33,7 @@ class Source:
     """The wanted columns under the names that the user typed. Those of text files are all text."""
 
     relation: Any = None
+    head: dict[str, list[str | None]] = field(default_factory=dict)  # The first rows of text files.
     delimiters: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
@@ -122,6 +123,7 @@ class _Reader:
         self.source.notes += [f"Skipped {counted(n, what)}." for what, n in self.connection.sql(skipped).fetchall()]
         chosen = self._select([f"c{at}" for at in range(len(self.names))])
         self.source.relation = self.connection.sql(f"SELECT {chosen} FROM rows WHERE skipped IS NULL")
+        self.source.head = self.source.relation.limit(_LINES_SEARCHED).to_arrow_table().to_pydict()
         return self.source
 
     def _select(self, columns: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """What a page shows of each kind of result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.unseen import UNSEEN
+from aliaskit.data.covariates import is_spline_term
 from aliaskit.data.runtime import Array
 from aliaskit.data.wording import counted, level_text, listing, percent, printable
 from aliaskit.reporting import figures
@@ -20,7 +21,6 @@ _SIGNS = (
     "but they still have one coefficient: the model must now give them opposite effects instead of equal ones. "
     "So fewer levels are identical, while the share aliased and the signal lost stay as they were."
 )
-_MOST_COVARIATES = 4
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,10 @@ def _audit(audit: Any) -> Iterator[Panel]:
     yield Panel("Unseen levels", text, grids=[grid(audit.features, ["feature", *UNSEEN], 50)])
 
 
+def _plotted(terms: Iterable[str]) -> list[str]:
+    return [term for term in terms if not is_spline_term(term)][:4]
+
+
 def _effects(effects: Any) -> Iterator[Panel]:
     found, covariates = effects.summary, effects.covariates
     text = (
@@ -145,7 +149,7 @@ def _effects(effects: Any) -> Iterator[Panel]:
     if not found["withheld"]:
         p_value = "p < 0.001" if found["p_value"] < 0.001 else f"p = {found['p_value']:.3f}"
         text += f" Test of the encoded model against one-hot ({found['test']}): {found['statistic']:,.2f}, {p_value}."
-    shown = covariates.query("estimable").sort_values("p_value", kind="stable").index[:_MOST_COVARIATES]
+    shown = _plotted(covariates.query("estimable").index)
     caption = "Both fits use the same rows, so a shift can be real even where the intervals overlap."
     charts = [Chart(partial(figures.covariate_shift, name=name), caption, 1.5) for name in shown]
     grids = [main_grid(effects)] if len(covariates) else []
@@ -194,7 +198,7 @@ def _comparison(comparison: Any) -> Iterator[Panel]:
         "From the predictive model, whose penalty leaves some confounding in even under one-hot. Encoders that use "
         "the outcome can absorb part of a covariate's effect."
     )
-    for name in covariates.dropna(subset="coefficient").index.unique("covariate")[:_MOST_COVARIATES]:
+    for name in _plotted(covariates.dropna(subset="coefficient").index.unique("covariate")):
         charts.append(Chart(partial(figures.covariate_by_encoder, name=name), caption, height))
     grids = [
         main_grid(comparison),

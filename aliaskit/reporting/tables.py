@@ -14,7 +14,7 @@ Format = Callable[[Any], str]
 
 
 def _share(value: float) -> str:
-    return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
+    return "<0.1%" if 0 < value < 0.0005 else f"{value:z.1%}"
 
 
 def _chance(value: float) -> str:
@@ -76,9 +76,8 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "se": ("SE", None),
     "p_value": ("p", _chance),
     "q_value": ("q", _chance),
-    "train_score": ("Training score", "{:.3f}".format),
-    "test_score": ("Held-out score", "{:.3f}".format),
-    "test_score_se": ("SE", "{:.3f}".format),
+    "test_score": ("Held-out score", "{:z.3f}".format),
+    "test_score_se": ("SE", "{:z.3f}".format),
     "retained": ("Gain kept", _share),
     "retained_se": ("SE of gain kept", _share),
 }
@@ -124,8 +123,8 @@ def main_grid(result: Any) -> Grid:
         losses = ["signal_lost", "signal_lost_expected", "signal_lost_floor"]
         return grid(features, ["feature", "n_levels", "levels_aliased", "rows_aliased", *losses], 50)
     if result.kind == "comparison":
-        scores = ["train_score", "test_score", "test_score_se", "retained", "retained_se"]
-        return grid(result.table, ["encoder", "n_columns", *scores], 100)
+        scores = ["test_score", "test_score_se", "retained", "retained_se"]
+        return grid(result.table, ["encoder", "n_columns", "columns_used", *scores], 100)
     if len(result.covariates):
         return grid(result.covariates, ["covariate", "reference", "encoded", "shift", "shift_se", "p_value"], 50)
     return biased_levels(result, 10)

@@ -138,6 +138,12 @@ def test_the_decimal_option_settles_a_doubt(run):
     assert gaps == pytest.approx([617, 0.617])
 
 
+def test_codes_saved_as_floats_get_a_note(run):
+    assert (
+        "hashed as written, such as '7.0'" in run("audit -f zip", save("floats.csv", "zip,y\n7.0,1\n,2\n8.0,3\n")).err
+    )
+
+
 def test_total_can_be_a_level(run):
     found = run("audit -f brand --json", save("fuel.csv", "brand,y\nTotal,1\nShell,2\nTotal,3\n"))
     assert found.json["levels"][0]["count"] == 2
