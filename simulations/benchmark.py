@@ -117,7 +117,7 @@ def auditing() -> Iterator[Race]:
         "Audit 50,000 documents",
         lambda: ak.audit(documents, encoder=vectorizer).levels,
         "eli5",
-        lambda: InvertableHashingVectorizer(vectorizer).fit(documents).get_feature_names(),
+        lambda: InvertableHashingVectorizer(vectorizer).fit(documents).get_feature_names_out(),
     )
 
     audit = ak.audit(frame, encoder=encoder)

@@ -24,6 +24,7 @@ class Scenario:
     n_features: int
     zipf: float
     rows_per_level: int
+    effect_size: float = 0.5
 
     def draw(self, rng: np.random.Generator, harmful: bool) -> tuple[ak.Effects, pd.DataFrame]:
         """One data set, fitted. Unless `harmful`, each level's effect is its sign times its column's.
@@ -35,13 +36,13 @@ class Scenario:
         frame = pd.DataFrame({f"f{at}": self._codes(rng, n_levels) for at in range(self.n_features)})
         encoder = ak.HashEncoder(N_COLUMNS, signed=self.signed, seed=int(rng.integers(2**31)))
         levels = ak.audit(frame, encoder=encoder).levels
-        shared = levels["sign"] * rng.normal(0, 0.5, N_COLUMNS)[levels["column"]]
-        levels["truth"] = rng.normal(0, 0.5, len(levels)) if harmful else shared
+        shared = levels["sign"] * rng.normal(0, self.effect_size, N_COLUMNS)[levels["column"]]
+        levels["truth"] = rng.normal(0, self.effect_size, len(levels)) if harmful else shared
         parts = [
             frame[name].astype(str).map(rows.set_index("level")["truth"]).to_numpy()
             for name, rows in levels.groupby("feature")
         ]
-        x = rng.normal(size=n_rows) + parts[0]
+        x = rng.normal(size=n_rows) + parts[0] / self.effect_size / 2
         family = FAMILIES[self.family]
         y = family.draw(rng, family.mean(_SLOPE[self.family] * x + np.sum(parts, axis=0)), 1.0)
         found = ak.effects(frame.assign(x=x), list(frame), y, encoder=encoder, covariates=["x"], family=self.family)
@@ -81,7 +82,10 @@ def null_rates(scenario: Scenario, repeats: int, seed: int = 0) -> dict[str, flo
 
 
 def bias_against_weights(scenario: Scenario, repeats: int, seed: int = 0) -> dict[str, float]:
-    """With known level effects: the covariate's measured bias, and what its alias weights predict."""
+    """With known level effects: the covariate's measured bias, and what its alias weights predict.
+
+    The weights are exact for gaussian outcomes. For the others they hold to first order in the effects' size.
+    """
     rng, measured, predicted = np.random.default_rng(seed), [], []
     for _ in range(repeats):
         found, levels = scenario.draw(rng, harmful=True)
@@ -108,7 +112,7 @@ def main() -> None:
         rates.groupby(["family", "rows_per_level"], sort=False).mean().round(3).to_string(),
         sep="\n",
     )
-    grid = [Scenario(*cell) for cell in itertools.product(FAMILIES, (False, True), (1, 3), (0.0,), (30,))]
+    grid = [Scenario(*cell) for cell in itertools.product(FAMILIES, (False, True), (1, 3), (0.0,), (30,), (0.05, 0.5))]
     bias = pd.DataFrame([bias_against_weights(scenario, max(repeats // 2, 2)) for scenario in grid])
     bias.index = pd.MultiIndex.from_tuples(map(astuple, grid), names=names)
     print("\nKnown effects: bias of the covariate\n", bias.round(4).to_string(), sep="\n")

@@ -73,18 +73,25 @@ def _records(data: Any) -> Any:
     return (data.astype(str) if data["f0"].dtype.kind == "i" else data).to_dict("records")
 
 
-def _value_counts(data: Any) -> Any:
-    return (
-        np.unique(data, return_counts=True)
-        if isinstance(data, np.ndarray)
-        else [data[name].value_counts() for name in data.columns]
+def _audit_by_hand(data: Any) -> Any:
+    """The pooled signal_lost alone, from counts, FeatureHasher and a group-by."""
+    frame = pd.DataFrame(data) if isinstance(data, np.ndarray) else data
+    counts = []
+    for name in frame.columns:
+        found = frame[name].value_counts()
+        pairs = found.iter_rows() if isinstance(found, pl.DataFrame) else found.items()
+        counts += [(f"{name}={level}", count) for level, count in pairs]
+    table = pd.DataFrame(counts, columns=["key", "n"])
+    table["column"] = (
+        FeatureHasher(2**18, input_type="string").transform([key] for key in table["key"].tolist()).indices
     )
+    return 1 - (table["n"] ** 2 / table.groupby("column")["n"].transform("sum")).sum() / table["n"].sum()
 
 
 def _encoder_cases(name: str, data: Any, training: Any) -> Iterator[Case]:
     hashed, hasher = ak.HashEncoder(2**18).fit(data), FeatureHasher(2**18)
     yield f"HashEncoder.transform, {name}", partial(hashed.transform, data), lambda: hasher.transform(_records(data))
-    yield f"audit, {name}", lambda: ak.audit(data, encoder=hashed).summary, partial(_value_counts, data)
+    yield f"audit, {name}", lambda: ak.audit(data, encoder=hashed).summary, partial(_audit_by_hand, data)
     pooled = OneHotEncoder(max_categories=1024 // data.shape[1], handle_unknown="infrequent_if_exist")
     y = _outcome(training)
     for ours, peer in ((ak.FrequencyAwareEncoder(), pooled), (ak.EffectAwareEncoder(64), TargetEncoder())):

@@ -98,19 +98,20 @@ class Audit(Result):
         return pd.DataFrame(self._measures[:-1], index=pd.Index(self.design.levels.names, name="feature"))
 
     @cached_property
-    def _ordered(self) -> Design:
-        return self.design.in_table_order()
+    def _order(self) -> Array:
+        """Where each row of `levels` stands in the design."""
+        return self.design.levels.ranking()
 
     @table
     def levels(self) -> pd.DataFrame:
         """A row per level, most frequent first in each feature. Column -1 and sign 0 mean it writes nothing."""
-        return level_table(self._ordered)
+        return _level_table(self.design, self._order)
 
     @table
     def columns(self) -> pd.DataFrame:
         """A row per occupied column. `signal_lost` is its part of the pooled figure, so the parts add up."""
-        design = self._ordered
-        levels = design.levels
+        design, levels = self.design, self.design.levels
+        weight = design.by_column(levels.weight)
         count = design.by_column(levels.count).astype(np.int64)
         negative = design.by_column(levels.count * (design.assignment.sign < 0))
         ratio = resampling.frequency_ratio(count - negative, negative, levels.n_rows)
@@ -119,7 +120,7 @@ class Audit(Result):
                 "column": design.occupied[0],
                 "n_levels": design.by_column(),
                 "count": count,
-                "signal_lost": design.by_column(design.sharing.lost) / levels.weight.sum(),
+                "signal_lost": (weight**2 - design.by_column(levels.weight**2)) / weight / design.pooled_tally.weight,
                 "frequency_ratio": ratio,
                 "near_zero_variance": ratio > self._frequency_ratio,
                 "p_zero_cv": resampling.chance_zero_in_fold(count, levels.n_rows, self._cv),
@@ -152,12 +153,16 @@ class Audit(Result):
         new = None if self._new_levels is None else self._measures[-1]
         return findings.find_all(findings.Context(self.design, self._judgement.remedy(), new))
 
+    @cached_property
+    def _row_numbers(self) -> Array:
+        return np.argsort(self._order)
+
     def explain(self, feature: str, level: Any) -> pd.DataFrame:
         """The rows of `levels` that share this level's column, heaviest first.
 
         For an unseen level they are the levels that it would join. `attrs` holds seen, column and sign.
         """
-        design = self._ordered
+        design = self.design
         at = design.levels.names.index(checks.choice("feature", feature, design.levels.names))
         asked, known = Table({feature: [level]}), design.levels.features[at]
         text, _ = self._encoding.spelling.spell(feature, distinct.typed(distinct.plain(asked.column(feature))))
@@ -171,7 +176,8 @@ class Audit(Result):
             column, sign = new.column[0], new.sign[0]
             is_mine = design.levels.feature_index == at
             sharers = np.flatnonzero((design.assignment.column == column) & (is_mine | (column >= 0)))
-        found = self.levels.iloc[design.members(sharers[0]) if len(sharers) else sharers]
+        members = design.members(sharers[0]) if len(sharers) else sharers
+        found = _level_table(design, members).set_axis(self._row_numbers[members])
         found.attrs = {"seen": position >= 0, "column": int(column), "sign": int(sign)}
         if position < 0:
             fate = f"would go to column {column}" if column >= 0 else "would write nothing"
@@ -186,11 +192,11 @@ class Audit(Result):
         """
         from scipy import sparse
 
-        design = self._ordered
+        design = self.design
         columns, position = design.occupied
         level = np.flatnonzero(position >= 0)
         weights = (design.assignment.sign * design.sharing.column_share)[level]
-        return sparse.csr_array((weights, (position[level], level)), shape=(len(columns), len(position)))
+        return sparse.csr_array((weights, (position[level], self._row_numbers[level])), (len(columns), len(position)))
 
     def unhash(self, coef: Any, classes: Any = None) -> pd.DataFrame:
         """A row per level (and class) with the `effect` that a model's coefficients give it, and its partners.
@@ -198,7 +204,7 @@ class Audit(Result):
         Coefficients in columns that hold no audited level raise a warning, and are listed in
         `attrs["unexplained_columns"]`.
         """
-        return unhash(self._ordered, coef, classes)
+        return unhash(self.design.take(self._order), coef, classes)
 
     def recommend(
         self,
@@ -229,7 +235,7 @@ class Audit(Result):
         return super().to_dict(max_rows) | worst
 
 
-def level_table(design: Design, positions: Array | None = None) -> pd.DataFrame:
+def _level_table(design: Design, positions: Array) -> pd.DataFrame:
     sharing, weight = design.sharing, design.levels.token_weight
     return design.levels.table(
         positions,

@@ -143,6 +143,5 @@ class Design:
         """The levels under the feature names that went into their keys, ready to hash again."""
         return self.levels.renamed(self.assignment.key_names)
 
-    def in_table_order(self) -> "Design":
-        order = self.levels.ranking()
+    def take(self, order: Array) -> "Design":
         return Design(self.levels.take(order), self.assignment.take(order))

@@ -18,6 +18,7 @@ from aliaskit.fitting.folds import Split
 from aliaskit.fitting.ridge import Problem, choose_penalty
 
 _TUNING_FOLDS = 3
+_ENOUGH_TO_TUNE = 10_000  # With this many held-out rows, one fold chooses the penalty as well as three.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Trainer:
 
     def _tune(self, entry: Entry, train: Array) -> float:
         y, folds = self.inputs.y, []
-        for inner, held in [] if entry.name == "none" else self.inputs.nesting.splits(train, _TUNING_FOLDS):
+        splits = [] if entry.name == "none" else self.inputs.nesting.splits(train, _TUNING_FOLDS)
+        for inner, held in splits[-1:] if splits and len(splits[-1][1]) >= _ENOUGH_TO_TUNE else splits:
             folds.append(
                 (
                     Problem.of(*self._matrices(entry, train[inner], train[held])),

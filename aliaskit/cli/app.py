@@ -1,5 +1,7 @@
 """The four commands. Each imports only what it uses."""
 
+import atexit
+import gc
 import re
 import sys
 import traceback
@@ -186,6 +188,9 @@ def compare(
 
 def main(command: str | None = None) -> None:
     """Run the command line, or just one of its commands."""
+    # Imports make many objects that live to the end. Scanning them for cycles costs a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

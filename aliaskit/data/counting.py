@@ -20,9 +20,8 @@ def code_feature(name: str, column: Any, spelling: Spelling = PYTHON) -> tuple[F
     """A column's levels, and each row's position among them."""
     values, codes = distinct.factorize(distinct.plain(column))
     levels, kind = spelling.spell(name, values)
-    if not isinstance(values, pa.Array) or kind == "other" or levels.null_count > 1:
-        # Different values can have one spelling: 7 and 7.0, or None and NaN.
-        levels, merged = distinct.factorize(levels)
+    if _may_repeat(values, levels, kind):
+        levels, merged = distinct.merge_equal(levels)
         codes = distinct.gather(merged, codes)
     return Feature(name, levels, kind), codes
 
@@ -50,10 +49,12 @@ def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON
         if not count.all():
             values, count = values.take(np.flatnonzero(count)), count[count > 0]
         levels, kind = spelling.spell(name, values)
-        if table.engine is None or kind == "other" or levels.null_count > 1:
-            levels, count = _add_up(levels, count)
+        if _may_repeat(values, levels, kind):
+            levels, count = distinct.add_up(levels, count)
         features.append(Feature(name, levels, kind))
         totals.append(count)
+        if len(count) > 1_000_000:  # Arrow would keep its hash tables' memory, several times that of the levels.
+            pa.default_memory_pool().release_unused()
     return Levels(tuple(features), np.concatenate(totals), int(totals[0].sum()))
 
 
@@ -61,7 +62,7 @@ def add_levels(first: Levels, second: Levels) -> Levels:
     """The levels of two chunks of rows taken together."""
     features, totals = [], []
     for at, feature in enumerate(first.features):
-        levels, count = _add_up(
+        levels, count = distinct.add_up(
             pa.concat_arrays([feature.levels, second.features[at].levels]),
             np.concatenate([first.count[first.spans[at]], second.count[second.spans[at]]]),
         )
@@ -78,13 +79,13 @@ def read_counts(column: pd.Series, name: str) -> Array:
     return values.astype(np.int64)
 
 
+def _may_repeat(values: Any, levels: pa.Array, kind: str) -> bool:
+    """Different values can have one spelling: 7 and 7.0, or None and NaN."""
+    return not isinstance(values, pa.Array) or kind == "other" or levels.null_count > 1
+
+
 def _not_counts(name: str, found: str) -> InputError:
     return InputError(f"counts must name a column of whole numbers, 0 or more; {quoted(name)} holds {found}.")
-
-
-def _add_up(levels: pa.Array, count: Array) -> tuple[pa.Array, Array]:
-    levels, codes = distinct.factorize(levels)
-    return levels, np.bincount(codes, count).astype(np.int64)
 
 
 def _group_by(table: Table, name: str, counts: str | None) -> tuple[Any, Array]:

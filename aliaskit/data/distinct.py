@@ -1,5 +1,8 @@
 """The distinct values of one column, with their counts or with a code for each row."""
 
+import math
+from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -23,7 +26,8 @@ def plain(column: Any) -> Any:
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "iu":
             return column
-        # Arrow cuts NumPy's text at the first NUL, and has no complex numbers.
+        if column.dtype.kind == "U":
+            return _from_numpy_text(column)
         return pa.array(column) if column.dtype.kind in "fbMm" else column.astype(object, copy=False)
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         column = column.__arrow_array__()
@@ -42,6 +46,15 @@ def plain(column: Any) -> Any:
     if pa.types.is_dictionary(column.type) and _holds_text(column.type.value_type):
         return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(TEXT))
     return column
+
+
+def _from_numpy_text(column: Array) -> Any:
+    """Arrow is far quicker than making Python strings, but it cuts a level at its first NUL."""
+    with suppress(UnicodeError, pa.ArrowException):
+        if np.count_nonzero(np.ascontiguousarray(column).view(np.uint32)) == np.strings.str_len(column).sum():
+            parts = in_threads(lambda rows: pa.array(column[rows], TEXT), _shares(len(column)))
+            return pa.concat_arrays([plain(part) for part in parts])
+    return column.astype(object)
 
 
 def _holds_text(kind: pa.DataType) -> bool:
@@ -88,13 +101,37 @@ def factorize(column: Any) -> tuple[Any, Array]:
 
 
 def count_values(column: Any) -> tuple[Any, Array]:
-    """Typed values and how many rows hold each. Values may repeat."""
+    """Typed values and how many rows hold each. Mixed objects may repeat among the values."""
     if isinstance(column, pa.Array) and column.type == TEXT:
-        parts = in_threads(lambda rows: pc.value_counts(column[rows]), _shares(len(column)))
-        found = pa.concat_arrays(parts)
-        return found.field("values"), found.field("counts").to_numpy()
+        parts = in_threads(lambda rows: pc.value_counts(column[rows]), _shares_to_merge(column))
+        found = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+        values, count = found.field("values"), found.field("counts").to_numpy()
+        return (values, count) if len(parts) == 1 else add_up(values, count)
     values, codes = factorize(column)
-    return values, np.bincount(codes, minlength=len(values))
+    return values, count_codes(codes, len(values))
+
+
+def count_codes(codes: Array, n_levels: int) -> Array:
+    """`np.bincount` on all cores, in runs short enough to stay in cache."""
+
+    def count(rows: slice) -> Array:
+        total = np.zeros(n_levels, np.int64)
+        for run in blocks(rows.stop - rows.start, max(2**16, 8 * n_levels)):
+            total += np.bincount(codes[rows][run], minlength=n_levels)
+        return total
+
+    return reduce(np.add, in_threads(count, _shares(len(codes))))
+
+
+def merge_equal(values: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct values and each value's position among them, in one pass. The missing value counts as one."""
+    encoded = pc.dictionary_encode(values, null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def add_up(values: pa.Array, count: Array) -> tuple[pa.Array, Array]:
+    values, codes = merge_equal(values)
+    return values, np.bincount(codes, count).astype(np.int64)
 
 
 def example_rows(codes: Array) -> Array:
@@ -115,22 +152,30 @@ def _shares(n_rows: int) -> list[slice]:
     return blocks(n_rows, max(-(-n_rows // n_threads()), LARGE)) or [slice(0, 0)]
 
 
+def _shares_to_merge(column: pa.Array) -> list[slice]:
+    """One share if values rarely repeat, since merging the threads' results would then redo all their work."""
+    shares, n_sampled = _shares(len(column)), 16 * math.isqrt(len(column))
+    # Among k equally likely values, s rows hold about s^2 / 2k repeats: 512 when there are 4 rows a value.
+    if len(shares) > 1 and n_sampled - len(pc.unique(column[:n_sampled])) < 512:
+        return [slice(0, len(column))]
+    return shares
+
+
 def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
-    shares = _shares(len(column))
-    parts = in_threads(lambda rows: pc.dictionary_encode(column[rows], null_encoding="encode"), shares)
+    shares = _shares_to_merge(column)
+    parts = in_threads(lambda rows: merge_equal(column[rows]), shares)
     if len(parts) == 1:
-        return parts[0].dictionary, parts[0].indices.to_numpy()
-    merged = pc.dictionary_encode(pa.concat_arrays([part.dictionary for part in parts]), null_encoding="encode")
-    starts = np.cumsum([0, *(len(part.dictionary) for part in parts)])
-    position, codes = merged.indices.to_numpy(), np.empty(len(column), np.int32)
+        return parts[0]
+    values, position = merge_equal(pa.concat_arrays([values for values, _ in parts]))
+    starts, codes = np.cumsum([0, *(len(values) for values, _ in parts)]), np.empty(len(column), np.int32)
 
     def renumber(at: int) -> None:
-        table, local, out = position[starts[at] :], parts[at].indices.to_numpy(), codes[shares[at]]
+        table, local, out = position[starts[at] :], parts[at][1], codes[shares[at]]
         for rows in blocks(len(local), 2**16):
             table.take(local[rows], out=out[rows], mode="clip")
 
     in_threads(renumber, range(len(parts)))
-    return merged.dictionary, codes
+    return values, codes
 
 
 def _factorize_integers(column: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aliaskit.data.distinct import count_codes
 from aliaskit.data.runtime import Array
 from aliaskit.data.wording import level_phrase
 
@@ -143,7 +144,7 @@ class Rows:
     @classmethod
     def counted(cls, features: Sequence[Feature], codes: Sequence[Array]) -> "Rows":
         pairs = zip(features, codes, strict=True)
-        count = np.concatenate([np.bincount(code, minlength=len(feature)) for feature, code in pairs])
+        count = np.concatenate([count_codes(code, len(feature)) for feature, code in pairs])
         return cls(Levels(tuple(features), count, len(codes[0])), tuple(codes))
 
     def level_index(self) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from aliaskit.data.distinct import LARGE, count_codes
 from aliaskit.data.levels import Rows
 from aliaskit.data.runtime import Array, in_threads, kernel
 from aliaskit.encoders.lookup import Lookup
@@ -19,8 +20,9 @@ def group_by_effect(
     rows: Rows, y: Array, budget: int, splits: Sequence[Callable[[], Split]]
 ) -> tuple[Lookup, list[tuple[Array, Array]]]:
     """The table for later use, and for each feature the training rows' groups with each group's column."""
-    levels, scale = rows.levels, float(y.std())
-    y = (y - y.mean()) / scale
+    levels, y = rows.levels, y - y.mean()
+    scale = float(np.sqrt(np.einsum("i,i", y, y) / len(y)))
+    y /= scale
     full = shrink_effects(rows, y, np.arange(len(y)))
     effects = [full.effect[span] for span in levels.spans]
     centres = optimal_centres(effects, [full.count[span] for span in levels.spans], budget)
@@ -39,7 +41,7 @@ def group_by_effect(
         return test, tables
 
     trained = [np.full(len(y), middle, np.int16) for middle in middles]
-    for test, tables in in_threads(out_of_fold, splits):
+    for test, tables in (in_threads if len(y) > LARGE // 10 else map)(out_of_fold, splits):
         for code, table, out in zip(rows.codes, tables, trained, strict=True):
             _encode_rows(test, code, table, out)
 
@@ -47,7 +49,7 @@ def group_by_effect(
     column, unseen, training = np.empty(len(levels), np.int32), [], []
     for at, span in enumerate(levels.spans):
         later = np.bincount(groups[at], full.count[span], len(centres[at]))
-        kept = centres[at][np.bincount(trained[at], minlength=len(later)) >= _STARVED * later]
+        kept = centres[at][count_codes(trained[at], len(later)) >= _STARVED * later]
         first = len(pools)
         column_of_group = first + nearest(kept, centres[at])
         column[span] = column_of_group[groups[at]]

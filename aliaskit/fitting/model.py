@@ -76,17 +76,19 @@ class Model:
         z = self.z
         return z.indptr.astype(np.uint64), z.indices.astype(np.uint32), z.data, np.ascontiguousarray(self.x)
 
+    @cached_property
+    def _transposed(self) -> tuple[Any, Array]:
+        return self.z.T, np.ascontiguousarray(self.x.T)
+
     def predict(self, coef: Array) -> Array:
         # einsum keeps BLAS's own threads out of code that already runs on every core.
-        return np.asarray(self.z @ coef[: self.n_sparse] + np.einsum("ij,j...->i...", self.x, coef[self.n_sparse :]))
-
-    @cached_property
-    def _z_transposed(self) -> Any:
-        return self.z.T
+        dense = np.einsum("ji,j...->i...", self._transposed[1], coef[self.n_sparse :])
+        return np.asarray(self.z @ coef[: self.n_sparse] + dense)
 
     def project(self, values: Array) -> Array:
         """The transposed design times a value for each row."""
-        return np.concatenate([self._z_transposed @ values, np.einsum("ij,i->j", self.x, values)])
+        z, x = self._transposed
+        return np.concatenate([z @ values, np.einsum("ji,i->j", x, values)])
 
     def ridge(self, penalty: float) -> Array:
         """The penalty on each coefficient."""

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from aliaskit.data.runtime import Array
 
@@ -70,9 +69,15 @@ class Sharing:
         top = int(group.max())
         if group.min() < 0:
             group = np.where(group < 0, self.feature_index.astype(np.intp) + top + 1, group)
-        return group if top <= 4 * len(group) else np.asarray(pd.factorize(group)[0])
+        if top <= 4 * len(group):
+            return group
+        # One sort of each column packed with its position is several times quicker than a hash table.
+        packed = np.sort(group.astype(np.uint64) << 32 | np.arange(len(group), dtype=np.uint64))
+        column = packed >> 32
+        group[packed.astype(np.uint32)] = np.cumsum(np.append(False, column[1:] != column[:-1]))
+        return group
 
-    @cached_property
+    @property
     def column_levels(self) -> Array:
         return np.bincount(self.group).take(self.group)
 
@@ -82,7 +87,7 @@ class Sharing:
 
     @cached_property
     def aliased(self) -> Array:
-        return self.column_levels > 1
+        return (np.bincount(self.group) > 1).take(self.group)
 
     @cached_property
     def identical(self) -> Array:
