@@ -112,9 +112,9 @@ class Audit(Result):
         """A row per occupied column. `signal_lost` is its part of the pooled figure, so the parts add up."""
         design, levels = self.design, self.design.levels
         weight = design.by_column(levels.weight)
-        count = design.by_column(levels.count).astype(np.int64)
-        negative = design.by_column(levels.count * (design.assignment.sign < 0))
-        ratio = resampling.frequency_ratio(count - negative, negative, levels.n_rows)
+        count, rows = (design.by_column(values).astype(np.int64) for values in (levels.count, levels.rows))
+        negative = design.by_column(levels.rows * (design.assignment.sign < 0))
+        ratio = resampling.frequency_ratio(rows - negative, negative, levels.n_rows)
         return pd.DataFrame(
             {
                 "column": design.occupied[0],
@@ -123,8 +123,8 @@ class Audit(Result):
                 "signal_lost": (weight**2 - design.by_column(levels.weight**2)) / weight / design.pooled_tally.weight,
                 "frequency_ratio": ratio,
                 "near_zero_variance": ratio > self._frequency_ratio,
-                "p_zero_cv": resampling.chance_zero_in_fold(count, levels.n_rows, self._cv),
-                "p_zero_bootstrap": resampling.chance_zero_in_bootstrap(count, levels.n_rows),
+                "p_zero_cv": resampling.chance_zero_in_fold(rows, levels.n_rows, self._cv),
+                "p_zero_bootstrap": resampling.chance_zero_in_bootstrap(rows, levels.n_rows),
                 "approximate": len(levels.features) > 1 or levels.is_text,
             },
             copy=False,
@@ -157,13 +157,14 @@ class Audit(Result):
     def _row_numbers(self) -> Array:
         return np.argsort(self._order)
 
-    def explain(self, feature: str, level: Any) -> pd.DataFrame:
+    def explain(self, feature: str | int, level: Any) -> pd.DataFrame:
         """The rows of `levels` that share this level's column, heaviest first.
 
         For an unseen level they are the levels that it would join. `attrs` holds seen, column and sign.
         """
         design = self.design
-        at = design.levels.names.index(checks.choice("feature", feature, design.levels.names))
+        feature = checks.choice("feature", str(feature), design.levels.names)
+        at = design.levels.names.index(feature)
         asked, known = Table({feature: [level]}), design.levels.features[at]
         text, _ = self._encoding.spelling.spell(feature, distinct.typed(distinct.plain(asked.column(feature))))
         position = int(known.positions(text)[0])

@@ -285,7 +285,7 @@ def look_alikes(design: Design) -> Iterator[Finding]:
 
 def _vanishing(context: Context) -> Iterator[Finding]:
     design = context.design
-    column_count = np.bincount(design.sharing.group, design.levels.count)
+    column_count = np.bincount(design.sharing.group, design.levels.rows)
     is_fragile = chance_zero_in_bootstrap(column_count, design.levels.n_rows) >= 0.1
     rows = is_fragile[design.sharing.group] * (design.assignment.column >= 0) * design.levels.count
     share, at = _worst_share(Design(replace(design.levels, token_weight=None), design.assignment), rows)

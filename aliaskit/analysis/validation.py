@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
@@ -40,7 +41,8 @@ class Trainer:
 
     def _matrices(self, entry: Entry, train: Array, test: Array) -> tuple[tuple[Any, Any], tuple[Array, Array]]:
         _, x = covariate_terms(self.covariates, len(self.inputs.y), train)
-        return entry.encode(self.inputs, train, test), (x[train], x[test])
+        with config_context(transform_output="default"):
+            return entry.encode(self.inputs, train, test), (x[train], x[test])
 
     def _tune(self, entry: Entry, train: Array) -> float:
         y, folds = self.inputs.y, []

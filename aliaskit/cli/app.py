@@ -67,7 +67,7 @@ def simulate(
 def audit(
     files: opt.Files,
     features: opt.Features,
-    n_columns: opt.Width = 1024,
+    n_columns: opt.Width = "1024",
     scheme: opt.Scheme = "sklearn",
     signed: opt.Signed = None,
     seed: opt.Seed = None,
@@ -80,11 +80,13 @@ def audit(
     encoding: opt.Encoding = "utf-8",
     delimiter: opt.Delimiter = None,
     decimal: opt.Decimal = None,
+    quotes: opt.Quotes = True,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
     """Find what is aliased in a hashed design, and what to change. Files may be larger than memory."""
-    from aliaskit.cli.job import Job, parse_names
+    from aliaskit.cli.job import Job, parse_names, parse_width
+    from aliaskit.data.files.headers import MissingColumnError
     from aliaskit.data.wording import quoted
     from aliaskit.hashing.assignment import Hasher
     from aliaskit.reporting.terminal import say
@@ -93,10 +95,21 @@ def audit(
         parse_names(features),
         number("max_signal_lost", 1 if max_signal_lost is None else max_signal_lost, 0, 1),
     )
-    hasher = Hasher.checked(scheme, n_columns, signed, seed, names if per_feature else ())
-    with Job(output, json, [*files, *filter(None, [new_data])], encoding, delimiter, decimal) as job:
+    hasher = Hasher.checked(scheme, parse_width(n_columns), signed, seed, names if per_feature else ())
+    with Job(
+        output,
+        json,
+        [*files, *filter(None, [new_data])],
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        quotes=quotes,
+    ) as job:
         data = job.read(files, names, [counts] if counts else [])
-        later = job.read([new_data], names, [counts] if counts else []) if new_data else None
+        try:
+            later = job.read([new_data], names, [counts] if counts else []) if new_data else None
+        except MissingColumnError:  # New data may be plain rows, with no counts.
+            later = job.read([str(new_data)], names, [])
         job.result = found = aliaskit.audit(data, names, encoder=hasher, counts=counts, new_data=later)
     if found.worst_signal_lost > limit:
         say(
@@ -111,7 +124,7 @@ def effects(
     files: opt.Files,
     features: opt.Features,
     y: opt.Outcome,
-    n_columns: opt.Width = 1024,
+    n_columns: opt.Width = "1024",
     scheme: opt.Scheme = "sklearn",
     signed: opt.Signed = None,
     seed: opt.Seed = None,
@@ -125,16 +138,17 @@ def effects(
     encoding: opt.Encoding = "utf-8",
     delimiter: opt.Delimiter = None,
     decimal: opt.Decimal = None,
+    quotes: opt.Quotes = True,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
     """Fit the same rows hashed and one-hot, and show what hashing does to the coefficients."""
-    from aliaskit.cli.job import Job, parse_covariates, parse_names
+    from aliaskit.cli.job import Job, parse_covariates, parse_names, parse_width
     from aliaskit.hashing.assignment import Hasher
 
     names, forms = parse_names(features), parse_covariates(covariates)
-    hasher = Hasher.checked(scheme, n_columns, signed, seed, names if per_feature else ())
-    with Job(output, json, files, encoding, delimiter, decimal) as job:
+    hasher = Hasher.checked(scheme, parse_width(n_columns), signed, seed, names if per_feature else ())
+    with Job(output, json, files, encoding=encoding, delimiter=delimiter, decimal=decimal, quotes=quotes) as job:
         data = job.read(files, names, [y], forms)
         job.result = aliaskit.effects(
             data, names, y, encoder=hasher, covariates=forms, family=family, penalty=penalty, random_state=random_state
@@ -160,6 +174,7 @@ def compare(
     encoding: opt.Encoding = "utf-8",
     delimiter: opt.Delimiter = None,
     decimal: opt.Decimal = None,
+    quotes: opt.Quotes = True,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
@@ -171,7 +186,7 @@ def compare(
 
     names, forms, widths = parse_names(features), parse_covariates(covariates), parse_widths(n_columns or ["1024"])
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
-    with Job(output, json, files, encoding, delimiter, decimal) as job:
+    with Job(output, json, files, encoding=encoding, delimiter=delimiter, decimal=decimal, quotes=quotes) as job:
         data = job.read(files, [*names, *filter(None, [groups])], [y], forms)
         job.result = aliaskit.compare(
             data,

@@ -1,7 +1,9 @@
 """One run of a command: check the output, read the files, show progress, and deliver the result."""
 
 import csv
+import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -42,28 +44,29 @@ def parse_widths(texts: Sequence[str]) -> list[int]:
     return widths
 
 
+def parse_width(text: str) -> int:
+    width, *others = parse_widths([text])
+    if others:
+        raise InputError(f"--n-columns takes one width here; got {quoted(text)}.")
+    return width
+
+
 class Job:
     """Set `result` inside the block. It is written and printed when the block ends without an error."""
 
-    def __init__(
-        self,
-        output: Path | None,
-        as_json: bool,
-        patterns: Sequence[str] = (),
-        encoding: str = "utf-8",
-        delimiter: str | None = None,
-        decimal: str | None = None,
-    ) -> None:
-        self.output, self.as_json, self.encoding = output, as_json, encoding
-        self.delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise InputError(f"--delimiter must be one character, or 'tab'; got {quoted(delimiter)}.")
-        self.decimal = decimal and checks.choice("--decimal", decimal, (".", ","))
+    def __init__(self, output: Path | None, as_json: bool, patterns: Sequence[str] = (), **dialect: Any) -> None:
+        self.output, self.as_json, self.dialect = output, as_json, dialect
+        if dialect.get("delimiter") in ("tab", "\\t"):
+            dialect["delimiter"] = "\t"
+        if (mark := dialect.get("delimiter")) is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise InputError(f"--delimiter must be one character, or 'tab'; got {quoted(mark)}.")
+        if dialect.get("decimal") is not None:
+            checks.choice("--decimal", dialect["decimal"], (".", ","))
         self.result: Any = None
         self._resources = ExitStack()
         inputs = []
         if patterns:
-            from aliaskit.data.files import expand
+            from aliaskit.data.files.opening import expand
 
             inputs = expand(patterns)
         if output is not None:
@@ -80,7 +83,10 @@ class Job:
         with terminal.progress():
             written = self.output and write_report(self.output, self.result)
             text = exports.as_json(self.result) if self.as_json else terminal.describe(self.result)
-        print(text)
+        try:
+            print(text, flush=True)
+        except BrokenPipeError:  # A reader such as `head` has had enough, which must not change the exit status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if written:
             terminal.say(f"Wrote {written.resolve()}", stderr=self.as_json)
 
@@ -92,20 +98,18 @@ class Job:
         covariates: Mapping[str, str | None] | None = None,
     ) -> Any:
         """A lazy relation if only `labels` are wanted. Otherwise a frame, with numbers read as numbers."""
-        from aliaskit.data.files import expand, open_files
+        from aliaskit.data.files.delimited import note_floats
+        from aliaskit.data.files.numbers import read_numbers
+        from aliaskit.data.files.opening import expand, open_files
+        from aliaskit.data.files.source import Dialect
         from aliaskit.data.frames import Table
-        from aliaskit.data.numbers import read_numbers
 
         covariates = covariates or {}
         names = list(dict.fromkeys([*labels, *numbers, *covariates]))
-        source = self._resources.enter_context(open_files(expand(patterns), names, self.encoding, self.delimiter))
+        dialect = Dialect(**self.dialect)
+        source = self._resources.enter_context(open_files(expand(patterns), names, dialect))
         for name in labels:
-            seen = list(filter(None, source.head.get(name, [])))
-            if seen and all(re.fullmatch(r"-?[0-9]+\.0", level) for level in seen):
-                source.notes.append(
-                    f"{quoted(name)} is hashed as written, such as {quoted(seen[0])}. If your pipeline hashes "
-                    f"{quoted(seen[0][:-2])}, save the column as integers."
-                )
+            note_floats(source, name)
         for note in source.notes:
             terminal.say(note, stderr=True)
         if not numbers:
@@ -113,5 +117,5 @@ class Job:
         frame = Table(source.relation, "The input").with_rows(names, "Reading numbers").to_pandas(names)
         for name in (name for name in names if name not in labels and covariates.get(name) != "categorical"):
             remedy = f", or pass {quoted(name + ':categorical')} if these are codes" if name in covariates else ""
-            frame[name] = read_numbers(frame[name], self.decimal, ";" not in source.delimiters, remedy)
+            frame[name] = read_numbers(frame[name], dialect.decimal, not source.has_semicolons, remedy)
         return frame

@@ -21,7 +21,11 @@ Decimal = Annotated[
     str | None, Option(help="The decimal mark, . or , where a file leaves it in doubt.", rich_help_panel=_FILE)
 ]
 
-Width = Annotated[int, Option("--n-columns", "-n", help="The width of the hashed output.", rich_help_panel=_HASH)]
+Quotes = Annotated[bool, Option(help="Whether quotation marks enclose values.", rich_help_panel=_FILE)]
+
+Width = Annotated[
+    str, Option("--n-columns", "-n", help="The hashed width, such as 4096 or 2^18.", rich_help_panel=_HASH)
+]
 Scheme = Annotated[
     str,
     Option(

@@ -70,7 +70,8 @@ class Covariate:
             return [self.name], self.values[:, None]
         from sklearn.preprocessing import SplineTransformer
 
-        basis = SplineTransformer(knots=np.array(knots)[:, None]).fit_transform(self.values[:, None])[:, 1:]
+        splines = SplineTransformer(knots=np.array(knots)[:, None]).set_output(transform="default")
+        basis = splines.fit_transform(self.values[:, None])[:, 1:]
         return [f"{self.name}[spline {at + 1}]" for at in range(basis.shape[1])], basis
 
 

@@ -28,7 +28,9 @@ def plain(column: Any) -> Any:
             return column
         if column.dtype.kind == "U":
             return _from_numpy_text(column)
-        return pa.array(column) if column.dtype.kind in "fbMm" else column.astype(object, copy=False)
+        if column.dtype.kind in "Mm":  # pandas knows units that Arrow does not.
+            return pa.array(pd.Series(column))
+        return pa.array(column) if column.dtype.kind in "fb" else column.astype(object, copy=False)
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         column = column.__arrow_array__()
     elif isinstance(column, pd.api.extensions.ExtensionArray):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from aliaskit.data.checks import InputError, choice
 from aliaskit.data.wording import listing, quoted
@@ -34,7 +35,8 @@ class Table:
         self.names: list[str] = self._labels if self.is_named else self._made_up_names(rename)
 
     def _made_up_names(self, rename: object) -> list[str]:
-        names = [label if isinstance(label, str) else f"x{at}" for at, label in enumerate(self._labels)]
+        is_array = isinstance(self._local, np.ndarray)
+        names = [f"x{at}" if is_array or label is None else str(label) for at, label in enumerate(self._labels)]
         wanted = as_list(rename)
         is_new = all(isinstance(name, str) and name not in names for name in wanted)
         return wanted if is_new and len(wanted) == len(names) else names
@@ -129,7 +131,7 @@ def _framed(data: Any, argument: str) -> Any:
         return pd.DataFrame(columns)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data, dtype=object)
-    return data.to_frame() if isinstance(data, pd.Series) else data
+    return data.to_frame(data.name) if isinstance(data, pd.Series) else data
 
 
 def _engine_frame(data: Any) -> Any:
@@ -137,6 +139,8 @@ def _engine_frame(data: Any) -> Any:
         return None
     import narwhals as nw
 
+    # Arrow cannot group by a column whose chunks have different dictionaries, as those of several files do.
+    data = data.unify_dictionaries() if isinstance(data, pa.Table) else data
     frame = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series):
         return frame.alias(frame.name or "x0").to_frame()

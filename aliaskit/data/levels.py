@@ -56,7 +56,16 @@ class Levels:
     count: Array
     n_rows: int
     token_weight: Array | None = None
-    is_text: bool = False
+    token_rows: Array | None = None  # For text: the documents that hold each token.
+
+    @property
+    def is_text(self) -> bool:
+        return self.token_rows is not None
+
+    @property
+    def rows(self) -> Array:
+        """The rows that hold each level. Only a token can occur twice in one."""
+        return self.count if self.token_rows is None else self.token_rows
 
     def __len__(self) -> int:
         return len(self.count)
@@ -113,8 +122,10 @@ class Levels:
             feature.take(positions[ends[at] : ends[at + 1]] - self.starts[at])
             for at, feature in enumerate(self.features)
         )
-        weight = None if self.token_weight is None else self.token_weight[positions]
-        return replace(self, features=features, count=self.count[positions], token_weight=weight)
+        weight, rows = (
+            None if values is None else values[positions] for values in (self.token_weight, self.token_rows)
+        )
+        return Levels(features, self.count[positions], self.n_rows, weight, rows)
 
     def renamed(self, names: Sequence[str]) -> "Levels":
         pairs = zip(self.features, names, strict=True)

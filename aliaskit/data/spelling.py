@@ -93,9 +93,7 @@ class Spelling:
                 return None
             if isinstance(value, _OTHER_TYPES):
                 _allowed(self.dates)
-                if isinstance(value, Decimal) and value.is_finite() and value == int(value):
-                    return str(int(value))
-                return str(value)
+                return _spell_other(value)
         except UnicodeError:
             raise InputError(f"{quoted(feature)} holds {value!a:.60}, which is not UTF-8 text.") from None
         except NoSpellingError:
@@ -110,6 +108,16 @@ class Spelling:
             f"{quoted(feature)} holds a {type(value).__name__}. Each value of the argument must be a string, "
             "a number, a boolean or a date, one to a row."
         )
+
+
+def _spell_other(value: Any) -> str:
+    """One spelling for equal values, whatever their scale, unit or time zone."""
+    if isinstance(value, Decimal):
+        digits = f"{value:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return str(value.astimezone(datetime.UTC))
+    return str(pd.Timedelta(value) if isinstance(value, datetime.timedelta) else value)
 
 
 def _allowed(rule: Rule | None) -> Rule:

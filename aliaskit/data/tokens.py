@@ -4,6 +4,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
@@ -11,6 +12,7 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from aliaskit.data import distinct
 from aliaskit.data.checks import InputError
+from aliaskit.data.frames import require_rows
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.runtime import Array
 from aliaskit.data.spelling import PYTHON, TEXT
@@ -34,29 +36,33 @@ def count_tokens(name: str, column: Any, vectorizer: Any, tfidf: bool = False, r
     piece_tokens = _incidence(codes, np.cumsum([0, *map(len, analyzed)]), len(tokens))
 
     rows = np.ones(documents.shape[0]) if repeats is None else repeats.astype(float)
-    weight = None
-    if tfidf or vectorizer.binary:
-        matrix = documents @ piece_tokens
-        matrix = matrix.sign() if vectorizer.binary else matrix
-        count = rows @ matrix
-        if tfidf:
-            scaler = TfidfTransformer().fit(matrix[[0]])
-            scaler.idf_ = np.log((1 + rows.sum()) / (1 + rows @ matrix.sign())) + 1
-            weight = rows @ scaler.transform(matrix).power(2)
-    else:
-        count = rows @ documents @ piece_tokens
-    levels = Levels((Feature(name, tokens),), count.astype(np.int64), int(rows.sum()), weight, is_text=True)
+    require_rows(int(rows.sum()), "data")
+    matrix = documents @ piece_tokens
+    presence, weight = matrix.sign(), None
+    matrix, n_documents = presence if vectorizer.binary else matrix, rows @ presence
+    if tfidf:
+        scaler = TfidfTransformer().fit(matrix[[0]])
+        scaler.idf_ = np.log((1 + rows.sum()) / (1 + n_documents)) + 1
+        weight = rows @ scaler.transform(matrix).power(2)
+    count = (rows @ matrix).astype(np.int64)
+    levels = Levels((Feature(name, tokens),), count, int(rows.sum()), weight, n_documents.astype(np.int64))
     return levels if count.all() else levels.take(np.flatnonzero(count))
 
 
 def _pieces(name: str, column: Any, vectorizer: Any) -> tuple[Any, list[Any]]:
     """Documents as sums of distinct pieces, each of which needs analysing only once."""
     values = distinct.plain(column)
-    if isinstance(values, np.ndarray) and any(not isinstance(value, str | None | float) for value in values):
-        # Bytes, paths or ready-made token lists are the analyzer's own business.
-        if values.dtype != object:
-            raise InputError(f"A vectorizer reads text, and {quoted(name)} holds numbers. Cast it to text.")
-        return sparse.eye_array(len(values), format="csr"), list(values)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        raise InputError(f"A vectorizer reads text, and {quoted(name)} holds numbers. Cast it to text.")
+    if isinstance(values, np.ndarray):
+        is_missing = pd.isna(values)
+        if vectorizer.input != "content" or any(
+            isinstance(value, bytes | list | tuple | np.ndarray) for value in values
+        ):
+            # Files, bytes and ready-made lists of tokens are the analyzer's own business.
+            return sparse.eye_array(len(values), format="csr"), [
+                None if gap else value for value, gap in zip(values, is_missing, strict=True)
+            ]
     texts, _ = PYTHON.spell(name, distinct.typed(values))
     ends = np.arange(len(texts) + 1)
     default = HashingVectorizer()

@@ -49,8 +49,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _table_to_fit(self, X: Any) -> Table:
         checks.flag("sparse_output", self.sparse_output)
-        if np.dtype(self.dtype).kind not in "if":
-            raise InputError(f"dtype must be a float or a signed integer; got {np.dtype(self.dtype)}.")
+        if np.dtype(self.dtype).kind not in "if" or np.dtype(self.dtype) == np.float16:
+            raise InputError(f"dtype must be float32, float64 or a signed integer; got {np.dtype(self.dtype)}.")
         table = self._table(X)
         if not table.names:
             raise InputError(f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required.")
@@ -72,6 +72,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             # scikit-learn's check is slower than encoding a row, so it runs only to word a mismatch.
             header = pd.DataFrame(columns=table.names) if table.is_named else np.empty((1, len(table.names)))
             validate_data(self, header, reset=False, skip_check_array=True)
+            if sorted(table.names) == sorted(self.features_):  # It overlooks columns that are named by numbers.
+                raise InputError(f"X must have its features in the same order as in fit, {self.features_}.")
         return table
 
     def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:

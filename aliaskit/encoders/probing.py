@@ -65,7 +65,7 @@ class ProbedEncoding(Encoding):
                 raise self.refusal(f"its transform fails on a frame of these levels ({error})") from error
 
         sample = transform_part(rows[:2])
-        if len(np.shape(sample)) != 2 or np.shape(sample)[0] != len(rows[:2]):
+        if len(np.shape(sample)) != 2 or np.shape(sample)[0] != len(rows[:2]) or not np.shape(sample)[1]:
             raise self.refusal("it does not return one row of columns for each row")
         step = len(rows) if sparse.issparse(sample) else 2**24 // max(np.shape(sample)[1], 1)
         parts = (transform_part(rows[span]) for span in blocks(len(rows), step))

@@ -64,6 +64,8 @@ def read_encoder(encoder: Any, table: Table, names: list[str], counts: str | Non
         width_option = "n_columns" if kind is FrequencyAwareEncoder else None
         fitted_names = _fitted_names(encoder, names)
         return Encoding(_label(encoder), encoder.lookup_, encoder, width_option=width_option, fitted_names=fitted_names)
+    if counts is not None:  # A level with a count of zero is one that the encoder has never met.
+        table = Table(table.to_pandas(names)[read_counts(table.series(counts), counts) > 0])
     return _of_hashing_encoder(encoder, table, names) or probe(encoder, table, names)
 
 
@@ -128,7 +130,8 @@ def _of_hashing_encoder(encoder: Any, table: Table, names: list[str]) -> Encodin
             )
     frame = table.to_pandas(encoder.cols if set(encoder.cols) <= set(table.names) else names)
     is_plain = encoder.hash_method == "md5" and not (encoder.drop_invariant or getattr(encoder, "min_group_size", None))
-    if not is_plain or frame.isna().any(axis=None) or any(dtype.kind in "fmM" for dtype in frame.dtypes):
+    dtypes = [*frame.dtypes, frame[:1].to_numpy().dtype]  # It hashes one array, where integers can become floats.
+    if not is_plain or frame.isna().any(axis=None) or any(dtype.kind in "fmM" for dtype in dtypes):
         return None
     hasher = Hasher.checked("category-encoders", encoder.n_components, None, None)
     return Encoding("hashing (HashingEncoder)", hasher, encoder, hasher.scheme.spelling, "n_components")

@@ -133,8 +133,8 @@ def _has_run_off(family: Family, eta: Array, change: Array) -> bool:
 
 
 def token_penalty(weights: Array) -> float:
-    """A ridge that only keeps a solve well posed: a hundredth of one row's information."""
-    return float(weights.mean()) / 100
+    """A ridge that only keeps a solve well posed: at most a hundredth of one row's information."""
+    return min(float(weights.mean()), 1.0) / 100
 
 
 def unshrunk(model: Model, family: Family, y: Array, coef: Array, tolerance: float = 1e-8) -> Array:

@@ -26,9 +26,8 @@ COLOURS = {
     "ink": "#1c2128",
     "muted": "#5f6b78",
     "line": "#d9dee4",
-    "paper": "#ffffff",
 }
-BLUE, ORANGE, GREEN, INK, MUTED, LINE, PAPER = COLOURS.values()
+BLUE, ORANGE, GREEN, INK, MUTED, LINE = COLOURS.values()
 _MOST_POINTS = 600
 _rc_lock = threading.Lock()  # matplotlib's settings are global.
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
@@ -125,6 +126,14 @@ def test_several_widths_give_curves(data):
     assert found.table.loc["signed-hash", "n_columns"].tolist() == [8, 64, 512]
     assert found.table.loc["signed-hash", "test_score"].is_monotonic_increasing
     assert len(found.plot().get_legend().get_texts()) == 6
+
+
+def test_a_global_request_for_frames_changes_nothing(rng, data, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    frame, options = data[0].assign(x=rng.normal(size=2000)), {"y": data[1], "covariates": {"x": "spline"}, "cv": 2}
+    with sklearn.config_context(transform_output="pandas"):
+        found = ak.compare(frame, **options).table
+    pd.testing.assert_frame_equal(found, ak.compare(frame, **options).table)
 
 
 def test_text(rng):

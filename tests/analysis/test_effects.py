@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.stats import chi2_contingency
 from statsmodels.stats.multitest import multipletests
 
 import aliaskit as ak
@@ -129,13 +130,22 @@ def test_a_frequent_level_swamps_a_rare_one():
 @pytest.mark.parametrize("family", PEERS)
 def test_a_harmful_collision_stands_out(rng, family):
     truth = {"yew": 1, "birch": -1, "pine": 0.7, "larch": 0.7, "oak": -0.7, "elm": -0.7}
-    trees = rng.choice(list(truth), 3000)
-    y = FAMILIES[family].draw(rng, FAMILIES[family].mean(pd.Series(trees).map(truth).to_numpy()), 1.0)
+    trees = np.repeat(list(truth), 500)
+    y = FAMILIES[family].draw(rng, FAMILIES[family].mean(np.repeat(list(truth.values()), 500).astype(float)), 1.0)
+    y[trees == "larch"] = y[trees == "pine"]  # Their column is harmless in this very sample.
     found = ak.effects(trees, "tree", y, encoder=tree_encoder(signed=False), family=family)
     columns = found.columns.set_index("column")
-    assert columns.loc[6, "q_value"] < 1e-9 < 1e-3 < columns.loc[1, "q_value"]
-    assert columns.query("cancellation").index.tolist() == [6]
+    assert columns["p_value"].notna().sum() == 2
+    assert columns.query("harmful").index.tolist() == columns.query("cancellation").index.tolist() == [6]
     assert found.summary["p_value"] < 1e-6
+
+
+def test_a_binomial_columns_test_is_pearsons(rng):
+    trees = rng.choice(["pine", "larch", "oak"], 3000)
+    y = rng.random(3000) < np.where(trees == "pine", 0.55, 0.5)
+    expected = chi2_contingency(pd.crosstab(trees, y).drop("oak"), correction=False).statistic
+    found = ak.effects(trees, "tree", y, encoder=tree_encoder(signed=False))
+    assert found.columns["statistic"][0] == pytest.approx(expected, rel=0.01)
 
 
 def test_a_real_flip_is_reported_and_noise_is_not(rng):
@@ -235,9 +245,10 @@ def test_tests_are_withheld_with_the_reason(rng):
     )
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
-def test_past_the_dense_limit_covariates_stay_exact(rng, monkeypatch, family):
-    frame, options = simulated(rng, family), {"encoder": ak.HashEncoder(16), "covariates": ["x", "kind"]}
+@pytest.mark.parametrize(("family", "penalty"), [("gaussian", None), ("binomial", None), ("binomial", 0)])
+def test_past_the_dense_limit_covariates_stay_exact(rng, monkeypatch, family, penalty):
+    frame = simulated(rng, family)
+    options = {"encoder": ak.HashEncoder(16), "covariates": ["x", "kind"], "penalty": penalty}
     direct = ak.effects(frame, FEATURES, "y", **options)
     monkeypatch.setattr(solver, "MAX_DENSE", 3)
     iterative = ak.effects(frame, FEATURES, "y", **options)

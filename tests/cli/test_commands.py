@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -141,3 +142,17 @@ def test_progress_shows_on_a_terminal(tmp_path):
     done = python("-c", f"import pty; pty.spawn({command!r})", cwd=ROOT, env=os.environ | {"TERM": "xterm"}, input="")
     assert "━" in done.stdout
     assert "Hashing 500,000 levels" in done.stdout
+
+
+def test_a_reader_that_stops_early_does_not_change_the_status(tmp_path):
+    command = [sys.executable, "-m", "aliaskit", "simulate", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+
+
+def test_counts_with_plain_new_rows(run, frame):
+    frame[["f0"]].to_csv("new.csv", index=False)
+    assert (
+        run("audit rows.csv -f f0 -n 2^18 --counts n --new-data new.csv --json").json["summary"]["n_columns"] == 2**18
+    )

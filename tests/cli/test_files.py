@@ -34,6 +34,9 @@ SAVED = {
     "windows.csv": CLEAN.replace("\n", "\r\n"),
     "mixed-ends.csv": CLEAN.replace("\n", "\r\n", 3),
     "title.csv": 'Export by zip\n"Made on 1 May, 2026",,\n\n' + CLEAN,
+    "title-names-a-column.csv": "Grouped by,ZIP,\n\n" + CLEAN,
+    "UPPER.CSV.GZ": gzip.compress(CLEAN.encode()),
+    "rows.parquet.gzip": FRAME.to_parquet(compression="gzip"),
     "sep.csv": "sep=;\n" + SEMICOLONS,
     "blank-rows.csv": "".join([*LINES[:3], "\n,,\n", *LINES[3:], "\n\n"]),
     "spaces-only.csv": "".join([*LINES[:3], "   \n", *LINES[3:]]),
@@ -110,6 +113,9 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("short.csv", CLEAN + "7,Oslo\n", "Line: 10"),
         ("long.csv", CLEAN + "7,Oslo,1,5\n", "Line: 10"),
         ("open-quote.csv", CLEAN + '7,"Oslo,1\n7,Oslo,2\n', "quote"),
+        ("inches.tsv", 'y\tzip\n1\t"open\n2\tb\n4\t12"\n', "swallows later rows. If quotation marks are plain text"),
+        ("word.csv", CLEAN + "unicode,1\n", "Line: 10"),
+        ("columns.json", FRAME.to_json(), "holds lists or objects"),
         ("twice.csv", "zip,ZIP ,y,Y\n1,2,3,4\n".replace("zip", "Zip"), "more than one column 'zip'"),
         ("words.csv", CLEAN + "7,Oslo,about 3\n", "row 9 holds 'about 3'"),
         ("totals.csv", CLEAN + "Total,,1039.25\n\n", "row of totals"),
@@ -152,3 +158,44 @@ def test_total_can_be_a_level(run):
 def test_a_lone_column_keeps_its_gaps_and_its_own_name(run):
     found = run("audit -f tree --json", save("one.csv", "tree\noak\n\ntree\n"))
     assert [row["level"] for row in found.json["levels"]] == ["oak", "tree", None]
+
+
+def levels(found):
+    assert found.status == 0, found.err
+    return [(row["level"], row["count"]) for row in found.json["levels"]]
+
+
+def test_quotation_marks_as_plain_text(run):
+    save("inches.tsv", 'size\n"open\nParis, TX\n12"\n')
+    assert levels(run("audit inches.tsv -f size --json --no-quotes")) == [('"open', 1), ('12"', 1), ("Paris, TX", 1)]
+    assert "1 row with a line break inside quotes" in run("audit inches.tsv -f size").err
+
+
+@pytest.mark.parametrize("scheme", ["sklearn", "keras"])
+def test_json_lines_and_parquet_agree_on_typed_values(run, scheme):
+    pytest.importorskip("farmhash")
+    frame = pd.DataFrame({"code": [7, None, 8], "flag": [True, False, True], "id": [2**60 + 1, 2**60 + 2, 3]})
+    frame.to_json("rows.jsonl", orient="records", lines=True)
+    frame.to_parquet("rows.parquet")
+    first, second = (
+        run(f"audit rows.{kind} -f code,flag,id --scheme {scheme} --json") for kind in ("jsonl", "parquet")
+    )
+    assert levels(first)[:3] == [("7", 1), ("8", 1), (None, 1)]
+    assert first.json == second.json
+    assert levels(run("audit -f a --json", save("mixed.jsonl", '{"a":7}\n{"a":7.0}\n{"a":"7.0"}\n'))) == [
+        ("7", 2),
+        ("7.0", 1),
+    ]
+
+
+def test_parquet_names_types_and_partitions(run):
+    pd.DataFrame({"city": ["a"], "City": ["x"]}).to_parquet("cases.parquet")
+    assert levels(run("audit cases.parquet -f City --json")) == [("x", 1)]
+    pd.DataFrame({"zip": ["00501", "7"], "y": 1}).to_parquet("hive", partition_cols=["zip"])
+    assert levels(run("audit hive/*/*.parquet -f zip --json")) == [("00501", 1), ("7", 1)]
+    pd.DataFrame({"id": [7.0, None]}).to_parquet("part1.parquet")
+    pd.DataFrame({"id": [7]}).to_parquet("part2.parquet")
+    assert levels(run("audit part*.parquet -f id --json")) == [("7", 2), (None, 1)]
+    for values in ([2**60 + 1], ["7"]):
+        pd.DataFrame({"id": values}).to_parquet("part2.parquet")
+        assert "Save it as one type" in run("audit part*.parquet -f id").err

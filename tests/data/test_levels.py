@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -120,3 +121,26 @@ def test_bad_data(data, features, message):
 def test_the_rule_for_outcomes(values, family, expected, numbers):
     outcome = read_outcome(pd.Series(values), family)
     assert (outcome.family, outcome.values.tolist()) == (expected, numbers)
+
+
+def test_equal_values_are_one_level_in_any_unit():
+    moment = pd.Series(pd.to_datetime(["2020-01-01 09:00+09:00"]))
+    assert counts(moment.rename("f")) == counts(moment.dt.tz_convert("UTC").rename("f"))
+    assert counts(np.array([1], "timedelta64[D]")) == counts(np.array([86400 * 10**9], "timedelta64[ns]"))
+    assert counts(np.array(["2020-02"], "datetime64[M]")) == {"2020-02-01 00:00:00": 1}
+    assert counts([Decimal("1.50"), Decimal("1.5"), 1.5, Decimal("100"), Decimal("100.0")]) == {"1.5": 3, "100": 2}
+    assert counts(np.array(["a\0b", "a"])) == {"a\0b": 1, "a": 1}
+
+
+def test_arrow_chunks_with_different_dictionaries():
+    parts = [pa.table({"f": pa.array(values).dictionary_encode()}) for values in (["a", "b"], ["c", "a"])]
+    assert counts(pa.concat_tables(parts)) == {"a": 2, "b": 1, "c": 1}
+
+
+def test_columns_named_by_numbers_keep_their_names():
+    frame = pd.DataFrame([["a", "x"], ["b", "y"]])
+    assert ak.audit(frame, [1]).levels["column"].tolist() == ak.HashEncoder().fit_transform(frame[[1]]).indices.tolist()
+    assert ak.audit(frame, new_data=frame[[1, 0]]).summary["unseen_rows"] == 0
+    assert ak.audit(frame).explain(1, "x")["level"].tolist() == ["x"]
+    with pytest.raises(ak.InputError, match="same order"):
+        ak.HashEncoder().fit(frame).transform(frame[[1, 0]])

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import estimator_checks
 
 import aliaskit as ak
-from tests.helpers import level_effects, random_frame
+from tests.helpers import ROOT, level_effects, random_frame
 
 KINDS = [ak.HashEncoder, ak.FrequencyAwareEncoder, ak.EffectAwareEncoder]
 
@@ -83,6 +83,15 @@ def test_output_containers(encoder, data):
     assert (dense == matrix.toarray()).all()
     assert (pickle.loads(pickle.dumps(encoder)).transform(pl.from_pandas(frame)) != matrix).nnz == 0
     assert (sparse.vstack([encoder.transform(frame[at : at + 1]) for at in range(20)]) != matrix[:20]).nnz == 0
+
+
+def test_encoders_stored_by_a_release_still_open():
+    rows, stored = pickle.loads((ROOT / "tests/data/encoders-0.1.0.pickle").read_bytes())
+    assert {type(encoder) for encoder, _, _ in stored} == set(KINDS)
+    for encoder, output, names in stored:
+        assert encoder.transform(rows).toarray().tolist() == output
+        assert encoder.get_feature_names_out().tolist() == names
+        assert ak.audit(rows, encoder=encoder).summary["n_columns"] == len(names)
 
 
 def test_an_odd_index_survives(encoder, data):

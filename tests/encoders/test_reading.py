@@ -103,7 +103,7 @@ def test_a_fitted_encoder_is_used_as_it_is(rng):
 
 
 def test_pooling_from_counts_equals_pooling_from_rows():
-    found = ak.audit({"f": list("abc"), "n": [9, 1, 1]}, counts="n", encoder=OneHotEncoder(min_frequency=2))
+    found = ak.audit({"f": list("zabc"), "n": [0, 9, 1, 1]}, counts="n", encoder=OneHotEncoder(min_frequency=2))
     assert found.levels["aliased"].tolist() == [False, True, True]
 
 
@@ -164,3 +164,15 @@ def test_repeats_are_not_collisions_and_weights_change_the_loss():
     assert losses[0] != losses[1]
     with pytest.raises(ak.InputError, match="needs documents"):
         ak.audit(DOCUMENTS, weighting="tfidf")
+
+
+def test_a_tokens_chance_of_vanishing_follows_its_documents():
+    documents = pd.Series(["aa " * 5, pd.NA, *["cc"] * 98], dtype="string[python]")
+    columns = ak.audit(documents, encoder=HashingVectorizer()).columns.set_index("count")
+    assert columns.loc[5, ["p_zero_cv", "p_zero_bootstrap"]].tolist() == pytest.approx([0.2, 0.99**100])
+
+
+def test_integers_that_hashing_encoder_turns_into_floats():
+    frame = pd.DataFrame({"a": np.array([1, 2], np.uint64), "b": [3, 4]})
+    encoder = HashingEncoder(cols=["a", "b"], n_components=64, max_process=1)
+    assert (rebuilt(ak.audit(frame, encoder=encoder), frame) == dense(encoder.fit_transform(frame))).all()

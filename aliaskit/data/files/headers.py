@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aliaskit.data.checks import InputError, suggestion
+from aliaskit.data.files.source import Dialect, Source
 from aliaskit.data.wording import listing, quoted
 
 _DELIMITERS = (",", ";", "\t", "|")
+
+
+class MissingColumnError(InputError):
+    """A file that lacks a wanted column."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ def match_names(wanted: Sequence[str], header: Sequence[str], path: Path) -> lis
         found = [at for at, field in enumerate(header) if field == name]
         found = found or [at for at, field in enumerate(header) if _folded(field) == _folded(name)]
         if not found:
-            raise InputError(f"{quoted(str(path))} has no column {quoted(name)}. {suggestion(name, header)}")
+            raise MissingColumnError(f"{quoted(str(path))} has no column {quoted(name)}. {suggestion(name, header)}")
         if len(found) > 1:
             twins = listing([quoted(header[at]) for at in found])
             raise InputError(f"{quoted(str(path))} has more than one column {quoted(name)}: {twins}. Rename one.")
@@ -40,18 +45,22 @@ def match_names(wanted: Sequence[str], header: Sequence[str], path: Path) -> lis
     return positions
 
 
-def find_header(lines: list[str], wanted: Sequence[str], delimiter: str | None, path: Path) -> Header:
-    """The header is the line, and the delimiter the one, that names the most wanted columns and has the most fields."""
+def find_header(lines: list[str], wanted: Sequence[str], dialect: Dialect, path: Path) -> Header:
+    """The first line, under any delimiter, that names the most wanted columns and then fills the most fields."""
     names, candidates = set(map(_folded, wanted)), []
+    delimiters = sorted(_DELIMITERS, key=lambda mark: mark != "\t" or Source.kind(path) != ".tsv")
     for start in range(len(lines)):
-        for separator in [delimiter] if delimiter else _DELIMITERS:
-            reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        for separator in [dialect.delimiter] if dialect.delimiter else delimiters:
+            quote = '"' if dialect.quotes else None
+            reader = csv.reader(lines[start:], delimiter=separator, quotechar=quote, skipinitialspace=True)
             try:
                 fields = next(reader)
             except csv.Error:
                 continue
-            n_named, n_filled = len(names & set(map(_folded, fields))), sum(map(bool, fields))
-            candidates.append(((n_named, n_filled > 1, -start, n_filled), fields, separator, start, reader.line_num))
+            # The first field does not count, since pandas and R leave the index unnamed.
+            score = len(names & set(map(_folded, fields))), sum(map(bool, fields[1:]))
+            # When no line names a wanted column, the first with several fields is the one to show in the error.
+            candidates.append((score if score[0] else (0, min(score[1], 1)), fields, separator, start, reader.line_num))
     _, fields, separator, start, length = max(candidates, key=lambda candidate: candidate[0])
     positions = match_names(wanted, fields, path)
     if len(fields) > 1 and _is_padded(lines[start:], separator):
