@@ -92,16 +92,19 @@ class Comparison(Result):
             if best["gain"] > _NOISE * best["gain_se"]:
                 return [f"The best encoder is {printable(best.name)}; {reference} gains nothing beyond noise."]
             return ["No difference: no encoder gains anything beyond noise over leaving these features out."]
+        if len(rows) == 2:
+            return [
+                f"{reference} gains {found['gain']:.3f} in held-out {found['score']} over leaving the features out."
+            ]
         keeps = f"{printable(rival.name)} keeps {_kept(rival)}"
         if hashed is None:
-            if abs(rival["difference"]) <= _NOISE * rival["difference_se"]:
-                return [f"No difference beyond noise between {printable(rival.name)} and {reference} on held-out rows."]
-            return [f"On held-out rows, {keeps} of what {reference} gains."]
-        width = counted(hashed["n_columns"], "column")
-        if hashed["difference"] >= -_NOISE * hashed["difference_se"]:
             return [
-                f"No difference: at {width}, hashing predicts as well as {reference} on held-out rows, within noise."
+                _if_within_noise(rival, printable(rival.name), reference)
+                or f"On held-out rows, {keeps} of what {reference} gains."
             ]
+        width = counted(hashed["n_columns"], "column")
+        if within_noise := _if_within_noise(hashed, f"hashing at {width}", reference):
+            return [within_noise]
         lead = f"at {width}, hashing keeps {_kept(hashed)} of what {reference} gains on held-out rows."
         if hashed["retained"] >= 0.98:
             return [f"Hashing costs little: {lead}"]
@@ -129,8 +132,20 @@ def _best(rows: pd.DataFrame) -> pd.Series:
     return rows.iloc[rows["test_score"].argmax()]
 
 
+def _if_within_noise(row: pd.Series, name: str, reference: str) -> str:
+    """A gap within noise is no difference only if the data also rules out a large one."""
+    if abs(row["difference"]) > _NOISE * row["difference_se"]:
+        return ""
+    if row["retained"] - 2 * row["retained_se"] >= 0.8:
+        return f"No difference: {name} predicts as well as {reference} on held-out rows, within noise."
+    return (
+        f"No difference can be shown, but the data is too noisy to rule one out: {name} keeps {row['retained']:.0%} "
+        f"(give or take {2 * row['retained_se']:.0%}) of what {reference} gains."
+    )
+
+
 def _kept(row: pd.Series) -> str:
-    return f"{row['retained']:.0%}" if row["retained"] > 1 else percent(row["retained"])
+    return f"{row['retained']:.0%}" if not 0 <= row["retained"] <= 1 else percent(row["retained"])
 
 
 def compare(
@@ -177,6 +192,10 @@ def compare(
         raise InputError(f"model must be an estimator with {method} for a {outcome.family} outcome; got {model!r}.")
     entries, clusters = line_up(encoders, widths, n_features), group_codes(sample.groups, len(outcome.values))
     splits = [make() for make in lazy_splits(cv, outcome.values, clusters, rng, sample.is_kept)]
+    if any(np.ptp(outcome.values[train]) == 0 for train, _ in splits):
+        raise InputError(
+            "cv gives a fold whose training rows all have one outcome. Use fewer folds, or stratified ones."
+        )
     inputs = Inputs(sample.features, outcome.values, Nesting.like(splits, clusters, rng))
     trainer = Trainer(inputs, sample.covariates, glm.FAMILIES[outcome.family], model)
 

@@ -130,15 +130,9 @@ class Effects(Result):
             at = int(np.searchsorted(columns, term))
             if at == len(columns) or columns[at] != term:
                 raise InputError(f"term is column {term}, which holds no level. Choose one from the columns table.")
-            contrasts = side.column_effects()
-            contrast, value = contrasts.vector(at), self.columns["coefficient"].iloc[at]
-            # Centring adds a multiple of each level's count, which centred effects ignore, so leave it out.
-            centring = contrasts.means[side.slot] @ contrasts.loading[at] * side.sign
-            offset = (
-                centring
-                * self.design.levels.count
-                / np.append(self.design.by_column(self.design.levels.count), 1)[side.slot]
-            )
+            contrast, value = side.column_effects().vector(at), self.columns["coefficient"].iloc[at]
+            # Centring takes off a multiple of each level's count, which centred effects ignore, so put it back.
+            offset: Array | float = side.centring_weights(at)
         else:
             at = self.covariates.index.get_loc(checks.choice("term", term, list(self.covariates.index)))
             contrast, value, offset = self._terms[:, at], self.covariates["encoded"].iloc[at], 0.0

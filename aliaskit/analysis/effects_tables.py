@@ -152,8 +152,8 @@ def notes(fits: TwoFits, found: dict[str, Any], levels: pd.DataFrame, covariates
         f"With over {MAX_DENSE:,} levels outside the largest feature, the standard errors of levels and columns "
         "and the column tests are absent. The covariates' errors are exact.": not all(s.has_inverse for s in solvers),
         "The ranks are estimates.": not all(solver.rank_is_exact for solver in solvers),
-        f"Level effects are shrunk by a ridge of {fits.penalty:.3g}, and the errors of shift and bias come from "
-        "outcomes simulated from the encoded fit.": fits.penalty,
+        f"Level effects are shrunk by a ridge of {fits.penalty:.3g}.": fits.penalty,
+        "The errors of shift and bias come from outcomes simulated from the encoded fit.": fits.calibration,
         "A logistic coefficient moves toward zero when any signal is left out, even without confounding.": (
             fits.family.name == "binomial" and len(covariates)
         ),

@@ -93,34 +93,38 @@ _BUILDERS: dict[str, Callable[[int, Array], Any]] = {
     "one-hot": lambda *_: OneHotEncoder(handle_unknown="ignore"),
     "ordinal": lambda *_: OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
     "pooled": pooled_encoder,
-    # Left to itself, it reads an integer outcome as classes.
-    "target": lambda *_: TargetEncoder(target_type="continuous"),
+    "target": lambda *_: TargetEncoder(),
     "frequency-aware": lambda budget, _: FrequencyAwareEncoder(budget),
     "effect-aware": lambda budget, _: EffectAwareEncoder(budget),
 }
 
 
+class _FoldByFoldTargetEncoder(TargetEncoder):  # type: ignore[misc]
+    """TargetEncoder refuses folds that leave rows out, as folds in time order do. Those rows get the mean."""
+
+    def fit_transform(self, X: Any, y: Array) -> Array:
+        encoded = np.full(X.shape, y.mean())
+        for earlier, later in self.cv:
+            encoded[later] = self.fit(X.take(earlier, axis=0), y[earlier]).transform(X.take(later, axis=0))
+        self.fit(X, y)
+        return encoded
+
+
 def _fit_and_apply(encoder: Any, inputs: Inputs, X: Any, train: Array, test: Array) -> tuple[Any, Any]:
-    """Encoders that learn from the outcome cross-fit on folds made like the outer ones."""
-    X_train, X_test, y = X.take(train, axis=0), X.take(test, axis=0), inputs.y[train]
-    parts = [encoder, *encoder.get_params().values()] if hasattr(encoder, "get_params") else []
-    learners = [part for part in parts if isinstance(part, TargetEncoder | EffectAwareEncoder)]
-    if not learners:
-        return encoder.fit_transform(X_train, y), encoder.transform(X_test)
-    splits = inputs.nesting.splits(train, _CROSS_FITTING_FOLDS)
-    if not splits or y.min() == y.max():  # Nothing can be learnt without leaking.
+    """Encoders that learn from the outcome, at any depth, cross-fit on folds made like the outer ones."""
+    y, parts = inputs.y[train], {"": encoder, **(encoder.get_params() if hasattr(encoder, "get_params") else {})}
+    learners = {name: part for name, part in parts.items() if isinstance(part, TargetEncoder | EffectAwareEncoder)}
+    splits = inputs.nesting.splits(train, _CROSS_FITTING_FOLDS) if learners else []
+    if learners and (not splits or y.min() == y.max()):  # Nothing can be learnt without leaking.
         return sparse.csr_array((len(train), 1)), sparse.csr_array((len(test), 1))
-    for learner in learners:
+    for name, learner in learners.items():
         learner.set_params(cv=splits)
-        if isinstance(learner, TargetEncoder) and learner.target_type == "auto":
-            learner.set_params(target_type="continuous")
-    if not (inputs.nesting.in_time_order and isinstance(encoder, TargetEncoder)):
-        return encoder.fit_transform(X_train, y), encoder.transform(X_test)
-    # TargetEncoder refuses folds that leave rows out, as folds in time order do.
-    encoded = np.full(X_train.shape, y.mean())
-    for earlier, later in splits:
-        encoded[later] = encoder.fit(X_train.take(earlier, axis=0), y[earlier]).transform(X_train.take(later, axis=0))
-    return encoded, encoder.fit(X_train, y).transform(X_test)
+        if isinstance(learner, TargetEncoder):
+            # Left to itself, it reads an integer outcome as classes.
+            options = learner.get_params() | {"target_type": "continuous"}
+            ready = (_FoldByFoldTargetEncoder if inputs.nesting.in_time_order else TargetEncoder)(**options)
+            encoder = encoder.set_params(**{name: ready}) if name else ready
+    return encoder.fit_transform(X.take(train, axis=0), y), encoder.transform(X.take(test, axis=0))
 
 
 def _first_step(transformer: Any) -> Any:

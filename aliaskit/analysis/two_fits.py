@@ -166,7 +166,7 @@ class TwoFits:
 
     @cached_property
     def calibration(self) -> Calibration | None:
-        if not self.penalty:
+        if not (self.penalty and self.df):
             return None
         encoded, reference = self.encoded, self.reference
         sigma = reference.sigma if np.isfinite(reference.sigma) else 0.0
@@ -180,6 +180,8 @@ class TwoFits:
             return "the encoder chose its columns from the outcome"
         if self.residual_df <= 0 and self.family.name != "poisson":
             return "one-hot fits every row exactly, which leaves nothing to measure the noise by"
+        if self.family.name == "poisson" and (self.y % 1).any():
+            return "the outcome is not whole counts, so Poisson errors do not apply to it"
         if self.dispersion > max(1.25, 1 + 6 * np.sqrt(2 / max(self.residual_df, 1))):
             return f"the counts vary {self.dispersion:.1f} times as much as Poisson allows, so errors are too small"
         return ""

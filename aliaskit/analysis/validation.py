@@ -66,7 +66,7 @@ class Trainer:
             means = [family.mean(model.predict(coef)) for model in (problem.train, problem.test)]
         else:
             penalty, means = np.nan, self._fit_own(encoded, x, y[train])[1]
-        null = max(family.deviance(y[train], y[train].mean()).sum(), 1e-300)
+        null = family.deviance(y[train], y[train].mean()).sum()
         score = 1 - family.deviance(y[train], means[0]).sum() / null
         return FoldFit(score, family.deviance(y[test], means[1]), encoded[0].shape[1], penalty)
 
@@ -96,7 +96,10 @@ class Trainer:
                     f"model needs dense input, and {matrices[0].shape} is too large. Use one that takes sparse."
                 )
             matrices = [matrix.toarray() for matrix in matrices]
-        fitted = clone(self.model, safe=False).fit(matrices[0], y)
+        try:
+            fitted = clone(self.model, safe=False).fit(matrices[0], y)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"model failed on this {self.family.name} outcome: {error}") from error
         if self.family.name == "binomial":
             return fitted, [fitted.predict_proba(matrix)[:, -1] for matrix in matrices]
         return fitted, [np.ravel(fitted.predict(matrix)) for matrix in matrices]

@@ -61,8 +61,9 @@ class Covariate:
             return [f"{self.name}[{label}]" for label in self.labels[1:]], _indicators(self.values, len(self.labels))
         seen = self.values[train]
         if self.kind == "bins":
-            edges = np.unique(np.quantile(seen, np.arange(1, self.size) / self.size, method="inverted_cdf"))
-            edges = edges[edges < seen.max()]
+            edges = np.quantile(seen, np.arange(1, self.size) / self.size, method="inverted_cdf")
+            # Nothing lies above an edge at the maximum, so it moves down to give the tied top values a bin.
+            edges = np.unique(np.minimum(edges, seen[seen < seen.max()].max(initial=seen.min())))
             names = [f"{self.name}[bin {at + 2}: over {edge:.4g}]" for at, edge in enumerate(edges)]
             return names, _indicators(np.searchsorted(edges, self.values), len(edges) + 1)
         knots = np.unique(np.quantile(seen, np.linspace(0, 1, self.size))) if self.kind == "spline" else ()

@@ -74,13 +74,24 @@ def typed(values: Any) -> Any:
     if values.dtype != object:
         return pa.array(values)
     try:
-        return pa.array(values, TEXT, from_pandas=True)
+        if len(values) < LARGE:
+            return pa.array(values, TEXT, from_pandas=True)
+        return pa.concat_arrays(in_threads(lambda rows: _as_text(values[rows]), blocks(len(values), 2**15)))
     except (pa.ArrowException, UnicodeError):
         is_integer = pd.api.types.infer_dtype(values, skipna=True) in ("integer", "integer-na")
     try:
         return pa.array(values, pa.int64(), from_pandas=True) if is_integer else values
     except (pa.ArrowException, OverflowError):
         return values
+
+
+def _as_text(objects: Array) -> pa.Array:
+    """Joining strings holds the GIL for a third as long as converting them, and Arrow splits without it."""
+    with suppress(TypeError):
+        text = pc.split_pattern(pa.array(["\0".join(objects.tolist())], TEXT), "\0").values
+        if len(text) == len(objects):
+            return text
+    return pa.array(objects, TEXT, from_pandas=True)
 
 
 def factorize(column: Any) -> tuple[Any, Array]:
@@ -94,7 +105,7 @@ def factorize(column: Any) -> tuple[Any, Array]:
     if isinstance(column, np.ndarray) and column.dtype != object:
         used, codes = _factorize_integers(column)
         return pa.array(used), codes
-    if isinstance(column, np.ndarray) and _repeats_objects(column):
+    if isinstance(column, np.ndarray) and repeats_objects(column):
         _, codes = _factorize_arrow(pa.array(_addresses(column)))
         values, merged = factorize(typed(column[example_rows(codes)]))
         return values, gather(merged, codes)
@@ -206,7 +217,7 @@ def _addresses(objects: Array) -> Array:
     return np.frombuffer(objects.tobytes(), np.uintp)
 
 
-def _repeats_objects(column: Array) -> bool:
+def repeats_objects(column: Array) -> bool:
     """Whether rows mostly point at shared objects, so that each object need be read only once."""
     if len(column) < LARGE:
         return False

@@ -89,6 +89,8 @@ class HashEncoder(Encoder):
     def _entries(self, table: Table, at: int) -> Entries:
         hasher, name = self.hasher_, self.features_[at]
         column = distinct.plain(table.column(table.names[at]))
+        if isinstance(column, np.ndarray) and column.dtype == object and not distinct.repeats_objects(column):
+            column = distinct.typed(column)
         is_text = isinstance(column, pa.Array) and column.type == TEXT
         if len(column) <= 16 or (is_text and hasher.scheme.is_fast):
             rows = Feature(name, *hasher.scheme.spelling.spell(name, distinct.typed(column)))

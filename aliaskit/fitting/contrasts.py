@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from aliaskit.data.levels import Levels
 from aliaskit.data.runtime import Array
@@ -31,20 +30,25 @@ class Contrasts:
         return cls(slot, sign, np.eye(len(levels.features))[levels.feature_index], means)
 
     @classmethod
-    def of_columns(cls, levels: Levels, slot: Array, sign: Array, n_columns: int, size: int) -> "Contrasts":
+    def of_columns(cls, levels: Levels, slot: Array, sign: Array, size: int) -> "Contrasts":
         """Each column's coefficient, centred by count wherever columns add up to the intercept, as binary ones do."""
-        weight = levels.count * np.abs(sign)
-        count = np.maximum(np.bincount(slot, weight, n_columns), 1)
-        signed = sparse.coo_array((weight * sign, (slot, levels.feature_index)), (n_columns, len(levels.features)))
-        totals = signed.toarray()
+        best, count = feature_offsets(levels, slot, sign)
         # Offsets of the features that the columns can reproduce exactly are directions of the intercept.
-        misfit, offsets = np.linalg.eigh(
-            np.diag(levels.by_feature(levels.count)) - totals.T @ (totals / count[:, None])
-        )
-        loading = totals / count[:, None] @ offsets[:, misfit < 1e-11 * levels.n_rows]
+        misfit, offsets = np.linalg.eigh(np.diag(levels.by_feature(levels.count)) - best.T @ (count * best))
+        loading = best @ offsets[:, misfit < 1e-11 * levels.n_rows]
         means = np.zeros((size, loading.shape[1]))
-        means[:n_columns] = count[:, None] * loading @ np.linalg.inv(loading.T @ (count[:, None] * loading))
-        return cls(np.arange(n_columns), np.ones(n_columns), loading, means)
+        means[: len(count)] = count * loading @ np.linalg.inv(loading.T @ (count * loading))
+        return cls(np.arange(len(count)), np.ones(len(count)), loading, means)
+
+    def with_offsets(self, offsets: Array) -> "Contrasts":
+        """The same contrasts where the columns' coefficients are their own plus `offsets` times the next ones."""
+        n_columns, n_offsets = offsets.shape
+        extra = slice(n_columns, n_columns + n_offsets)
+        means = np.hstack([self.means, np.zeros((len(self.means), n_offsets))])
+        means[extra] = np.hstack([offsets.T @ self.means[:n_columns], -np.eye(n_offsets)])
+        return Contrasts(
+            self.slot, self.sign, np.hstack([self.loading, self.sign[:, None] * offsets[self.slot]]), means
+        )
 
     def values(self, coef: Array) -> Array:
         """The contrasts of a coefficient vector, or of each column of a matrix of them."""
@@ -83,6 +87,14 @@ class Uncertainty:
 
     def variances(self) -> Array:
         return np.asarray(np.maximum(self.blocks(np.arange(len(self.contrasts.slot))[:, None])[:, 0, 0], 0))
+
+
+def feature_offsets(levels: Levels, slot: Array, sign: Array) -> tuple[Array, Array]:
+    """Columns by features: the coefficients that come nearest to adding 1 to each level of that feature alone.
+    Also each column's count, as a column vector."""
+    count = np.maximum(np.bincount(slot, levels.count * np.abs(sign)), 1)[:, None]
+    totals = [np.bincount(slot[span], (levels.count * sign)[span], len(count)) for span in levels.spans]
+    return np.column_stack(totals) / count, count
 
 
 def is_zero(probed: Array) -> Array:

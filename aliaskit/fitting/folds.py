@@ -57,7 +57,7 @@ def lazy_splits(
             position = np.arange(len(y)) if is_kept is None else np.where(is_kept, np.cumsum(is_kept) - 1, -1)
             listed = [(position[np.asarray(train)], position[np.asarray(test)]) for train, test in cv]
             found = [(train[train >= 0], test[test >= 0]) for train, test in listed]
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv cannot split these {len(y):,} rows: {error}") from error
     if not found or not all(len(train) and len(test) for train, test in found):
         raise InputError("cv gives no folds, or a fold with no rows. Pass a splitter or a number of folds.")

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from aliaskit.data.levels import Rows
 from aliaskit.data.runtime import Array
 from aliaskit.fitting import glm
-from aliaskit.fitting.contrasts import Contrasts
+from aliaskit.fitting.contrasts import Contrasts, feature_offsets
 from aliaskit.fitting.model import Model
-from aliaskit.fitting.solver import Solver, factorise
+from aliaskit.fitting.solver import Solver, can_factorise, factorise
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,27 @@ class Side:
     def one_hot(cls, rows: Rows, x: Array) -> "Side":
         return cls(rows, np.arange(len(rows.levels)), np.ones(len(rows.levels)), x)
 
+    @property
+    def n_columns(self) -> int:
+        return int(self.slot.max()) + 1
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """For each feature with a level that writes nothing, the coefficients that best move all its other levels.
+
+        Each gets a coefficient of its own. That adds nothing to what the model can fit, but without it a ridge
+        would shrink the feature's levels toward the silent one, where one-hot's shrinks them toward their mean.
+        """
+        levels = self.rows.levels
+        return feature_offsets(levels, self.slot, self.sign)[0][:, levels.by_feature(self.sign == 0) > 0]
+
     @cached_property
     def model(self) -> Model:
         index = self.rows.level_index()
-        return Model.of_entries(self.slot[index], self.sign[index], int(self.slot.max()) + 1, self.x)
+        plain = Model.of_entries(self.slot[index], self.sign[index], self.n_columns, self.x)
+        if not self._offsets.size:
+            return plain
+        return Model(sparse.hstack([plain.z, sparse.csr_array(plain.z @ self._offsets)], "csr"), self.x)
 
     @cached_property
     def _is_diagonal(self) -> Array:
@@ -44,16 +62,28 @@ class Side:
         return factorise(self.model, weights, penalty, self._is_diagonal)
 
     def level_effects(self, is_in_centre: Array) -> Contrasts:
-        return Contrasts.of_levels(self.rows.levels, self.slot, self.sign, is_in_centre, self.model.size)
+        found = Contrasts.of_levels(self.rows.levels, self.slot, self.sign, is_in_centre, self.model.size)
+        return found.with_offsets(self._offsets)
 
     def column_effects(self) -> Contrasts:
-        return Contrasts.of_columns(self.rows.levels, self.slot, self.sign, self.model.n_sparse, self.model.size)
+        return self._plain_column_effects.with_offsets(self._offsets)
+
+    @cached_property
+    def _plain_column_effects(self) -> Contrasts:
+        return Contrasts.of_columns(self.rows.levels, self.slot, self.sign, self.model.size)
+
+    def centring_weights(self, column: int) -> Array:
+        """The weight of each level in the mean that is taken from a centred column's coefficient."""
+        plain, count = self._plain_column_effects, self.rows.levels.count * np.abs(self.sign)
+        share = count / np.maximum(np.bincount(self.slot, count), 1)[self.slot]
+        return np.asarray(plain.means[self.slot] @ plain.loading[column] * self.sign * share)
 
     def fit(self, family: glm.Family, y: Array, penalty: float) -> "Fit":
         if family.name == "gaussian":
             return Fit.least_squares(self, self.solver(np.ones(len(y)), penalty), y)
-        # Without a penalty the Gram matrix is singular, and only exact steps reach six digits.
-        exact = None if penalty else lambda weights, gradient: self.solver(weights).solve(gradient)
+        # Without a penalty, conjugate gradients are slow to notice a level that runs off to infinity.
+        is_exact = not penalty and can_factorise(self.model, self._is_diagonal)
+        exact = (lambda weights, gradient: self.solver(weights).solve(gradient)) if is_exact else None
         coef = glm.fit(self.model, family, y, penalty, solve=exact, tolerance=1e-10)
         eta = self.model.predict(coef)
         return Fit(self, self.solver(family.variance(family.mean(eta)), penalty), coef, eta)

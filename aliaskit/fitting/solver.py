@@ -144,9 +144,13 @@ class DirectSolver(Solver):
 
 def factorise(model: Model, weights: Array, penalty: float, is_diagonal: Array) -> Solver:
     """`is_diagonal` marks sparse columns no two of which meet in a row, such as one feature's own."""
-    if model.size - is_diagonal.sum() > MAX_DENSE:
-        return Solver(model, weights, penalty)
-    return DirectSolver(model, weights, penalty, is_diagonal)
+    if can_factorise(model, is_diagonal):
+        return DirectSolver(model, weights, penalty, is_diagonal)
+    return Solver(model, weights, penalty)
+
+
+def can_factorise(model: Model, is_diagonal: Array) -> bool:
+    return bool(model.size - is_diagonal.sum() <= MAX_DENSE)
 
 
 def _unsigned(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 import aliaskit as ak
 from aliaskit.fitting.glm import FAMILIES
@@ -99,8 +99,9 @@ def test_groups_reach_the_inner_folds(rng, cv):
 def test_time_order_reaches_the_inner_folds(rng):
     day = np.arange(3000) // 30
     y = rng.normal(size=100)[day] + 0.1 * rng.normal(size=3000)
-    table = ak.compare({"day": day}, y=y, cv=TimeSeriesSplit(3), n_columns=16).table
-    assert (table.loc[["target", "effect-aware"], "train_score"] < 0.3).all()
+    wrapped = {"wrapped": make_pipeline(TargetEncoder(), StandardScaler())}
+    table = ak.compare({"day": day}, y=y, cv=TimeSeriesSplit(3), n_columns=16, encoders=wrapped).table
+    assert (table.loc[["target", "effect-aware", "wrapped"], "train_score"] < 0.3).all()
     assert ak.compare({"day": day}, y=y, n_columns=16).table.loc["target", "train_score"] > 0.9
 
 
@@ -151,3 +152,28 @@ def test_a_model_that_needs_dense_input(data):
     assert table.loc["target", "test_score"] > 0.1
     with pytest.raises(ak.InputError, match="predict_proba"):
         ak.compare(data[0], y=data[1] > 0, model=Ridge())
+
+
+def test_noise_is_not_taken_for_equivalence():
+    rng = np.random.default_rng(15)
+    code = rng.integers(40, size=600)
+    y = 0.45 * rng.normal(size=40)[code] + rng.normal(size=600)
+    found = ak.compare({"f": code}, y=y, n_columns=8, encoders=["signed-hash"])
+    assert found.table.loc["signed-hash", "retained"] < 0.5
+    assert "too noisy" in found.verdict[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": np.arange(2000) > 1900, "cv": TimeSeriesSplit(3)}, "all have one outcome"),
+        ({"cv": KFold}, "cv cannot split"),
+        ({"cv": 1}, "cv must be"),
+        ({"model": HistGradientBoostingClassifier()}, "model failed on this gaussian outcome"),
+        ({"encoders": ["onehot"]}, "Did you mean 'one-hot'"),
+        ({"n_columns": 1}, "too small for 2 features"),
+    ],
+)
+def test_bad_input(data, options, message):
+    with pytest.raises(ak.InputError, match=message):
+        ak.compare(data[0], **{"y": data[1]} | options)

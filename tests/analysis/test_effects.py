@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.stats import chi2_contingency
+from sklearn.preprocessing import OneHotEncoder
 from statsmodels.stats.multitest import multipletests
 
 import aliaskit as ak
@@ -304,3 +305,34 @@ def test_bad_input(rng, options, message):
     frame = frame.assign(high=frame["x"] > 0, first=(frame["f0"] == "level_0") | (frame["y"] > 0))
     with pytest.raises(ak.InputError, match=message):
         ak.effects(frame, FEATURES, **options)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("encoder", [ak.HashEncoder(2**22), ak.HashEncoder(2**13), OneHotEncoder(drop="first")])
+def test_a_level_that_writes_nothing_is_no_source_of_bias(rng, family, encoder):
+    code = rng.integers(1, 300, 3000) * (rng.random(3000) > 0.2)
+    effect = np.append(1.5, rng.normal(0, 0.1, 299))[code]
+    frame = pd.DataFrame({"f": np.where(code, code, np.nan), "x": rng.normal(size=3000) + effect})
+    y = FAMILIES[family].draw(rng, FAMILIES[family].mean(effect + 0.3 * frame["x"].to_numpy() - 1), 1.0)
+    found = ak.effects(frame, "f", y, encoder=encoder, covariates="x", family=family)
+    if found.summary["rank_lost"]:  # A few real collisions must not move the hundreds of levels that have none.
+        alone = found.levels.drop_duplicates("column", keep=False).dropna(subset="level")
+        assert alone["bias"].abs().median() < 0.02
+    else:
+        assert found.levels["bias"].abs().max() < 1e-6 > abs(found.covariates.loc["x", "shift"])
+        assert not found.levels["biased"].any()
+
+
+def test_gaps_in_a_feature_against_statsmodels(rng):
+    frame, encoder = simulated(rng), ak.HashEncoder(16, signed=True)
+    frame.loc[:400, "f0"] = None
+    found = ak.effects(frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"])
+    fit = sm.OLS(frame["y"].to_numpy(), dense_designs(frame, encoder)[0]).fit()
+    assert pytest.approx(np.array([fit.params[4:], fit.bse[4:]])) == found.columns[["coefficient", "se"]].to_numpy().T
+
+
+def test_rates_are_not_counts_and_tied_top_values_get_a_bin(rng):
+    frame = simulated(rng, "poisson")
+    assert "not whole counts" in ak.effects(frame, FEATURES, frame["y"] / 1000, family="poisson").summary["withheld"]
+    capped = frame.assign(x=np.minimum(frame["x"], -2))
+    assert len(ak.effects(capped, FEATURES, "y", covariates={"x": "bins"}).covariates) == 1

@@ -144,3 +144,10 @@ def test_columns_named_by_numbers_keep_their_names():
     assert ak.audit(frame).explain(1, "x")["level"].tolist() == ["x"]
     with pytest.raises(ak.InputError, match="same order"):
         ak.HashEncoder().fit(frame).transform(frame[[1, 0]])
+
+
+@pytest.mark.parametrize("odd", ["a\0b", "", None, 7.0, "é"])
+def test_a_long_column_of_separate_objects(odd):
+    values = [f"k{at % 3}" for at in range(120_000)]
+    values[100_000] = odd
+    assert counts(values) == {"k0": 40_000, "k1": 39_999, "k2": 40_000} | counts([odd])
