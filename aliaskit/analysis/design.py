@@ -92,13 +92,21 @@ class Design:
         if len(shared) > most:
             shared = shared[lost[shared] >= np.partition(lost[shared], -most)[-most]]
         code = np.empty(len(lost), np.int64)
-        code[sharing.group] = np.where(sharing.column < 0, -1 - sharing.feature_index, sharing.column)
-        chosen = shared[np.lexsort((code[shared], -lost[shared]))[:most]]
-        rank = np.full(len(lost), -1)
-        rank[chosen] = np.arange(len(chosen))
-        found = np.flatnonzero(rank[sharing.group] >= 0)
-        found = self.levels.heaviest(found, self.levels.weight[found], len(found))
-        ranks = rank[sharing.group[found]]
+        code[sharing.group] = self.codes()
+        return self.members_of(shared[np.lexsort((code[shared], -lost[shared]))[:most]], self.levels.weight)
+
+    def codes(self) -> Array:
+        """Each level's column, or a negative number for its feature's all-zero code."""
+        return np.where(self.assignment.column < 0, -1 - self.levels.feature_index, self.assignment.column)
+
+    def members_of(self, groups: Array, score: Array) -> list[Array]:
+        """The levels of each of these groups of `sharing` in turn, highest score first."""
+        group = self.sharing.group
+        rank = np.full(group.max() + 1, -1)
+        rank[groups] = np.arange(len(groups))
+        found = np.flatnonzero(rank[group] >= 0)
+        found = self.levels.heaviest(found, score[found], len(found))
+        ranks = rank[group[found]]
         return np.split(found[np.argsort(ranks, kind="stable")], np.cumsum(np.bincount(ranks)))[:-1]
 
     def floor(self, span: slice, n_columns: int) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,13 +62,12 @@ def can_resize(encoding: Encoding) -> bool:
     return encoding.width_option is not None
 
 
-def _resizer(design: Design, encoding: Encoding) -> Callable[[int], Design]:
+def _reallocated(design: Design, encoding: Encoding, width: int) -> Design:
+    return Design(design.levels, encoding.resized_encoder(width).lookup_for(design.levels).assign(design.levels))
+
+
+def _rehasher(design: Design, hasher: Hasher) -> Callable[[int], Design]:
     """The same design at other widths. Keys are hashed once."""
-    hasher = design.assignment.hasher
-    if hasher is None:
-        return lambda width: Design(
-            design.levels, encoding.resized_encoder(width).lookup_for(design.levels).assign(design.levels)
-        )
     features = design.keyed_levels.features
     hashes = [hasher.scheme.digest(feature, hasher.seeds)[0] for feature in features]
 
@@ -89,15 +89,16 @@ def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> R
             f"recommend must try other widths, and cannot tell what {encoding.label} would do at them. "
             "Audit a HashEncoder with the matching scheme, or a FrequencyAwareEncoder."
         )
-    resized, hasher = _resizer(design, encoding), design.assignment.hasher
+    hasher = design.assignment.hasher
+    resized = _rehasher(design, hasher) if hasher else partial(_reallocated, design, encoding)
 
-    def meets(candidate: Design) -> bool:
-        return all(candidate.by_feature(name).max() <= limit + 1e-12 for name, limit in limits.items())
+    def missed(candidate: Design) -> list[str]:
+        return [name for name, limit in limits.items() if candidate.by_feature(name).max() > limit + 1e-12]
 
     low, high = (_least_width(design) - 1).bit_length(), MAX_BITS
     best = resized(2**high)
-    if not meets(best):
-        name = next(name for name, limit in limits.items() if best.by_feature(name).max() > limit + 1e-12)
+    if exceeded := missed(best):
+        name = exceeded[0]
         values = best.by_feature(name)
         raise InputError(
             f"No width meets max_{name}={limits[name]:g}: even at 2^{MAX_BITS} columns it is "
@@ -110,7 +111,7 @@ def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> R
     while low < high:
         bits = (low + high) // 2 if is_nested else low
         candidate = resized(2**bits)
-        best, low, high = (candidate, low, bits) if meets(candidate) else (best, bits + 1, high)
+        best, low, high = (best, bits + 1, high) if missed(candidate) else (candidate, low, bits)
     worst = [float(best.by_feature(name).max()) for name in ("signal_lost", "rows_aliased", "levels_aliased")]
     code = _width_code(encoding, hasher, high)
     return Recommendation(2**high, worst[0], worst[1], worst[2], best.worst_feature, code, encoding)
@@ -119,12 +120,15 @@ def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> R
 def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:
     if hasher is None or encoding.width_option != "n_columns":
         return f"encoder.set_params({encoding.width_option}={2**bits})"
-    resized = replace(hasher, n_columns=2**bits)
+    ours = hash_encoder_code(replace(hasher, n_columns=2**bits))
+    if hasher.seed is not None or hasher.blocks:  # Options that only HashEncoder has.
+        return ours
     own_tool = hasher.scheme.width_code.format(width=2**bits, bits=bits)
     if encoding.encoder is None:
-        return hash_encoder_code(resized) if hasher.seed is not None or hasher.blocks else own_tool
-    is_elsewhere = not (hasher.scheme_name.startswith("sklearn") or hasher.seed is not None or hasher.blocks)
-    return hash_encoder_code(resized) + f"  # in {hasher.scheme.spelling.tool}: {own_tool}" * is_elsewhere
+        return own_tool
+    return (
+        ours if hasher.scheme_name.startswith("sklearn") else f"{ours}  # in {hasher.scheme.spelling.tool}: {own_tool}"
+    )
 
 
 def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:
@@ -161,7 +165,7 @@ def loss_curve(design: Design) -> pd.DataFrame:
     size = len(design.levels).bit_length()
     widths = sorted({present, *(2**bits for bits in range(max(size - 7, 1), min(size + 6, MAX_BITS) + 1))})
     widths = [width for width in widths if width >= _least_width(design) or width == present]
-    resized = _resizer(design, Encoding("", hasher)) if hasher else None
+    resized = _rehasher(design, hasher) if hasher else None
     rows = []
     for width in widths:
         actual = design if width == present else resized(width) if resized else None

@@ -17,19 +17,14 @@ def search_index(design: Design, budget: int) -> dict[str, Any]:
     When not all levels fit, a crowded column lists only its most frequent ones.
     """
     levels, sharing, room = design.levels, design.sharing, budget // _BYTES_PER_LEVEL
-    code = np.where(sharing.column < 0, -1 - sharing.feature_index, sharing.column)
+    code = design.codes()
     # The most frequent levels are the ones that readers look for, so their columns come first.
     wanted = levels.heaviest(np.arange(len(levels)), levels.count, room)
     groups, first = np.unique(sharing.group[wanted], return_index=True)
-    rank = np.full(sharing.group.max() + 1, -1)
-    rank[groups] = first
     per_column = len(levels) if len(levels) <= room else max(room // len(groups), 12)
-    found = np.flatnonzero(rank[sharing.group] >= 0)
-    found = levels.heaviest(found, levels.count[found], len(found))
-    found = found[np.argsort(rank[sharing.group[found]], kind="stable")]
 
     columns, n_listed = [], 0
-    for members in np.split(found, np.flatnonzero(np.diff(sharing.group[found])) + 1):
+    for members in design.members_of(groups[np.argsort(first)], levels.count):
         shown = members[:per_column]
         names = [level_text(level, 120) for level in levels.text.take(shown).to_pylist()]
         fields = (
