@@ -33,12 +33,14 @@ def code_rows(table: Table, names: Sequence[str], spelling: Spelling = PYTHON) -
 
 def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON, counts: str | None = None) -> Levels:
     """The levels of the named features. `counts` names a column that says how many rows each row stands for."""
-    if table.engine is None:
+    # An engine takes longer to plan a group-by than we take to count a small frame.
+    is_in_engine = table.is_lazy or (table.engine is not None and (bool(counts) or table.n_rows > distinct.LARGE))
+    if not is_in_engine:
         require_rows(table.n_rows, table.argument)
-    repeats = read_counts(table.series(counts), counts) if counts and table.engine is None else None
+    repeats = read_counts(table.series(counts), counts) if counts and not is_in_engine else None
     features, totals = [], []
     for name in tracked(names, len(names), "Counting levels"):
-        if table.engine is not None:
+        if is_in_engine:
             values, count = _group_by(table, name, counts)
         elif repeats is None:
             values, count = distinct.count_values(distinct.plain(table.column(name)))

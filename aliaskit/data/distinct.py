@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.runtime import Array, blocks, in_threads, n_threads
+from aliaskit.data.runtime import Array, blocks, in_threads, is_worth_a_kernel, n_threads
 from aliaskit.data.spelling import TEXT
 
 # Below this many rows, threads and short cuts cost more than they save.
@@ -51,11 +51,22 @@ def plain(column: Any) -> Any:
 
 
 def _from_numpy_text(column: Array) -> Any:
+    """A long column is numbered by its raw bytes, so that each level is decoded once."""
+    column = np.ascontiguousarray(column)
+    if len(column) < LARGE or not column.itemsize:
+        return _decoded(column)
+    raw = pa.Array.from_buffers(pa.binary(column.itemsize), len(column), [None, pa.py_buffer(column.view(np.uint8))])
+    values, codes = _factorize_arrow(raw)
+    text = _decoded(np.frombuffer(values.buffers()[1], column.dtype, len(values)))
+    return text[codes] if isinstance(text, np.ndarray) else pa.DictionaryArray.from_arrays(codes, text, safe=False)
+
+
+def _decoded(column: Array) -> Any:
     """Arrow is far quicker than making Python strings, but it cuts a level at its first NUL."""
     with suppress(UnicodeError, pa.ArrowException):
-        if np.count_nonzero(np.ascontiguousarray(column).view(np.uint32)) == np.strings.str_len(column).sum():
-            parts = in_threads(lambda rows: pa.array(column[rows], TEXT), _shares(len(column)))
-            return pa.concat_arrays([plain(part) for part in parts])
+        if np.count_nonzero(column.view(np.uint32)) == np.strings.str_len(column).sum():
+            parts = in_threads(lambda rows: plain(pa.array(column[rows], TEXT)), _shares(len(column)))
+            return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
     return column.astype(object)
 
 
@@ -100,7 +111,7 @@ def factorize(column: Any) -> tuple[Any, Array]:
         used, codes = _factorize_integers(column.codes)
         return _take_categories(column, used), codes
     if isinstance(column, pa.DictionaryArray):
-        used, codes = factorize(column.indices)
+        used, codes = factorize(column.indices if column.null_count else column.indices.to_numpy())
         return column.dictionary.take(used), codes
     if isinstance(column, np.ndarray) and column.dtype != object:
         used, codes = _factorize_integers(column)
@@ -115,7 +126,7 @@ def factorize(column: Any) -> tuple[Any, Array]:
 
 def count_values(column: Any) -> tuple[Any, Array]:
     """Typed values and how many rows hold each. Mixed objects may repeat among the values."""
-    if isinstance(column, pa.Array) and column.type == TEXT:
+    if isinstance(column, pa.Array) and column.type == TEXT and not _is_for_the_kernel(len(column)):
         parts = in_threads(lambda rows: pc.value_counts(column[rows]), _shares_to_merge(column))
         found = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
         values, count = found.field("values"), found.field("counts").to_numpy()
@@ -136,8 +147,21 @@ def count_codes(codes: Array, n_levels: int) -> Array:
     return reduce(np.add, in_threads(count, _shares(len(codes))))
 
 
-def merge_equal(values: pa.Array) -> tuple[pa.Array, Array]:
-    """The distinct values and each value's position among them, in one pass. The missing value counts as one."""
+def _is_for_the_kernel(n_rows: int) -> bool:
+    return is_worth_a_kernel(n_rows, LARGE // 4, 4_000_000) and n_rows < 2**31
+
+
+def merge_equal(values: pa.Array, share_of: int = 0) -> tuple[pa.Array, Array]:
+    """The distinct values and each value's position among them, in one pass. The missing value counts as one.
+
+    `share_of` is the length of the whole column, if `values` is one thread's part of it.
+    """
+    is_bytes = values.type == TEXT or pa.types.is_integer(values.type) or pa.types.is_fixed_size_binary(values.type)
+    if is_bytes and _is_for_the_kernel(share_of or len(values)):
+        from aliaskit.data.numbering import number_keys
+
+        first, codes = number_keys(values)
+        return values.take(first), codes
     encoded = pc.dictionary_encode(values, null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
 
@@ -176,7 +200,7 @@ def _shares_to_merge(column: pa.Array) -> list[slice]:
 
 def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
     shares = _shares_to_merge(column)
-    parts = in_threads(lambda rows: merge_equal(column[rows]), shares)
+    parts = in_threads(lambda rows: merge_equal(column[rows], len(column)), shares)
     if len(parts) == 1:
         return parts[0]
     values, position = merge_equal(pa.concat_arrays([values for values, _ in parts]))
@@ -214,11 +238,12 @@ def _take_categories(column: pd.Categorical, positions: Array) -> Any:
 
 
 def _addresses(objects: Array) -> Array:
-    return np.frombuffer(objects.tobytes(), np.uintp)
+    return np.frombuffer(np.ascontiguousarray(objects).data, np.uintp)
 
 
 def repeats_objects(column: Array) -> bool:
     """Whether rows mostly point at shared objects, so that each object need be read only once."""
     if len(column) < LARGE:
         return False
-    return len(pd.unique(_addresses(column[: LARGE // 2]))) < LARGE // 4
+    sample = np.sort(_addresses(column[: max(len(column) // 16, LARGE // 2)]))
+    return bool(np.count_nonzero(sample[1:] != sample[:-1]) < 0.7 * len(sample))

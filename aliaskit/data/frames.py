@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from os import PathLike
 from typing import Any
 
@@ -11,6 +13,8 @@ import pyarrow as pa
 
 from aliaskit.data.checks import InputError, choice
 from aliaskit.data.wording import listing, quoted
+
+_FEW_ROWS = 600
 
 
 class Table:
@@ -103,6 +107,30 @@ class Table:
             table = Table(self.engine.select(nw.col(*dict.fromkeys(names))).collect(), self.argument)
         require_rows(table.n_rows, self.argument)
         return table
+
+
+def few_cells(data: Any, names: list[str]) -> list[Any]:
+    """The values of a short table whose columns are `names`, row after row; none for any other data.
+
+    Opening a Table takes longer than encoding such rows.
+    """
+    if isinstance(data, pd.DataFrame):
+        is_short = len(data) <= _FEW_ROWS and data.columns.tolist() == names
+        return list(data.to_numpy(object).ravel().tolist()) if is_short else []
+    if type(data) is np.ndarray:
+        is_short = data.ndim == 2 and len(data) <= _FEW_ROWS and data.dtype.kind in "UOiu"
+        return data.ravel().tolist() if is_short and names == _array_names(data.shape[1]) else []
+    if type(data) is list:
+        is_short = len(data) <= _FEW_ROWS and all(type(row) is dict and list(row) == names for row in data)
+        return [value for row in data for value in row.values()] if is_short else []
+    if type(data) is getattr(sys.modules.get("polars"), "DataFrame", None):
+        return list(chain.from_iterable(data.rows())) if len(data) <= _FEW_ROWS and data.columns == names else []
+    return []
+
+
+@cache
+def _array_names(width: int) -> list[str]:
+    return [f"x{at}" for at in range(width)]
 
 
 def require_rows(n_rows: int, argument: str) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
+import numpy as np
 import numpy.typing as npt
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -28,6 +29,20 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True))
     except RuntimeError:  # No folder is writable, as in a read-only install.
         return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+
+
+def is_worth_a_kernel(size: int, warm: int, cold: int) -> bool:
+    """Whether a job is larger than `cold`, where it repays the 0.3 s that numba takes to load, or than `warm` if
+    that is already spent."""
+    return size > (warm if _announce_compiling.cache_info().currsize else cold)
+
+
+def key_buffers(keys: Any) -> tuple[Array, Array]:
+    """The bytes of an Arrow array for a kernel, and where each value starts; no starts if they have one width."""
+    _, *offsets, data = (memoryview(buffer or b"").toreadonly() for buffer in keys.buffers())
+    if offsets:
+        return np.frombuffer(data, np.uint8), np.frombuffer(offsets[0], np.int64, len(keys) + 1, 8 * keys.offset)
+    return np.frombuffer(data, np.uint8, offset=keys.offset * keys.type.byte_width), np.frombuffer(b"", np.int64)
 
 
 @cache

@@ -76,11 +76,13 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"X must have its features in the same order as in fit, {self.features_}.")
         return table
 
-    def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:
+    def _is_dense(self) -> bool:
         # set_output's choice has no public reader. A frame is dense, so asking for one asks for dense output.
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"]
-        dense = chosen != "default" or not self.sparse_output
-        return build_matrix(entries, n_rows, self.n_columns_, self.dtype, dense)
+        return bool(chosen != "default" or not self.sparse_output)
+
+    def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:
+        return build_matrix(entries, n_rows, self.n_columns_, self.dtype, self._is_dense())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A distinct name for each output column."""

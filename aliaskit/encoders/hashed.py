@@ -1,5 +1,6 @@
 """HashEncoder: feature hashing, exactly as a named tool does it."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,11 @@ import pyarrow as pa
 
 from aliaskit.data import checks, distinct
 from aliaskit.data.counting import code_feature
-from aliaskit.data.frames import Table
+from aliaskit.data.frames import Table, few_cells
 from aliaskit.data.levels import Feature
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders.base import Encoder
-from aliaskit.encoders.matrix import Entries, looked_up
+from aliaskit.encoders.matrix import Entries, looked_up, small_matrix
 from aliaskit.hashing.assignment import Hasher
 
 
@@ -82,6 +83,12 @@ class HashEncoder(Encoder):
 
     def transform(self, X: Any) -> Any:
         """Each row's levels, added up in their columns."""
+        self._require_fitted()
+        cells = few_cells(X, self.features_) if isinstance(self.hasher_.scheme.key, str) else []
+        if cells and {str, int}.issuperset(map(type, cells)):  # Every scheme spells these alike.
+            with suppress(UnicodeError):
+                placed = self.hasher_.place_cells(self.features_, cells)
+                return small_matrix(*placed, len(self.features_), self.n_columns_, self.dtype, self._is_dense())
         table = self._table_as_fitted(X)
         table = table.with_rows(table.names, "transform")
         return self._output([self._entries(table, at) for at in range(len(table.names))], table.n_rows)

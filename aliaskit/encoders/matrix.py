@@ -1,6 +1,7 @@
 """From each feature's columns and signs to the matrix that a transformer returns."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from aliaskit.data.runtime import Array, blocks, in_threads
 Entries: TypeAlias = Callable[[slice], tuple[Array, Array | int]]
 
 MAX_DENSE_CELLS = 2_000_000_000
+_CONTAINERS = {"sparray": sparse.csr_array, "spmatrix": sparse.csr_matrix}
 
 
 def looked_up(codes: Array, column: Array, sign: Array | None = None) -> Entries:
@@ -25,11 +27,7 @@ def looked_up(codes: Array, column: Array, sign: Array | None = None) -> Entries
 
 
 def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype: Any, dense: bool = False) -> Any:
-    if dense and n_rows * n_columns > MAX_DENSE_CELLS:
-        raise InputError(
-            f"A dense output of {n_rows:,} rows by {n_columns:,} columns is past the limit of "
-            f"{MAX_DENSE_CELLS:,} cells. Use sparse output, or fewer columns."
-        )
+    _check_size(n_rows, n_columns, dense)
     per_row = len(features)
     index_type = np.int32 if n_rows * per_row < 2**31 else np.int64
     indices, data = np.empty((n_rows, per_row), index_type), np.empty((n_rows, per_row), dtype)
@@ -46,10 +44,39 @@ def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype
         return has_gaps
 
     has_gaps = any(in_threads(fill, blocks(n_rows, max(2**17 // per_row, 2**14))))
-    container = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
-    matrix = container((data.ravel(), indices.ravel(), ends), shape=(n_rows, n_columns))
+    matrix = _CONTAINERS[get_config()["sparse_interface"]](
+        (data.ravel(), indices.ravel(), ends), shape=(n_rows, n_columns)
+    )
+    return _finished(matrix, per_row, has_gaps, dense)
+
+
+def small_matrix(column: Array, sign: Array, per_row: int, n_columns: int, dtype: Any, dense: bool) -> Any:
+    """From the column and the sign of each cell of a few rows, row after row."""
+    n_rows = len(column) // per_row
+    _check_size(n_rows, n_columns, dense)
+    # SciPy's constructor takes longer to check its arguments than all the rest, so fill a copy of an empty matrix.
+    empty = _empty(get_config()["sparse_interface"], n_rows, n_columns)
+    matrix, ends = object.__new__(type(empty)), np.arange(0, len(column) + 1, per_row, dtype=np.int32)
+    vars(matrix).update(vars(empty), data=sign.astype(dtype), indices=column, indptr=ends)
+    return _finished(matrix, per_row, False, dense)
+
+
+def _finished(matrix: Any, per_row: int, has_gaps: bool, dense: bool) -> Any:
     if per_row > 1:
         matrix.sum_duplicates()
-    if per_row > 1 or has_gaps:
+    if has_gaps or (per_row > 1 and not matrix.data.all()):
         matrix.eliminate_zeros()
     return matrix.toarray() if dense else matrix
+
+
+@lru_cache
+def _empty(interface: str, n_rows: int, n_columns: int) -> Any:
+    return _CONTAINERS[interface]((n_rows, n_columns))
+
+
+def _check_size(n_rows: int, n_columns: int, dense: bool) -> None:
+    if dense and n_rows * n_columns > MAX_DENSE_CELLS:
+        raise InputError(
+            f"A dense output of {n_rows:,} rows by {n_columns:,} columns is past the limit of "
+            f"{MAX_DENSE_CELLS:,} cells. Use sparse output, or fewer columns."
+        )

@@ -1,8 +1,9 @@
 """The assignment of levels to columns and signs, and the hash that can make one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from aliaskit.data import checks
 from aliaskit.data.checks import InputError
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.runtime import Array, blocks, in_threads
+from aliaskit.hashing.digests import murmur_each, top_bit_sign
 from aliaskit.hashing.schemes import SCHEMES, Scheme
 
 
@@ -53,7 +55,7 @@ class Hasher:
             below = 1 << (width.bit_length() - 1)
             raise InputError(f"n_columns is {width:,}, and {tool} has only powers of two. Use {below:,}, say.")
         signed = entry.signed if signed is None else checks.flag("signed", signed)
-        if signed and entry.sign is None:
+        if signed and not entry.has_signs:
             raise InputError(f"signed is True, and {tool} has no signs. Leave signed unset under {scheme!r}.")
         if seed is not None:
             seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
@@ -76,10 +78,14 @@ class Hasher:
         found |= {"seed": self.seed} if self.seed is not None else {}
         return found | ({"per_feature": True} if self.blocks else {})
 
-    @cached_property
+    @property
+    def seed_in_force(self) -> int:
+        return (self.scheme.seed or 0) if self.seed is None else self.seed
+
+    @property
     def seeds(self) -> Array:
         """The seed in force, as the array of one that digests take."""
-        return np.array([(self.scheme.seed or 0) if self.seed is None else self.seed], np.uint32)
+        return np.array([self.seed_in_force], np.uint32)
 
     def block(self, feature: str) -> tuple[int, int]:
         """The first column and the width that a feature hashes into."""
@@ -91,24 +97,43 @@ class Hasher:
 
     def columns(self, feature: Feature, hashes: Array) -> Array:
         """The columns of hashes, whose last axis runs over the feature's levels."""
-        first, width = self.block(feature.name)
-        column = self.scheme.reduce(hashes, width)
-        column = column.view(np.int32) if column.itemsize == 4 else column.astype(np.int32)
-        if first:
-            column += first
+        column = self._reduce(feature.name, hashes)
         if feature.levels.null_count and not self.scheme.hashes_missing:
             column[..., np.asarray(feature.levels.is_null())] = -1
         return column
 
+    def _reduce(self, feature: str, hashes: Array) -> Array:
+        first, width = self.block(feature)
+        column = self.scheme.reduce(hashes, width)
+        column = column.view(np.int32) if column.itemsize == 4 else column.astype(np.int32)
+        return column + first if first else column
+
+    def _signs(self, hashes: Array, digest: Callable[[int], Array]) -> Array:
+        if not self.signed:
+            return np.ones(len(hashes), np.int8)
+        return top_bit_sign(hashes if self.scheme.sign_seed is None else digest(self.scheme.sign_seed))
+
     def place(self, feature: Feature) -> tuple[Array, Array]:
         """The column and the sign of each of a feature's levels."""
-        scheme = self.scheme
-        hashes = scheme.digest(feature, self.seeds)[0]
-        column = self.columns(feature, hashes)
-        sign = scheme.sign(feature, hashes) if self.signed and scheme.sign else np.ones(len(column), np.int8)
+
+        def digest(seed: int) -> Array:
+            return self.scheme.digest(feature, np.array([seed], np.uint32)).ravel()
+
+        hashes = digest(self.seed_in_force)
+        column, sign = self.columns(feature, hashes), self._signs(hashes, digest)
         if feature.levels.null_count:
             sign[column < 0] = 0
         return column, sign
+
+    def place_cells(self, names: list[str], cells: list[Any]) -> tuple[Array, Array]:
+        """The column and the sign of each string or integer of a table, row after row. The scheme's key is text."""
+        prefixes = cycle(map(str(self.scheme.key).format, names))
+        keys = [f"{prefix}{cell}".encode() for prefix, cell in zip(prefixes, cells, strict=False)]
+        hashes = murmur_each(keys, self.seed_in_force)
+        column = self._reduce(names[0], hashes)
+        for at in range(1, len(self.blocks)):
+            column[at :: len(names)] = self._reduce(names[at], hashes[at :: len(names)])
+        return column, self._signs(hashes, partial(murmur_each, keys))
 
     def assign(self, levels: Levels) -> Assignment:
         parts = [feature.take(span) for feature in levels.features for span in blocks(len(feature), 2**18)]
@@ -119,7 +144,7 @@ class Hasher:
 
     def key_ids(self, levels: Levels) -> Array:
         """Numbers that are equal for levels with equal keys: their columns in two huge, unrelated tables."""
-        other_seed = None if self.scheme.seed is None else int(self.seeds[0]) ^ 1
+        other_seed = None if self.scheme.seed is None else self.seed_in_force ^ 1
         first = replace(self, n_columns=2**31 - 1, signed=False).assign(levels).column
         second = replace(self, n_columns=2**31 - 19, signed=False, seed=other_seed).assign(levels).column
         return np.asarray(first.astype(np.int64) << 31 | second)

@@ -1,14 +1,14 @@
 """Hash functions over arrays of keys, and the ways that tools reduce a hash to a column."""
 
 import hashlib
-import sys
+from itertools import repeat
 
 import mmh3
 import numpy as np
 import pyarrow as pa
 
 from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array
+from aliaskit.data.runtime import Array, is_worth_a_kernel, key_buffers
 
 _MD5 = np.dtype([("high", ">u8"), ("low", ">u8")])
 
@@ -18,20 +18,20 @@ def _as_bytes(keys: pa.Array) -> list[bytes]:
     return found
 
 
+def murmur_each(keys: list[bytes], seed: int) -> Array:
+    return np.fromiter(map(mmh3.mmh3_32_uintdigest, keys, repeat(seed)), np.uint32, len(keys))
+
+
 def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
     """Unsigned MurmurHash3 of `prefix` joined to each key: seeds by keys."""
     start = prefix.encode()
-    # Loading numba costs as much as mmh3 takes for a million keys, so small jobs do without.
-    if len(keys) * len(seeds) <= (8 if "aliaskit.hashing.kernels" in sys.modules else 100_000):
+    if not is_worth_a_kernel(len(keys) * len(seeds), 8, 100_000):
         whole = [start + key for key in _as_bytes(keys)]
-        return np.array([[mmh3.hash(key, seed, False) for key in whole] for seed in seeds.tolist()], np.uint32)
+        return np.array([murmur_each(whole, seed) for seed in seeds.tolist()])
     from aliaskit.hashing.kernels import hash_keys
 
-    _, offsets, data = keys.buffers()
-    ends = np.frombuffer(memoryview(offsets).toreadonly(), np.int64, len(keys) + 1, 8 * keys.offset)
-    letters = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
     out = np.empty((len(seeds), len(keys)), np.uint32)
-    hash_keys(letters, ends, np.frombuffer(start, np.uint8), seeds.astype(np.uint32), out)
+    hash_keys(*key_buffers(keys), np.frombuffer(start, np.uint8), seeds.astype(np.uint32), out)
     return out
 
 

@@ -20,32 +20,24 @@ from aliaskit.hashing import digests
 @dataclass(frozen=True)
 class Scheme:
     spelling: Spelling
-    digest: Callable[[Feature, Array], Array]  # Hashes, as seeds by levels.
+    # The text before the level in a key for MurmurHash3, with {} for the feature's name; or the tool's own digest.
+    key: str | Callable[[Feature, Array], Array]
     reduce: Callable[[Array, int], Array]
     width_code: str  # How the tool sets its width.
     seed: int | None = None  # The tool's own seed; None if its hash takes none.
-    sign: Callable[[Feature, Array], Array] | None = None
+    has_signs: bool = False
+    sign_seed: int | None = None  # The seed of a second hash for the sign, if the first does not give it.
     signed: bool = False  # The tool's default.
     powers_of_two: bool = False
     constant: tuple[str, int] | None = None  # The name and hash of a constant that shares the table.
     hashes_missing: bool = False
     is_fast: bool = True  # Hashing every row beats finding the distinct levels first.
 
-
-def _joined(separator: str, feature: Feature, seeds: Array) -> Array:
-    return digests.murmur(feature.levels, feature.name + separator, seeds)
-
-
-def _bare(feature: Feature, seeds: Array) -> Array:
-    return digests.murmur(feature.levels, "", seeds)
-
-
-def _own_sign(_feature: Feature, hashes: Array) -> Array:
-    return digests.top_bit_sign(hashes)
-
-
-def _r_sign(digest: Callable[[Feature, Array], Array], feature: Feature, _hashes: Array) -> Array:
-    return digests.top_bit_sign(digest(feature, np.array([79193439]))[0])
+    def digest(self, feature: Feature, seeds: Array) -> Array:
+        """Hashes, as seeds by levels."""
+        if isinstance(self.key, str):
+            return digests.murmur(feature.levels, self.key.format(feature.name), seeds)
+        return self.key(feature, seeds)
 
 
 def _whole_float(value: float) -> str | None:
@@ -110,20 +102,21 @@ def _wrapped(digits: pa.Array) -> Array:
 
 _SKLEARN = Scheme(
     Spelling("scikit-learn"),
-    partial(_joined, "="),
+    "{}=",
     digests.absolute_remainder,
     "feature_hasher.set_params(n_features={width})",
     seed=0,
-    sign=_own_sign,
+    has_signs=True,
     signed=True,
 )
 _R = Scheme(
     Spelling("R", booleans=None, floats=_whole_float, dates=False),
-    partial(_joined, ""),
+    "{}",
     digests.remainder,
     "hashed.model.matrix(..., hash.size = {width})",
     seed=3120602769,
-    sign=partial(_r_sign, partial(_joined, "")),
+    has_signs=True,
+    sign_seed=79193439,
     constant=("R's intercept", 0),
 )
 _VW = Scheme(
@@ -139,18 +132,17 @@ _VW = Scheme(
 
 SCHEMES = {
     "sklearn": _SKLEARN,
-    "sklearn-string": replace(_SKLEARN, digest=_bare),
+    "sklearn-string": replace(_SKLEARN, key=""),
     "r-featurehashing": _R,
     "r-text2vec": replace(
         _R,
-        digest=_bare,
-        sign=partial(_r_sign, _bare),
+        key="",
         constant=None,
         width_code="hash_vectorizer(..., hash_size = {width})",
     ),
     "spark": Scheme(
         Spelling("Spark", booleans=("false", "true"), floats=_java_float, dates=False),
-        partial(_joined, "="),
+        "{}=",
         digests.signed_remainder,
         "hasher.setNumFeatures({width})",
         seed=42,
@@ -164,7 +156,7 @@ SCHEMES = {
         hashes_missing=True,
     ),
     "vw": _VW,
-    "vw-all": replace(_VW, digest=partial(_vw, False), width_code="vw --hash all -b {bits}"),
+    "vw-all": replace(_VW, key=partial(_vw, False), width_code="vw --hash all -b {bits}"),
     "keras": Scheme(
         Spelling("Keras", booleans=("false", "true"), floats=_whole_float, dates=False),
         lambda feature, _seeds: digests.fingerprint64(feature.levels),

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.feature_extraction import FeatureHasher
 
@@ -64,3 +65,40 @@ def test_sizes_that_cannot_be_held_are_refused():
         encoder.transform(TREES)
     with pytest.raises(ak.InputError, match="past the limit"):
         encoder.get_feature_names_out()
+
+
+@pytest.mark.parametrize("scheme", ["sklearn", "sklearn-string", "r-featurehashing", "r-text2vec", "spark", "vw"])
+@pytest.mark.parametrize("options", [{}, {"per_feature": True, "seed": 7}, {"signed": True}, {"dtype": np.int8}])
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, np.array, lambda frame: frame.to_dict("records")])
+def test_a_few_rows_get_the_cells_that_they_get_among_many(rng, scheme, options, form):
+    if options.get("signed") and scheme in ("spark", "vw"):
+        options = {"seed": 2**32 - 1}
+    frame = pd.DataFrame({"{a}": rng.choice(["é", "7", "東京", "oak"], 700), "b": rng.integers(-5, 2**62, 700)})
+    frame["c"] = frame["{a}"].sample(frac=1, random_state=0).to_numpy()
+    encoder = ak.HashEncoder(4 if scheme == "vw" else 5, scheme, **options).fit(form(frame))
+    many = encoder.transform(form(frame))
+    for rows in (slice(1), slice(1, 2), slice(100, 200)):
+        few = encoder.transform(form(frame[rows]))
+        few.check_format()
+        assert (type(few), few.dtype, few.indices.dtype) == (type(many), many.dtype, np.int32)
+        assert [part.tolist() for part in (few.data, few.indices)] == [
+            part.tolist() for part in (many[rows].data, many[rows].indices)
+        ]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.to_datetime(["2024-01-01"]).as_unit("ns"),
+        pd.to_timedelta([5]).as_unit("ns"),
+        np.float32([0.1]),
+        [True],
+        pd.Categorical([2**60 + 1, None]),
+        pd.array([2**60 + 1, None], "Int64"),
+        ["oak", None],
+    ],
+)
+def test_a_few_rows_of_any_type_are_spelled_as_many_are(values):
+    few = pd.DataFrame({"a": values})
+    many, encoder = pd.concat([few] * 700), ak.HashEncoder(2**20).fit(few)
+    assert not (encoder.transform(few) != encoder.transform(many)[: len(few)]).nnz

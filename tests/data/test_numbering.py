@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import aliaskit as ak
+from aliaskit.data import numbering
+from aliaskit.data.numbering import number_keys
+
+
+def by_dictionary(values):
+    first = {}
+    codes = [first.setdefault(value, (len(first), row))[0] for row, value in enumerate(values)]
+    return [row for _, row in first.values()], codes
+
+
+def assert_numbered(array):
+    assert tuple(part.tolist() for part in number_keys(array)) == by_dictionary(array.to_pylist())
+
+
+def test_keys_that_differ_in_one_byte_or_only_in_length_stay_apart():
+    keys = ["\0" * length for length in range(40)] + ["a" * length for length in range(40)] + [None, "é" * 8]
+    keys += ["a" * at + "b" + "a" * (length - at - 1) for length in range(40) for at in range(length)]
+    rng = np.random.default_rng(0)
+    for last in ("", "a" * 7, "a" * 8, "a" * 15, "a" * 16):  # The end of the buffer is read byte by byte.
+        array = pa.array([*(keys[at] for at in rng.integers(len(keys), size=5000)), last, last], pa.large_string())
+        assert_numbered(array)
+        assert_numbered(array[1001:-3])
+
+
+@pytest.mark.parametrize("pattern", ["{}", "https://example.org/{}/page"])
+def test_the_table_grows(pattern):
+    numbers = np.random.default_rng(0).integers(200_000, size=300_000)
+    assert_numbered(pa.array(map(pattern.format, numbers), pa.large_string()))
+
+
+@pytest.mark.parametrize("kind", [pa.int8(), pa.uint16(), pa.int32(), pa.int64()])
+def test_integers(kind):
+    numbers = np.random.default_rng(0).integers(100, size=1000)
+    assert_numbered(pa.array(numbers, kind, mask=numbers == 7)[5:])
+
+
+def test_long_keys_with_one_digest_stay_apart():
+    # The digest of two words depends only on mix(first) ^ second, which is 0 for all of these.
+    words = np.array([[word, numbering._mix(np.uint64(word))] for word in (1, 2, 1, 3, 2)], np.uint64)
+    assert_numbered(pa.array([row.tobytes() for row in words], pa.binary(16)))
+
+
+@pytest.mark.parametrize("form", [pd.Series, lambda text: np.array(text), lambda text: np.array(text, object)])
+@pytest.mark.parametrize("odd", ["東京", "a\0b"])
+def test_long_columns_are_counted_as_pandas_counts_them(form, odd):
+    pool = np.array([odd, *(f"level {at}" * (1 + at % 3) for at in range(20_000))], object)
+    text = [*pool[np.random.default_rng(0).zipf(1.2, 250_000) % len(pool) - 1], odd]
+    levels = ak.audit(form(text)).levels
+    assert dict(zip(levels["level"], levels["count"], strict=True)) == pd.Series(text).value_counts().to_dict()
