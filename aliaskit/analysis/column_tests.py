@@ -12,8 +12,9 @@ from scipy.special import chdtrc, fdtrc
 from scipy.stats import false_discovery_control
 
 from aliaskit.analysis.design import Design
-from aliaskit.data.runtime import Array, blocks
+from aliaskit.data.runtime import Array, blocks, in_threads, in_turn
 from aliaskit.fitting.contrasts import Uncertainty, is_zero
+from aliaskit.fitting.dense import chi_squares
 
 FALSE_DISCOVERY_RATE = 0.05
 MAX_LEVELS_IN_TEST = 2000
@@ -53,21 +54,22 @@ def run_column_tests(
     sizes = np.bincount(position[usable], minlength=len(tests.df))
     starts = np.cumsum(sizes) - sizes
     tests.withheld[sizes > MAX_LEVELS_IN_TEST] = CROWDED
+
+    def test(columns: Array) -> None:
+        """Columns with equally many usable levels."""
+        members = usable[starts[columns, None] + np.arange(sizes[columns[0]])]
+        sign = design.assignment.sign[members].astype(float)
+        chi_square, df = _wald(sign, bias[members], reference.blocks(members), encoded.of_means(members))
+        is_estimable = is_zero(_against_first(sign, null_bias[members])).all(axis=1)
+        is_tested = is_estimable & (df > 0)
+        tests.withheld[columns] = np.where(is_tested, "", np.where(is_estimable, NO_FREEDOM, INESTIMABLE))
+        tests.chi_square[columns[is_tested]], tests.df[columns[is_tested]] = chi_square[is_tested], df[is_tested]
+
+    batches = []
     for size in np.unique(sizes[(sizes > 1) & (sizes <= MAX_LEVELS_IN_TEST)]).tolist():
         same_size = np.flatnonzero(sizes == size)
-        for batch in blocks(len(same_size), 2**21 // size**2):
-            columns = same_size[batch]
-            members = usable[starts[columns, None] + np.arange(size)]
-            sign = design.assignment.sign[members].astype(float)
-            full = reference.blocks(members)
-            chi_square, df = _wald(sign, bias[members], full, encoded.of_means(members))
-            is_estimable = is_zero(_against_first(sign, null_bias[members])).all(axis=1)
-            is_tested = is_estimable & (df > 0)
-            tests.withheld[columns] = np.where(is_tested, "", np.where(is_estimable, NO_FREEDOM, INESTIMABLE))
-            tests.chi_square[columns[is_tested]], tests.df[columns[is_tested]] = (
-                chi_square[is_tested],
-                df[is_tested],
-            )
+        batches += [same_size[span] for span in blocks(len(same_size), 2**17 // size**2)]
+    (in_threads if len(usable) > 2000 else in_turn)(test, batches)
     return tests
 
 
@@ -78,14 +80,12 @@ def _against_first(sign: Array, values: Array) -> Array:
 
 
 def _wald(sign: Array, bias: Array, reference: Array, offsets: Array) -> tuple[Array, Array]:
-    def of_differences(covariance: Array) -> Array:
-        return _against_first(sign, _against_first(sign, covariance).swapaxes(1, 2))
-
-    scale = 1 / np.sqrt(np.maximum(np.diagonal(of_differences(reference), axis1=1, axis2=2), 1e-300))
-    variance, direction = np.linalg.eigh(of_differences(reference - offsets) * scale[:, :, None] * scale[:, None, :])
-    along = ((_against_first(sign, bias[:, :, None])[:, :, 0] * scale)[:, None, :] @ direction)[:, 0]
-    is_free = variance > 1e-8
-    return np.divide(along**2, variance, out=np.zeros_like(along), where=is_free).sum(axis=1), is_free.sum(axis=1)
+    """A direction counts as free if the offsets leave it more than rounding's share of one-hot's variance."""
+    own = np.diagonal(reference, axis1=1, axis2=2)
+    whole = own[:, 1:] + own[:, :1] - 2 * sign[:, 1:] * sign[:, :1] * reference[:, 0, 1:]
+    covariance = _against_first(sign, _against_first(sign, reference - offsets).swapaxes(1, 2))
+    gaps = _against_first(sign, bias[:, :, None])[:, :, 0]
+    return chi_squares(*map(np.ascontiguousarray, (gaps, covariance, 1e-8 * whole)))
 
 
 def tail_probability(chi_square: Array, df: Array | float, residual_df: float | None) -> Array:

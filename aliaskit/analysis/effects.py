@@ -1,5 +1,6 @@
 """What aliasing does to coefficients: the same rows fitted on the encoded columns and on one-hot ones."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,7 +12,7 @@ from aliaskit.analysis import effects_tables
 from aliaskit.analysis.column_tests import FALSE_DISCOVERY_RATE, q_values
 from aliaskit.analysis.design import Design, open_encoding
 from aliaskit.analysis.result import Advice, Result, table
-from aliaskit.analysis.two_fits import TwoFits
+from aliaskit.analysis.two_fits import TwoFits, fits_at_once
 from aliaskit.data import checks
 from aliaskit.data.checks import InputError
 from aliaskit.data.covariates import covariate_terms, is_spline_term
@@ -21,6 +22,7 @@ from aliaskit.data.sample import read_sample
 from aliaskit.data.wording import counted, printable, quoted, told_apart
 from aliaskit.fitting import glm
 from aliaskit.fitting.calibration import level_sums
+from aliaskit.fitting.dense import serial_blas
 from aliaskit.fitting.nested import Side
 
 
@@ -183,13 +185,11 @@ def effects(
     design = Design(rows.levels, encoding.assign(rows.levels, source))
     names, matrix = covariate_terms(sample.covariates, rows.levels.n_rows, slice(None))
 
-    fits = TwoFits.fitted(design, rows, matrix, glm.FAMILIES[outcome.family], outcome.values, penalty, seed)
-    shifts, levels = (
-        effects_tables.covariate_table(fits, names),
-        effects_tables.level_table(fits),
-    )
-    columns = effects_tables.column_table(fits, levels)
-    summary = effects_tables.summary(fits, len(names), sample.n_dropped, columns)
+    with serial_blas() if fits_at_once(rows.levels) else nullcontext():
+        fits = TwoFits.fitted(design, rows, matrix, glm.FAMILIES[outcome.family], outcome.values, penalty, seed)
+        shifts, levels = effects_tables.covariate_table(fits, names), effects_tables.level_table(fits)
+        columns = effects_tables.column_table(fits, levels)
+        summary = effects_tables.summary(fits, len(names), sample.n_dropped, columns)
     tables = {"covariates": shifts, "levels": levels, "columns": columns, "summary": summary}
     tables["notes"] = effects_tables.notes(fits, summary, levels, shifts)
     options = {"encoder": encoding.label, "n_columns": design.assignment.n_columns, "penalty": fits.penalty}

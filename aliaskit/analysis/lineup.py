@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Inputs:
     def codes(self) -> Array:
         """Integers in the levels' sorted order, which scikit-learn's encoders read as they would the levels."""
         pairs = zip(self.rows.levels.features, self.rows.codes, strict=True)
-        return np.column_stack([np.argsort(feature.alphabetical())[code] for feature, code in pairs])
+        return np.column_stack([np.argsort(feature.alphabetical()).astype(np.int32)[code] for feature, code in pairs])
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,37 @@ class Entry:
         if self.name == "none":
             return sparse.csr_array((len(train), 0)), sparse.csr_array((len(test), 0))
         if self.name in HASHES:
-            levels = inputs.rows.levels
-            hashed = Hasher.checked("sklearn", self.budget or 0, self.name == "signed-hash", None).assign(levels)
-            pairs = zip(inputs.rows.codes, levels.spans, strict=True)
-            entries = [looked_up(code, hashed.column[span], hashed.sign[span]) for code, span in pairs]
-            matrix = build_matrix(entries, levels.n_rows, hashed.n_columns, float)
-            return matrix[train], matrix[test]
-        encoder = _BUILDERS[self.name](self.budget or 0, inputs.codes[train])
-        first, second = _fit_and_apply(encoder, inputs, inputs.codes, train, test)
+            hasher = Hasher.checked("sklearn", self.budget or 0, self.name == "signed-hash", None)
+            return _hashed(hasher, inputs.rows, train), _hashed(hasher, inputs.rows, test)
+        encoder = _BUILDERS[self.name](self.budget or 0, inputs.codes.take(train, axis=0))
+        if isinstance(encoder, OneHotEncoder | OrdinalEncoder):
+            first, second = _level_by_level(encoder, inputs.codes, train, test)
+        else:
+            first, second = _fit_and_apply(encoder, inputs, inputs.codes, train, test)
         if sparse.issparse(first):
             return first, second
         # A ridge must not depend on the units of a single numeric column.
         centre, scale = first.mean(axis=0), first.std(axis=0)
         scale = np.where(scale > 1e-12 * np.abs(centre), scale, np.inf)
         return (first - centre) / scale, (second - centre) / scale
+
+
+def _hashed(hasher: Hasher, rows: Rows, wanted: Array) -> Any:
+    pairs = zip(rows.codes, rows.levels.features, strict=True)
+    entries = [looked_up(codes[wanted], *hasher.place(feature)) for codes, feature in pairs]
+    return build_matrix(entries, len(wanted), hasher.n_columns, float)
+
+
+def _level_by_level(encoder: Any, codes: Array, train: Array, test: Array) -> tuple[Any, Any]:
+    """These encoders search for each row's level, so ask them about each level once."""
+    parts = []
+    for column in codes.T:
+        seen = column[train] if encoder.max_categories else np.flatnonzero(np.bincount(column[train]))
+        by_level = encoder.fit(seen[:, None]).transform(np.arange(column.max() + 1)[:, None])
+        parts.append((by_level[column[train]], by_level[column[test]]))
+    join = partial(sparse.hstack, format="csr") if isinstance(encoder, OneHotEncoder) else np.hstack
+    first, second = map(join, zip(*parts, strict=True))
+    return first, second
 
 
 def pooled_encoder(budget: int, codes: Array) -> OneHotEncoder:

@@ -8,8 +8,8 @@ import numpy as np
 from aliaskit.analysis import column_tests
 from aliaskit.analysis.column_tests import ColumnTests
 from aliaskit.analysis.design import Design
-from aliaskit.data.levels import Rows
-from aliaskit.data.runtime import Array, tracked
+from aliaskit.data.levels import Levels, Rows
+from aliaskit.data.runtime import Array, in_threads, in_turn
 from aliaskit.fitting import glm
 from aliaskit.fitting.calibration import Calibration, calibrate, level_sums
 from aliaskit.fitting.contrasts import Contrasts, Uncertainty, is_zero, main_connected_set
@@ -21,6 +21,11 @@ from aliaskit.fitting.solver import MAX_DENSE, Solver
 _LEAST_INFORMATION = 1.5
 
 
+def fits_at_once(levels: Levels) -> bool:
+    """Whether the dense matrices are small enough that a core for each model beats BLAS's own threads."""
+    return len(levels) - max(map(len, levels.features)) <= 2000
+
+
 @dataclass(frozen=True)
 class Estimates:
     """One model's fit, with its unpenalised linear counterpart, which carries the rank and the tests."""
@@ -29,6 +34,7 @@ class Estimates:
     linear: Fit
     basis: Basis
     effects: Contrasts
+    level_variance: Array
     sigma: float
     unshrunk: Array | None  # If set, the covariates are read from this and not from the ridge fit.
 
@@ -59,10 +65,6 @@ class Estimates:
         se = self.sigma * np.sqrt((self.terms * self.solved_terms).sum(axis=0).clip(0))
         coef = self.fit.coef if self.unshrunk is None else self.unshrunk
         return _where(self.term_is_estimable, coef @ self.terms), _where(self.term_is_estimable, se)
-
-    @cached_property
-    def level_variance(self) -> Array:
-        return Uncertainty.of(self.effects, self.fit.solver).variances()
 
     def values(self, contrasts: Contrasts) -> Array:
         """NaN where the data cannot tell the value, even if a penalty would pick one."""
@@ -105,7 +107,14 @@ class TwoFits:
         unshrinks = penalty is None and not is_linear and covariates.size > 0
         if penalty is None:
             penalty = 0.0 if is_linear else glm.estimate_penalty(sides[1].model, family, y)
-        fits = [side.fit(family, y, penalty) for side in tracked(sides, 2, "Fitting")]
+        ridge, each = penalty, in_threads if fits_at_once(rows.levels) else in_turn
+
+        def fit_side(side: Side) -> Fit:
+            fit = side.fit(family, y, ridge)
+            fit.solver.invert()
+            return fit
+
+        fits = each(fit_side, sides, "Fitting")
 
         # Tests use variances at the encoded fit, shrunk only lightly so that each column's own rate decides.
         eta = fits[0].eta
@@ -116,21 +125,20 @@ class TwoFits:
         linear = (
             fits
             if is_linear and not penalty
-            else [Fit.least_squares(side, side.solver(weights), working) for side in sides]
+            else each(lambda side: Fit.least_squares(side, side.solver(weights), working), sides)
         )
 
         is_in_centre = main_connected_set(rows.levels, linear[1].solver.probes)
-        both = [
-            Estimates(
-                fit,
-                plain,
-                basis,
-                fit.side.level_effects(is_in_centre),
-                _sigma(fit, plain, y) if is_linear else 1.0,
-                glm.unshrunk(fit.side.model, family, y, fit.coef) if unshrinks else None,
-            )
-            for fit, plain in zip(fits, linear, strict=True)
-        ]
+
+        def estimate(at: int) -> Estimates:
+            fit, plain = fits[at], linear[at]
+            sigma = _sigma(fit, plain, y) if is_linear else 1.0
+            unshrunk = glm.unshrunk(fit.side.model, family, y, fit.coef) if unshrinks else None
+            effects = fit.side.level_effects(is_in_centre)
+            variance = Uncertainty.of(effects, fit.solver).variances()
+            return Estimates(fit, plain, basis, effects, variance, sigma, unshrunk)
+
+        both = each(estimate, (0, 1))
         return cls(design, family, y, working, penalty, both[0], both[1], is_in_centre, np.random.SeedSequence(seed))
 
     @property

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.distinct import count_codes
+from aliaskit.data.distinct import count_codes, gather
 from aliaskit.data.runtime import Array
 from aliaskit.data.wording import level_phrase
 
@@ -160,11 +160,14 @@ class Rows:
 
     def level_index(self) -> Array:
         """Rows by features: each cell's position in `levels`."""
-        return np.column_stack([code + start for code, start in zip(self.codes, self.levels.starts, strict=False)])
+        found = np.empty((self.levels.n_rows, len(self.codes)), np.int32)
+        for at, code in enumerate(self.codes):
+            np.add(code, int(self.levels.starts[at]), out=found[:, at], casting="unsafe")
+        return found
 
     def in_table_order(self) -> "Rows":
         order, levels = self.levels.ranking(), self.levels
         position = np.empty(len(order), np.int32)
         position[order] = np.arange(len(order)) - levels.starts[levels.feature_index]
         pairs = zip(levels.spans, self.codes, strict=True)
-        return Rows(levels.take(order), tuple(position[span][code] for span, code in pairs))
+        return Rows(levels.take(order), tuple(gather(position[span], code) for span, code in pairs))

@@ -68,12 +68,18 @@ def in_threads(work: Callable[[Item], Output], items: Iterable[Item], task: str 
     """`map` on all cores. The pool lives for one call, so a forked child never inherits it."""
     items = list(items)
     if len(items) < 2 or n_threads() == 1:
-        return list(tracked(map(work, items), len(items), task))
+        return in_turn(work, items, task)
     pool = ThreadPoolExecutor(n_threads())
     try:
         return list(tracked(pool.map(work, items), len(items), task))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_turn(work: Callable[[Item], Output], items: Iterable[Item], task: str = "") -> list[Output]:
+    """`in_threads` on one core."""
+    items = list(items)
+    return list(tracked(map(work, items), len(items), task))
 
 
 def blocks(length: int, size: int) -> list[slice]:

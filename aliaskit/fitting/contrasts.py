@@ -67,16 +67,18 @@ class Uncertainty:
     contrasts: Contrasts
     solver: Solver
     solved_means: Array
+    means_covariance: Array
 
     @classmethod
     def of(cls, contrasts: Contrasts, solver: Solver) -> "Uncertainty":
+        solver.invert()
         solved = solver.solve(contrasts.means) if solver.has_inverse else np.full_like(contrasts.means, np.nan)
-        return cls(contrasts, solver, solved)
+        return cls(contrasts, solver, solved, contrasts.means.T @ solved)
 
     def of_means(self, members: Array) -> Array:
         """The part that comes from the centring alone, for each row of `members`."""
         loading = self.contrasts.loading[members]
-        return np.asarray(loading @ (self.contrasts.means.T @ self.solved_means) @ loading.swapaxes(1, 2))
+        return np.asarray(loading @ self.means_covariance @ loading.swapaxes(1, 2))
 
     def blocks(self, members: Array) -> Array:
         """The covariance matrix of each row of `members`."""

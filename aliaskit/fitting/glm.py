@@ -90,7 +90,6 @@ def fit(
         return float((family.cumulant(eta) - y * eta).sum() + (ridge * coef**2).sum() / 2)
 
     eta = model.predict(coef)
-    current = 0.0 if is_linear else loss(coef, eta)
     for _ in range(_MOST_ITERATIONS):
         mean = family.mean(eta)
         weights, gradient = family.variance(mean), model.project(y - mean) - ridge * coef
@@ -100,14 +99,14 @@ def fit(
             return coef + step
         change = model.predict(step)
         # Newton's method doubles the digits, so a step this small leaves an error of about `tolerance`.
-        if np.abs(change).max() <= np.sqrt(tolerance):
+        size = max(change.max(), -change.min())
+        if size <= np.sqrt(tolerance):
             return coef + step
-        for _ in range(60):
-            trial = loss(coef + step, eta + change)
-            if trial <= current + 1e-12 * abs(current):
-                break
-            step, change = step / 2, change / 2
-        coef, eta, current = coef + step, eta + change, trial
+        # Within a change of 1 no row's weight grows more than e-fold, so such a step is sure to lower the loss.
+        current = loss(coef, eta) if size > 1 else 0.0
+        while size > 1 and not loss(coef + step, eta + change) <= current + 1e-12 * abs(current):
+            step, change, size = step / 2, change / 2, min(size, 1e18) / 2
+        coef, eta = coef + step, eta + change
         if _has_run_off(family, eta, change):
             break
     if not strict:
@@ -126,6 +125,8 @@ def fit(
 
 def _has_run_off(family: Family, eta: Array, change: Array) -> bool:
     """Whether only rows that are already predicted as certain are still moving."""
+    if eta.min() > -20 and eta.max() < 20:
+        return False
     is_certain = family.variance(family.mean(eta)) <= 1e-10
     return bool(
         is_certain.any() and np.abs(change[is_certain]).max() > 0.01 > np.abs(change[~is_certain]).max(initial=0) * 1e4

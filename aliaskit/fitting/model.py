@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array, kernel
+from aliaskit.data.runtime import Array, blocks, kernel
 
 _MOST_STEPS = 20_000
+_RUN = 1024
 
 
 class ConvergenceError(InputError):
@@ -40,7 +41,10 @@ class Basis:
         return cls(centre, rotation, np.abs(direction[:, ~is_kept]).sum(axis=1) < 1e-6)
 
     def matrix(self, covariates: Array) -> Array:
-        return np.hstack([np.ones((len(covariates), 1)), (covariates - self.centre) @ self.rotation])
+        found = np.ones((len(covariates), 1 + self.rotation.shape[1]), order="F")
+        for rows in blocks(len(found), 2**15):
+            found[rows, 1:] = (covariates[rows] - self.centre) @ self.rotation
+        return found
 
     def terms(self, n_sparse: int) -> Array:
         """The covariates' coefficients as contrasts of a model's: its coefficients by covariates."""
@@ -49,7 +53,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class Model:
-    """Coefficients run over the columns of `z`, which a penalty shrinks, then over those of `x`."""
+    """Coefficients run over the columns of `z`, which a penalty shrinks, then over those of `x`, the first all ones."""
 
     z: Any
     x: Array
@@ -58,7 +62,7 @@ class Model:
     def of_entries(cls, column: Array, value: Array, width: int, x: Array) -> "Model":
         """From rows by features of columns and values. Entries that share a cell add up."""
         ends = np.arange(0, column.size + 1, column.shape[1], dtype=np.int32 if column.size < 2**31 else np.int64)
-        z = sparse.csr_array((value.ravel().astype(float), column.ravel().astype(ends.dtype), ends), (len(x), width))
+        z = sparse.csr_array((value.ravel(), column.ravel().astype(ends.dtype, copy=False), ends), (len(x), width))
         z.sum_duplicates()
         z.eliminate_zeros()
         return cls(z, x)
@@ -73,22 +77,26 @@ class Model:
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array, Array, Array]:
-        z = self.z
-        return z.indptr.astype(np.uint64), z.indices.astype(np.uint32), z.data, np.ascontiguousarray(self.x)
-
-    @cached_property
-    def _transposed(self) -> tuple[Any, Array]:
-        return self.z.T, np.ascontiguousarray(self.x.T)
+        return *unsigned_arrays(self.z), np.ascontiguousarray(self.x.T)
 
     def predict(self, coef: Array) -> Array:
-        # einsum keeps BLAS's own threads out of code that already runs on every core.
-        dense = np.einsum("ji,j...->i...", self._transposed[1], coef[self.n_sparse :])
-        return np.asarray(self.z @ coef[: self.n_sparse] + dense)
+        if coef.ndim == 2:
+            return np.asarray(self.z @ coef[: self.n_sparse] + self.x @ coef[self.n_sparse :])
+        found = np.empty(len(self.x))
+        _predict(*self._arrays, np.ascontiguousarray(coef), found)
+        return found
 
     def project(self, values: Array) -> Array:
         """The transposed design times a value for each row."""
-        z, x = self._transposed
-        return np.concatenate([z @ values, np.einsum("ji,i->j", x, values)])
+        found = np.zeros(self.size)
+        _project(*self._arrays, np.ascontiguousarray(values), found)
+        return found
+
+    def gram_columns(self, weights: Array, is_wanted: Array) -> Any:
+        """Some columns of the sparse part's weighted Gram matrix."""
+        wanted = self.z[:, is_wanted].T.tocsr()
+        wanted.data *= weights[wanted.indices]
+        return (wanted @ self.z).T.tocsr()
 
     def ridge(self, penalty: float) -> Array:
         """The penalty on each coefficient."""
@@ -116,34 +124,80 @@ class Model:
         return found
 
 
+def unsigned_arrays(matrix: Any) -> tuple[Array, Array, Array]:
+    """The row ends, columns and values of a CSR matrix. Unsigned indices spare numba its check for negative ones."""
+    kind = np.uint32 if matrix.nnz < 2**32 else np.uint64
+    ends, columns = (
+        part.view(kind) if part.itemsize == kind().itemsize else part.astype(kind)
+        for part in (matrix.indptr, matrix.indices)
+    )
+    return ends, columns, matrix.data
+
+
+# The kernels take the dense columns as the rows of `x`, and work on a run of rows that fits the cache.
+
+
 @kernel
-def _gram_diagonal(ends: Array, columns: Array, values: Array, x: Array, weights: Array, out: Array) -> None:
-    dense = out[len(out) - x.shape[1] :]
-    for row in range(len(x)):
-        for at in range(ends[row], ends[row + 1]):
-            out[columns[at]] += weights[row] * values[at] ** 2
-        for at in range(len(dense)):
-            dense[at] += weights[row] * x[row, at] ** 2
+def _predict_run(ends: Array, columns: Array, values: Array, x: Array, first: int, coef: Array, out: Array) -> None:
+    ends, intercept = ends[first:], coef[len(coef) - len(x)]
+    for row in range(len(out)):
+        total, at = intercept, np.uint64(ends[row])
+        while at < ends[row + 1]:  # A `for` would be unrolled, which is slower for a few entries.
+            total += values[at] * coef[columns[at]]
+            at += np.uint64(1)
+        out[row] = total
+    for term in range(1, len(x)):
+        column, factor = x[term, first:], coef[len(coef) - len(x) + term]
+        for row in range(len(out)):
+            out[row] += factor * column[row]
+
+
+@kernel
+def _project_run(ends: Array, columns: Array, values: Array, x: Array, first: int, by_row: Array, out: Array) -> None:
+    ends = ends[first:]
+    for row in range(len(by_row)):
+        value, at, end = by_row[row], np.uint64(ends[row]), ends[row + 1]
+        while at < end:
+            out[columns[at]] += values[at] * value
+            at += np.uint64(1)
+    for term in range(len(x)):
+        out[len(out) - len(x) + term] += np.dot(x[term, first : first + len(by_row)], by_row)
+
+
+@kernel
+def _predict(ends: Array, columns: Array, values: Array, x: Array, coef: Array, out: Array) -> None:
+    for first in range(0, len(out), _RUN):
+        _predict_run(ends, columns, values, x, first, coef, out[first : first + _RUN])
+
+
+@kernel
+def _project(ends: Array, columns: Array, values: Array, x: Array, by_row: Array, out: Array) -> None:
+    for first in range(0, len(by_row), _RUN):
+        _project_run(ends, columns, values, x, first, by_row[first : first + _RUN], out)
 
 
 @kernel
 def _add_gram_times(ends: Array, columns: Array, values: Array, x: Array, weights: Array, v: Array, out: Array) -> None:
-    first = len(v) - x.shape[1]
-    v_dense, out_dense = v[first:], out[first:]
-    intercept = 0.0  # The first dense column is all ones.
-    for row in range(len(x)):
-        total = v_dense[0]
+    buffer = np.empty(_RUN)
+    for first in range(0, len(weights), _RUN):
+        weight = weights[first : first + _RUN]
+        run = buffer[: len(weight)]
+        _predict_run(ends, columns, values, x, first, v, run)
+        for row in range(len(run)):
+            run[row] *= weight[row]
+        _project_run(ends, columns, values, x, first, run, out)
+
+
+@kernel
+def _gram_diagonal(ends: Array, columns: Array, values: Array, x: Array, weights: Array, out: Array) -> None:
+    for row in range(len(weights)):
         for at in range(ends[row], ends[row + 1]):
-            total += values[at] * v[columns[at]]
-        for at in range(1, len(v_dense)):
-            total += x[row, at] * v_dense[at]
-        total *= weights[row]
-        intercept += total
-        for at in range(ends[row], ends[row + 1]):
-            out[columns[at]] += values[at] * total
-        for at in range(1, len(v_dense)):
-            out_dense[at] += x[row, at] * total
-    out_dense[0] += intercept
+            out[columns[at]] += weights[row] * values[at] ** 2
+    for term in range(len(x)):
+        total = 0.0
+        for row in range(len(weights)):
+            total += weights[row] * x[term, row] ** 2
+        out[len(out) - len(x) + term] += total
 
 
 @kernel

@@ -44,7 +44,7 @@ class Side:
     @cached_property
     def model(self) -> Model:
         index = self.rows.level_index()
-        plain = Model.of_entries(self.slot[index], self.sign[index], self.n_columns, self.x)
+        plain = Model.of_entries(self.slot.astype(np.int32)[index], self.sign[index], self.n_columns, self.x)
         if not self._offsets.size:
             return plain
         return Model(sparse.hstack([plain.z, sparse.csr_array(plain.z @ self._offsets)], "csr"), self.x)

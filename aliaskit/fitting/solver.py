@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from aliaskit.data.runtime import Array, blocks, in_threads, kernel
-from aliaskit.fitting.model import Model
+from aliaskit.data.runtime import Array, in_threads, kernel
+from aliaskit.fitting.dense import inverse_from_factor, pivoted_factor
+from aliaskit.fitting.model import Model, unsigned_arrays
 
 # The most columns, outside the largest feature's own, that are factorised as a dense matrix.
 MAX_DENSE = 8000
@@ -65,6 +66,9 @@ class Solver:
             return self.model.size - self._nullity
         return min(round(self._random_split[1]), self.model.size - _N_PROBES)
 
+    def invert(self) -> None:
+        """Prepare for `inverse_blocks`, which threads may then call at once."""
+
     def inverse_blocks(self, index: Array) -> Array:
         """For each row of `index`, that square block of the inverse."""
         return np.full((*index.shape, index.shape[1]), np.nan)
@@ -77,40 +81,36 @@ class DirectSolver(Solver):
     """
 
     has_inverse = rank_is_exact = True
+    _inverse: Array | None = None
 
     def __init__(self, model: Model, weights: Array, penalty: float, is_diagonal: Array) -> None:
         super().__init__(model, weights, penalty)
-        weighted = sparse.csr_array(
-            (model.z.data * np.repeat(weights, np.diff(model.z.indptr)), model.z.indices, model.z.indptr),
-            model.z.shape,
-        )
         diagonal = model.information(weights) + model.ridge(penalty)
         kept = np.append(np.flatnonzero(~is_diagonal), np.arange(model.n_sparse, model.size))
         n_kept = len(kept) - model.x.shape[1]
-        cross = weighted.T @ model.x
-        coupling = sparse.hstack([(model.z[:, kept[:n_kept]].T @ weighted).T.tocsr(), sparse.csr_array(cross)], "csr")
+        weighted = np.multiply(model.x, weights[:, None], order="C")
+        level_block = model.gram_columns(weights, ~is_diagonal)
+        coupling = sparse.hstack([level_block, sparse.csr_array(model.z.T @ weighted)], "csr")
         schur = np.zeros((len(kept), len(kept)))
         coupling[kept[:n_kept]].toarray(out=schur[:n_kept])
-        schur[n_kept:, n_kept:] = model.x.T @ (model.x * weights[:, None])
+        schur[n_kept:, n_kept:] = model.x.T @ weighted
         np.fill_diagonal(schur, diagonal[kept])
 
         self._reciprocal = np.zeros(model.size)
         self._reciprocal[: model.n_sparse][is_diagonal] = 1 / diagonal[: model.n_sparse][is_diagonal]
         scale = np.divide(1, np.sqrt(diagonal[kept]), out=np.zeros(len(kept)), where=diagonal[kept] > 0)
         coupling.sort_indices()
-        _eliminate(*_unsigned(coupling), self._reciprocal, scale, schur)
-        # C order's upper triangle is Fortran's lower, so LAPACK works in place. It takes the first pivot untested.
-        is_empty = schur.diagonal().max() <= _RANK_TOLERANCE
-        factor, pivots, rank, _ = lapack.dpstrf(schur.T, tol=_RANK_TOLERANCE, lower=True, overwrite_a=True)
-        rank = 0 if is_empty else rank
-        self._factor, self._rank = np.asfortranarray(factor[:rank, :rank]), int(is_diagonal.sum() + rank)
+        _eliminate(*unsigned_arrays(coupling), self._reciprocal, scale, schur)
+        self._factor, pivots = pivoted_factor(schur, _RANK_TOLERANCE)
+        rank = len(self._factor)
+        self._rank = int(is_diagonal.sum() + rank)
 
         coupling.resize(model.size, len(kept))
         coupling.data *= -np.repeat(self._reciprocal, np.diff(coupling.indptr))
         identity = sparse.csr_array((np.ones(len(kept)), (kept, np.arange(len(kept)))), coupling.shape)
         back = coupling + identity
         back.data *= scale[back.indices]
-        self._back, self._dropped = back[:, pivots[:rank] - 1], kept[pivots[rank:] - 1]
+        self._back, self._dropped = back[:, pivots[:rank]], kept[pivots[rank:]]
 
     @property
     def rank(self) -> int:
@@ -128,18 +128,15 @@ class DirectSolver(Solver):
         vectors[self._dropped] = np.random.default_rng(self.model.size).standard_normal((len(self._dropped), 2))
         return vectors - self.solve(self.gram_times(vectors)) if len(self._dropped) else vectors
 
-    @cached_property
-    def _inverse(self) -> Array:
-        inverse: Array = lapack.dpotri(self._factor, lower=True)[0].T if self._factor.size else np.zeros((0, 0))
-        _mirror(inverse)
-        return inverse
+    def invert(self) -> None:
+        if self._inverse is None:
+            self._inverse = inverse_from_factor(self._factor)
 
     def inverse_blocks(self, index: Array) -> Array:
-        found = np.empty((*index.shape, index.shape[1]))
-        arrays, inverse, index = _unsigned(self._back), self._inverse, np.ascontiguousarray(index, np.intp)
-        per_task = max(20_000 // index.shape[1] ** 2, 1)
-        in_threads(lambda rows: _sandwich(*arrays, inverse, index[rows], found[rows]), blocks(len(index), per_task))
-        return np.asarray(found + (index[:, :, None] == index[:, None, :]) * self._reciprocal[index][:, :, None])
+        assert self._inverse is not None, "call invert first"
+        found, index = np.empty((*index.shape, index.shape[1])), np.ascontiguousarray(index, np.intp)
+        _sandwich(*unsigned_arrays(self._back), self._inverse, self._reciprocal, index, found)
+        return found
 
 
 def factorise(model: Model, weights: Array, penalty: float, is_diagonal: Array) -> Solver:
@@ -151,11 +148,6 @@ def factorise(model: Model, weights: Array, penalty: float, is_diagonal: Array) 
 
 def can_factorise(model: Model, is_diagonal: Array) -> bool:
     return bool(model.size - is_diagonal.sum() <= MAX_DENSE)
-
-
-def _unsigned(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
-    """Unsigned indices spare numba its check for negative ones."""
-    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
 
 
 @kernel
@@ -173,22 +165,16 @@ def _eliminate(ends: Array, columns: Array, values: Array, reciprocal: Array, sc
 
 
 @kernel
-def _mirror(matrix: Array) -> None:
-    for first in range(0, len(matrix), 16):
-        for column in range(first + 1, len(matrix)):
-            for row in range(first, min(first + 16, column)):
-                matrix[column, row] = matrix[row, column]
-
-
-@kernel
-def _sandwich(ends: Array, columns: Array, values: Array, inverse: Array, index: Array, out: Array) -> None:
-    """out[g, i, j] = T[index[g, i]] . inverse . T[index[g, j]]"""
+def _sandwich(
+    ends: Array, columns: Array, values: Array, inverse: Array, diagonal: Array, index: Array, out: Array
+) -> None:
+    """Fill out[g] with the rows and columns index[g] of diag(diagonal) + T inverse T'."""
     image = np.empty(len(inverse))
     for group in range(len(index)):
-        n_entries = np.uint64(0)
+        n_entries = 0
         for i in range(index.shape[1]):
             start, end = ends[index[group, i]], ends[index[group, i] + 1]
-            n_entries += end - start
+            n_entries += int(end - start)
             is_dense = 4 * n_entries > len(image)  # Then one dense image is cheaper than a gather for each pair.
             if is_dense:
                 image[:] = 0
@@ -197,7 +183,7 @@ def _sandwich(ends: Array, columns: Array, values: Array, inverse: Array, index:
                     for at in range(len(image)):
                         image[at] += factor * row[at]
             for j in range(i + 1):
-                total = 0.0
+                total = diagonal[index[group, i]] if index[group, i] == index[group, j] else 0.0
                 for right in range(ends[index[group, j]], ends[index[group, j] + 1]):
                     if is_dense:
                         total += values[right] * image[columns[right]]

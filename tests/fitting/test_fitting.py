@@ -79,7 +79,9 @@ def test_rank_and_inverse_equal_dense_algebra(seed):
     dense, weights = np.hstack([side.model.z.toarray(), side.x]), rng.uniform(0.1, 2, 60)
     assert side.solver(weights).rank == np.linalg.matrix_rank(dense)
     inverse = np.linalg.inv(dense.T @ (dense * weights[:, None]) + np.diag(side.model.ridge(0.5)))
-    assert side.solver(weights, 0.5).inverse_blocks(np.arange(dense.shape[1])[None])[0] == pytest.approx(inverse)
+    solver = side.solver(weights, 0.5)
+    solver.invert()
+    assert solver.inverse_blocks(np.arange(dense.shape[1])[None])[0] == pytest.approx(inverse)
 
 
 def test_inner_folds_follow_groups_and_time(rng):

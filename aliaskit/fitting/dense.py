@@ -1,0 +1,114 @@
+"""Cholesky's method on dense matrices, arranged so that threads can work on several at once."""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+from threadpoolctl import ThreadpoolController
+
+from aliaskit.data.runtime import Array, kernel
+
+_lock, _limit, _holders = threading.Lock(), ExitStack(), list[None]()
+
+
+def _lapack(name: str, *arguments: Array) -> None:
+    """Call a routine on lower triangles, in place. SciPy's Python wrappers would hold the GIL."""
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * len(arguments))
+    routine = signature(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    routine(b"L", *(argument.ctypes.data for argument in arguments))
+
+
+def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Array]:
+    """Overwrite the upper triangle of a C-ordered matrix. Returns the lower factor of the rows and columns whose
+    pivots exceed `tolerance`, in Fortran order, and all positions with those first."""
+    size, rank, status = (np.array(value, np.intc) for value in (len(matrix), 0, 0))
+    pivots = np.arange(1, len(matrix) + 1, dtype=np.intc)
+    if matrix.diagonal().max() > tolerance:  # LAPACK takes the first pivot untested.
+        _lapack("dpstrf", size, matrix, size, pivots, rank, np.array(tolerance), np.empty(2 * len(matrix)), status)
+    return np.ascontiguousarray(matrix[:rank, :rank]).T, pivots - 1
+
+
+def inverse_from_factor(factor: Array) -> Array:
+    inverse, size = factor.T.copy(), np.array(len(factor), np.intc)
+    if size:
+        _lapack("dpotri", size, inverse, size, np.array(0, np.intc))
+    _mirror(inverse)
+    return inverse
+
+
+@kernel
+def _mirror(matrix: Array) -> None:
+    for first in range(0, len(matrix), 16):
+        for column in range(first + 1, len(matrix)):
+            for row in range(first, min(first + 16, column)):
+                matrix[column, row] = matrix[row, column]
+
+
+@kernel
+def chi_squares(vectors: Array, covariances: Array, negligible: Array) -> tuple[Array, Array]:
+    """For each vector v and covariance C, which may be singular: v' C^- v, and the rank of C.
+
+    Cholesky's method pivots on the variance left in each entry over its `negligible` one, until none exceeds it.
+    """
+    n_groups, size = vectors.shape
+    found, rank, factor = np.zeros(n_groups), np.zeros(n_groups), np.empty((size, size))
+    for group in range(n_groups):
+        gap, least, rest = vectors[group].copy(), negligible[group].copy(), np.diag(covariances[group])
+        order = np.arange(size)
+        for step in range(size):
+            pivot, most = -1, 1.0
+            for at in range(step, size):
+                if rest[at] > most * least[at] > 0:
+                    pivot, most = at, rest[at] / least[at]
+            if pivot < 0:
+                break
+            for values in (gap, least, rest):
+                values[step], values[pivot] = values[pivot], values[step]
+            order[step], order[pivot] = order[pivot], order[step]
+            later, row, source = (
+                range(np.uint64(step + 1), np.uint64(size)),
+                factor[step],
+                covariances[group, order[step]],
+            )
+            for at in later:
+                row[at] = source[order[at]]
+            for earlier in factor[:step]:
+                weight, earlier[pivot] = earlier[pivot], earlier[step]
+                for at in later:
+                    row[at] -= weight * earlier[at]
+            scale = 1 / np.sqrt(rest[step])
+            score = gap[step] * scale
+            for at in later:
+                row[at] *= scale
+                rest[at] -= row[at] ** 2
+                gap[at] -= row[at] * score
+            found[group] += score**2
+            rank[group] += 1
+    return found, rank
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """BLAS's own threads spin after each call, on the cores that ours need. The limit holds for the whole process,
+    so of several overlapping calls only the last to end lifts it."""
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_blas().limit(limits=1))
+        _holders.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders.pop()
+            if not _holders:
+                _limit.close()
