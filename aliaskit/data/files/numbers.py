@@ -1,9 +1,11 @@
 """Numbers that a text file holds as text, with a decimal point or a decimal comma."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from aliaskit.data.checks import InputError
 from aliaskit.data.wording import quoted
@@ -19,6 +21,13 @@ def _pattern(decimal: str) -> str:
     return rf"[-+]?(?:(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
 
 
+def _as_floats(text: pd.Series, decimal: str) -> pd.Series:
+    """Of text that fits the pattern."""
+    for separator in ".,' \u00a0\u202f".replace(decimal, ""):
+        text = text.str.replace(separator, "")
+    return pd.Series(np.asarray(pa.array(text.str.replace(decimal, ".")).cast(pa.float64())), text.index)
+
+
 def read_numbers(column: pd.Series, decimal: str | None, expects_point: bool, remedy: str) -> pd.Series:
     """The column as floats if it holds numbers, or as it is if it holds labels. A mixture is an error.
 
@@ -26,16 +35,16 @@ def read_numbers(column: pd.Series, decimal: str | None, expects_point: bool, re
     """
     if not pd.api.types.is_string_dtype(column.dtype) or isinstance(column.dtype, pd.CategoricalDtype):
         return column
+    if decimal == "." or (decimal is None and expects_point):
+        with suppress(pa.ArrowInvalid):  # Most columns hold nothing but plain numbers.
+            plain = pa.array(column.astype("str")).cast(pa.float64())
+            return pd.Series(np.asarray(plain), column.index, name=column.name)
     codes, found = pd.factorize(column.astype("str"))
     text = pd.Series(found).str.strip().str.lower().str.replace("\u2212", "-").replace(_BOOLEANS)
     text = text[~text.isin(_MISSING)]
     marks = [decimal] if decimal else [".", ","]
     fits = {mark: text.str.fullmatch(_pattern(mark)) for mark in marks}
-    readings = {
-        mark: text.str.replace(f"[^-+0-9a-z{mark}]", "", regex=True).str.replace(mark, ".").astype(float)
-        for mark in marks
-        if fits[mark].all()
-    }
+    readings = {mark: _as_floats(text, mark) for mark in marks if fits[mark].all()}
     name = quoted(column.name)
     if not readings:
         looks_numeric = text.str.fullmatch(_NUMBER_WITH_UNIT) | fits[marks[0]]

@@ -89,7 +89,9 @@ class Source:
         with self._open_text(path) as text, plain.open("w", encoding="utf-8", newline="") as copy:
             copy.writelines("\n" for _ in islice(text, n_lines_above))
             while chunk := text.read(2**22) + text.readline():
-                copy.write(re.sub(r"(?m)^[ \t]+$", "", chunk) if " \n" in chunk or "\t\n" in chunk else chunk)
+                # Looking for one character is many times quicker than for two, and that than the pattern.
+                may_have_blanks = any(space in chunk and f"{space}\n" in chunk for space in " \t")
+                copy.write(re.sub(r"(?m)^[ \t]+$", "", chunk) if may_have_blanks else chunk)
         load(path_literal(plain))
 
 

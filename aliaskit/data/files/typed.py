@@ -55,13 +55,16 @@ def read_json(source: Source, paths: Sequence[Path]) -> None:
 def _insert_json(source: Source, path: Path, readable: str) -> None:
     layout = "auto" if source.kind(path) == ".json" else "newline_delimited"
     objects = f"read_json_objects({readable}, format = '{layout}', hive_partitioning = false)"
-    listed = "CASE WHEN json::VARCHAR ^@ '{' THEN json_keys(json) ELSE error('a line is other than a JSON object') END"
-    found = source.query(f"SELECT DISTINCT {listed} FROM {objects}")
-    keys = sorted({key for (record,) in found for key in record})
+    record = "CASE WHEN json::VARCHAR ^@ '{' THEN json ELSE error('a line is other than a JSON object') END"
+    for rows in (f"(FROM {objects} LIMIT 1000)", objects):
+        found = source.query(f"SELECT DISTINCT json_keys({record}) FROM {rows}")
+        keys = sorted({key for (listed,) in found for key in listed})
+        if set(source.names) <= set(keys):  # No key further down could be a better match.
+            break
     pointers = ["/" + keys[at].replace("~", "~0").replace("/", "~1") for at in match_names(source.names, keys, path)]
     cells = ", ".join(f"cells[{at + 1}]" for at in range(len(pointers)))
     source.query(
-        f"INSERT INTO rows SELECT {cells} FROM (SELECT json_extract(json, ?) AS cells FROM {objects})", [pointers]
+        f"INSERT INTO rows SELECT {cells} FROM (SELECT json_extract({record}, ?) AS cells FROM {objects})", [pointers]
     )
 
 
