@@ -90,6 +90,8 @@ def hashing() -> Iterator[Race]:
             "FeatureHasher on lists",
             partial(hasher.transform, ready),
         )
+    unshared = frame["city"].to_numpy(object)
+    yield "For scale: join those objects into one string", duration(seconds(lambda: "".join(unshared.tolist())))
     by_dict = FeatureHasher(1024)
     yield (
         "Hash one row",
@@ -131,9 +133,13 @@ def auditing() -> Iterator[Race]:
     code = (
         "import aliaskit as ak, numpy as np, pandas as pd\n"
         "ids = 'user_' + pd.Series(np.arange(5_000_000)).astype('str')\n"
-        "a = ak.audit(ids.to_frame('id'), encoder=ak.HashEncoder(2**20)); a.summary, a.levels, a.columns, a.findings"
+        "a = ak.audit(ids.to_frame('id'), encoder=ak.HashEncoder(2**20)); a.summary"
     )
-    yield "Audit 5,000,000 distinct levels, all tables", f"{peak_gigabytes(code):.2f} GB"
+    yield "Audit 5,000,000 distinct levels", f"{peak_gigabytes(code):.2f} GB"
+    yield (
+        "The same, with every table and finding",
+        f"{peak_gigabytes(code + ', a.levels, a.columns, a.findings'):.2f} GB",
+    )
 
 
 def allocating() -> Iterator[Race]:

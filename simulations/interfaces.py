@@ -1,7 +1,7 @@
 """Every feature through every interface, small and large.  python -m simulations.interfaces [GROUP ...]
 
-Each cell is our time and, in brackets, the speed-up over the peer. Inputs vary one thing at a time from
-skewed short strings in pandas, with a level for every 20 rows.
+Each cell is our time and, in brackets, the speed-up over the peer. Growth is the last size's time over the one before.
+Inputs vary one thing at a time from skewed short strings in pandas, with a level for every 20 rows.
 """
 
 import argparse
@@ -30,6 +30,11 @@ Call: TypeAlias = Callable[[], Any]
 Case: TypeAlias = tuple[str, Call, Call | None]
 # A peer is left out where it would take minutes.
 _MOST_PEER_CELLS = 30_000_000
+_HASH_BY_HAND = """
+from sklearn.feature_extraction import FeatureHasher
+column = FeatureHasher(1024, input_type="string").transform([f"f0={level}"] for level in found["f0"].tolist()).indices
+print(1 - (found["n"] ** 2 / found["n"].groupby(column).transform("sum")).sum() / found["n"].sum())
+"""
 
 
 def _frame(
@@ -134,7 +139,12 @@ def analyses(n_rows: int) -> Iterator[Case]:
     audit, coef = partial(ak.audit, data, encoder=encoder), np.ones(4096)
     done = audit()
     yield "audit, every table and finding", lambda: audit().to_dict(), None
-    yield "audit of a OneHotEncoder", lambda: ak.audit(data, encoder=OneHotEncoder(max_categories=512)).summary, None
+    pooled = OneHotEncoder(max_categories=512)
+    yield "audit of a OneHotEncoder", lambda: ak.audit(data, encoder=pooled).summary, None
+    yield "for scale, that OneHotEncoder's own fit", partial(clone(pooled).fit, data), None
+    codes = pd.factorize(data["f0"])[0]
+    yield "for scale, np.bincount of ready codes", partial(np.bincount, codes), None
+    yield "for scale, value_counts", data["f0"].value_counts, None
     yield "explain", partial(done.explain, "f0", "sku0"), None
     yield "alias_matrix", done.alias_matrix, None
     yield "unhash", partial(done.unhash, coef), None
@@ -150,11 +160,17 @@ def analyses(n_rows: int) -> Iterator[Case]:
         data = data.assign(x=np.random.default_rng(3).normal(size=n_rows))
         for family, outcome in (("gaussian", y), ("binomial", y > 0)):
             yield f"effects, {family}", partial(ak.effects, data, "f0", outcome, encoder=encoder, covariates="x"), None
+        growing = ak.HashEncoder(max(n_rows // 250, 4))
+        yield (
+            "effects, gaussian, 12 levels a column",
+            partial(ak.effects, data, "f0", y, encoder=growing, covariates="x"),
+            None,
+        )
         yield "compare", partial(ak.compare, data, "f0", y, covariates="x"), None
 
 
 def commands(n_rows: int) -> Iterator[Case]:
-    """Whole processes. The peer is a process that runs DuckDB's bare group-by into pandas."""
+    """Whole processes. The peer is a process that audits by hand, from DuckDB's group-by."""
     data = _frame(n_rows)
     command = partial(run_python, "-m", "aliaskit")
     yield "aliaskit simulate, as many levels", partial(command, "simulate", "--levels", str(n_rows), "--json"), None
@@ -162,29 +178,51 @@ def commands(n_rows: int) -> Iterator[Case]:
         for kind in ("csv", "csv.gz", "jsonl", "parquet"):
             path = f"{folder}/rows.{kind}"
             duckdb.from_df(data.assign(y=_outcome(data))).query("rows", f"COPY rows TO '{path}'")
-            bare = f"import duckdb; duckdb.sql(\"SELECT f0, count(*) FROM '{path}' GROUP BY f0\").df()"
-            yield (
-                f"aliaskit audit, {kind}",
-                partial(command, "audit", path, "-f", "f0"),
-                partial(run_python, "-c", bare),
-            )
+            bare = f"import duckdb; found = duckdb.sql(\"SELECT f0, count(*) AS n FROM '{path}' GROUP BY f0\").df()"
+            by_hand = partial(run_python, "-c", f"{bare}\n{_HASH_BY_HAND}")
+            yield f"aliaskit audit, {kind}", partial(command, "audit", path, "-f", "f0"), by_hand
+            yield f"for scale, the group-by alone, {kind}", partial(run_python, "-c", bare), None
         for name in ("effects", "compare") if n_rows > 1 else ():
             yield f"aliaskit {name}, csv", partial(command, name, f"{folder}/rows.csv", "-f", "f0", "--y", "y"), None
 
 
 def memory() -> None:
-    setup = "import aliaskit as ak, simulations.interfaces as s; X = s._frame({}); y = s._outcome(X)\n"
+    """Beyond the input and the libraries, which a call on fewer rows loads first."""
     calls = {
-        "the input alone": "",
-        "audit": "ak.audit(X).to_dict()",
+        "audit, every table and finding": "ak.audit(X).to_dict()",
         "HashEncoder": "ak.HashEncoder().fit_transform(X)",
         "FrequencyAwareEncoder": "ak.FrequencyAwareEncoder().fit_transform(X)",
         "EffectAwareEncoder": "ak.EffectAwareEncoder().fit_transform(X, y)",
         "effects": "ak.effects(X, y=y, encoder=ak.HashEncoder(4096))",
+        "compare": "ak.compare(X, y=y)",
     }
-    print("\n| Peak GB | 1,000,000 rows | 10,000,000 rows |\n|---|--:|--:|")
+    make = "X = s._frame({}); y = s._outcome(X)"
+    print("\n| Further MB at the peak | 1,000,000 | 10,000,000 | Growth |\n|---|--:|--:|--:|")
     for name, call in calls.items():
-        print(f"| {name} |", *(f"{peak_gigabytes(setup.format(size) + call):.2f} |" for size in SIZES[2:]), flush=True)
+        setup = (
+            f"import aliaskit as ak, simulations.interfaces as s; ak.collision_curves(9); {make.format(30_000)}; {call}"
+        )
+        small, large = (1000 * peak_gigabytes(call, f"{setup}; {make.format(size)}") for size in SIZES[2:])
+        print(f"| {name} | {small:.0f} | {large:.0f} | {large / small:.0f}x |", flush=True)
+
+
+def _print_times(group: Callable[[int], Iterator[Case]], sizes: list[int]) -> None:
+    cells: dict[str, dict[int, str]] = {}
+    times: dict[tuple[str, int], float] = {}
+    for n_rows in sizes:
+        for task, ours, peer in group(n_rows):
+            times[task, n_rows] = time = seconds(ours, 0.3)
+            ratio = f" ({seconds(peer, 0.1) / time:.3g}x)" if peer else ""
+            cells.setdefault(task, {})[n_rows] = duration(time) + ratio
+    print(
+        f"\n| {group.__name__} |",
+        *(f"{n_rows:,} |" for n_rows in sizes),
+        "Growth |\n|---" + "|--:" * len(sizes) + "|--:|",
+    )
+    for task in sorted(cells, key=lambda task: task.split(",")[0]):
+        last = [times[task, n_rows] for n_rows in sizes[-2:] if (task, n_rows) in times]
+        growth = f"{last[1] / last[0]:.0f}x" if len(last) == 2 else ""
+        print(f"| {task} |", *(f"{cells[task].get(n_rows, '')} |" for n_rows in sizes), f"{growth} |", flush=True)
 
 
 def main() -> None:
@@ -197,19 +235,8 @@ def main() -> None:
     for name in options.groups or [*groups, "memory"]:
         if name == "memory":
             memory()
-            continue
-        cells: dict[str, dict[int, str]] = {}
-        for n_rows in options.rows:
-            for task, ours, peer in groups[name](n_rows):
-                time = seconds(ours, 0.2)
-                cells.setdefault(task, {})[n_rows] = duration(time) + (
-                    f" ({seconds(peer, 0.1) / time:.3g}x)" if peer else ""
-                )
-        print(
-            f"\n| {name} |", *(f"{n_rows:,} |" for n_rows in options.rows), "\n|---" + "|--:" * len(options.rows) + "|"
-        )
-        for task in sorted(cells, key=lambda task: task.split(",")[0]):
-            print(f"| {task} |", *(f"{cells[task].get(n_rows, '')} |" for n_rows in options.rows), flush=True)
+        else:
+            _print_times(groups[name], options.rows)
 
 
 if __name__ == "__main__":

@@ -25,10 +25,15 @@ def run_python(*arguments: str) -> str:
     return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, text=True).stdout
 
 
-def peak_gigabytes(code: str) -> float:
-    """The peak resident memory of a fresh interpreter that runs `code`. Linux only."""
-    report = "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
-    return int(run_python("-c", f"{code}\n{report}").split()[-1]) * 1024 / 1e9
+def peak_gigabytes(code: str, setup: str = "") -> float:
+    """The peak resident memory of a fresh interpreter that runs `code`, beyond what `setup` left. Linux only."""
+    read = "peak = lambda: int(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+    # Memory that is free but still held would hide what `code` needs.
+    release = "import ctypes, pyarrow; pyarrow.default_memory_pool().release_unused(); ctypes.CDLL(None).malloc_trim(0)"
+    start = f"{release}\nopen('/proc/self/clear_refs', 'wb', 0).write(b'5'); start = peak()" if setup else "start = 0"
+    return (
+        int(run_python("-c", "\n".join([read, setup, start, code, "print(peak() - start)"])).split()[-1]) * 1024 / 1e9
+    )
 
 
 def duration(value: float) -> str:

@@ -151,7 +151,8 @@ class Audit(Result):
     def findings(self) -> list[str]:
         """Plain sentences, worst first, each with its figure and what to do."""
         new = None if self._new_levels is None else self._measures[-1]
-        return findings.find_all(findings.Context(self.design, self._judgement.remedy(), new))
+        judgement = self._judgement
+        return findings.find_all(findings.Context(self.design, judgement.remedy(), judgement.frequency_helps, new))
 
     @cached_property
     def _row_numbers(self) -> Array:

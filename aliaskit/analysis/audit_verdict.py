@@ -17,6 +17,15 @@ def _about(share: float) -> str:
 
 
 @dataclass(frozen=True)
+class _Rival:
+    """What a verdict needs of another design, which may be too large to keep."""
+
+    worst_loss: float
+    measures_mixing_only: bool
+    rows_aliased: float
+
+
+@dataclass(frozen=True)
 class Judgement:
     design: Design
     encoding: Encoding
@@ -36,12 +45,13 @@ class Judgement:
             return None
 
     @cached_property
-    def _by_frequency(self) -> Design | None:
+    def _by_frequency(self) -> _Rival | None:
         """The same width spent by frequency, where that is an option the user has not taken."""
         levels, assignment = self.design.levels, self.design.assignment
         if self.is_healthy or levels.is_text or assignment.unseen or assignment.n_columns < len(levels.features):
             return None
-        return Design(levels, allocate(levels, assignment.n_columns).assign(levels))
+        rival = Design(levels, allocate(levels, assignment.n_columns).assign(levels))
+        return _Rival(rival.worst_loss, rival.measures_mixing_only, rival.pooled_tally.measures()["rows_aliased"])
 
     @property
     def _counts_are_flat(self) -> bool:
@@ -82,7 +92,7 @@ class Judgement:
                 *found,
                 f"Frequency-aware allocation at this width would lose {_about(rival.worst_loss)}.",
             ]
-        alone = 1 - rival.pooled_tally.measures()["rows_aliased"]
+        alone = 1 - rival.rows_aliased
         return [
             *found,
             f"Frequency-aware allocation at this width would give {percent(alone)} of all values a column of "

@@ -28,6 +28,7 @@ _MATERIAL_ROWS = 0.05
 class Context:
     design: Design
     remedy: str  # What to do about ordinary collisions.
+    frequency_helps: bool  # As the verdict has it, so that no finding says otherwise.
     unseen: dict[str, float] | None  # The pooled figures for new rows, if any were given.
 
 
@@ -113,7 +114,12 @@ def _swamping(context: Context) -> Iterator[Finding]:
                 f"Frequent levels swamp {counted(is_swamped.sum(), 'rarer level')}, which mostly get a partner's "
                 f"effect: {design.levels.phrase(victim)} has only {percent(sharing.column_share[victim])} of "
                 f"{_place(design, victim)}, beside {design.levels.phrase(design.members(victim, 1)[0])}. That costs "
-                f"{_name(design, at)} {percent(share)} of its signal. FrequencyAwareEncoder keeps them apart."
+                f"{_name(design, at)} {percent(share)} of its signal. "
+                + (
+                    "FrequencyAwareEncoder keeps them apart."
+                    if context.frequency_helps
+                    else "A wider table parts them."
+                )
             ),
         )
 
@@ -222,7 +228,8 @@ def _empty_columns(context: Context) -> Iterator[Finding]:
             0,
             (
                 f"{n_empty:,} of the {width:,} columns {'is' if n_empty == 1 else 'are'} empty while "
-                f"{design.pooled_tally.levels_aliased:,} levels share. FrequencyAwareEncoder puts every column to use."
+                f"{design.pooled_tally.levels_aliased:,} levels share. "
+                + ("FrequencyAwareEncoder puts every column to use." if context.frequency_helps else context.remedy)
             ),
         )
 

@@ -1,8 +1,9 @@
 """The width that the user's own data needs, and the best seed at the width they have."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -92,29 +93,31 @@ def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> R
     hasher = design.assignment.hasher
     resized = _rehasher(design, hasher) if hasher else partial(_reallocated, design, encoding)
 
-    def missed(candidate: Design) -> list[str]:
-        return [name for name, limit in limits.items() if candidate.by_feature(name).max() > limit + 1e-12]
+    @cache
+    def measures(bits: int) -> dict[str, Array]:
+        candidate = resized(2**bits)
+        return {name: candidate.by_feature(name) for name in ("signal_lost", "rows_aliased", "levels_aliased")}
 
-    low, high = (_least_width(design) - 1).bit_length(), MAX_BITS
-    best = resized(2**high)
-    if exceeded := missed(best):
-        name = exceeded[0]
-        values = best.by_feature(name)
+    def missed(bits: int) -> list[str]:
+        return [name for name, limit in limits.items() if measures(bits)[name].max() > limit + 1e-12]
+
+    tried = range((_least_width(design) - 1).bit_length(), MAX_BITS)
+    # Doubling one shared table only ever splits columns, so bisection is exact. Blocks are tried in turn.
+    if hasher is not None and len(hasher.blocks) < 2:
+        bits = tried.start + bisect_left(tried, True, key=lambda bits: not missed(bits))
+    else:
+        bits = MAX_BITS if missed(MAX_BITS) else next((bits for bits in tried if not missed(bits)), MAX_BITS)
+    found, names = measures(bits), design.levels.names
+    for name in missed(bits):
         raise InputError(
             f"No width meets max_{name}={limits[name]:g}: even at 2^{MAX_BITS} columns it is "
-            f"{percent(values.max())} for {quoted(design.levels.names[values.argmax()])}, because some levels "
+            f"{percent(found[name].max())} for {quoted(names[found[name].argmax()])}, because some levels "
             "have equal keys or hashes, or are denied a column. Put the feature's name in the key "
             "(scheme='sklearn'), use FrequencyAwareEncoder, or raise the limit."
         )
-    # Doubling one shared table only ever splits columns, so bisection is exact. Blocks are tried in turn.
-    is_nested = hasher is not None and len(hasher.blocks) < 2
-    while low < high:
-        bits = (low + high) // 2 if is_nested else low
-        candidate = resized(2**bits)
-        best, low, high = (best, bits + 1, high) if missed(candidate) else (candidate, low, bits)
-    worst = [float(best.by_feature(name).max()) for name in ("signal_lost", "rows_aliased", "levels_aliased")]
-    code = _width_code(encoding, hasher, high)
-    return Recommendation(2**high, worst[0], worst[1], worst[2], best.worst_feature, code, encoding)
+    lost, rows, levels = (float(values.max()) for values in found.values())
+    worst = names[found["signal_lost"].argmax()]
+    return Recommendation(2**bits, lost, rows, levels, worst, _width_code(encoding, hasher, bits), encoding)
 
 
 def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:

@@ -107,7 +107,7 @@ class TwoFits:
         unshrinks = penalty is None and not is_linear and covariates.size > 0
         if penalty is None:
             penalty = 0.0 if is_linear else glm.estimate_penalty(sides[1].model, family, y)
-        ridge, each = penalty, in_threads if fits_at_once(rows.levels) else in_turn
+        ridge, each = penalty, in_threads if len(y) > 5000 and fits_at_once(rows.levels) else in_turn
 
         def fit_side(side: Side) -> Fit:
             fit = side.fit(family, y, ridge)

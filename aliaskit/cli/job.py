@@ -11,11 +11,10 @@ from typing import Any, Self
 
 from aliaskit.data import checks
 from aliaskit.data.checks import InputError
+from aliaskit.data.covariates import FORMS
 from aliaskit.data.wording import quoted
 from aliaskit.reporting import exports, terminal
 from aliaskit.reporting.page import write_report
-
-_FORMS = ("numeric", "categorical", "spline", "bins")
 
 
 def parse_names(text: str) -> list[str]:
@@ -30,7 +29,7 @@ def parse_covariates(text: str) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for item in parse_names(text) if text.strip(", ") else []:
         name, _, form = item.rpartition(":")
-        found |= {name: form} if name and form in _FORMS else {item: None}
+        found |= {name: form} if name and form in FORMS else {item: None}
     return found
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from aliaskit.data import distinct
 from aliaskit.data.checks import InputError
-from aliaskit.data.frames import Table, require_rows
+from aliaskit.data.frames import Table, out_of_engine, require_rows
 from aliaskit.data.levels import Feature, Levels, Rows
 from aliaskit.data.runtime import Array, tracked
 from aliaskit.data.spelling import PYTHON, Spelling
@@ -109,5 +109,5 @@ def _group_by(table: Table, name: str, counts: str | None) -> tuple[Any, Array]:
     if counts is not None and found["bad"].cast(nw.Int64).sum():
         raise _not_counts(counts, "missing, negative or fractional values")
     native = found["level"].to_native()
-    values = distinct.plain(native if isinstance(native, pd.Series) else found["level"].to_arrow())
+    values = distinct.plain(native if isinstance(native, pd.Series) else out_of_engine(found["level"]))
     return distinct.typed(values), found["n"].to_numpy().astype(np.int64)

@@ -14,7 +14,7 @@ from aliaskit.data.outcome import as_numbers
 from aliaskit.data.runtime import Array
 from aliaskit.data.wording import quoted
 
-KINDS = ("auto", "numeric", "categorical", "spline", "bins")
+FORMS = ("numeric", "categorical", "spline", "bins")
 MAX_TERMS = 500
 _DEFAULT_SIZE = {"spline": 8, "bins": 10}
 
@@ -32,7 +32,7 @@ class Covariate:
         """`form` is a kind, or a kind and its number of knots or bins."""
         name = str(series.name)
         kind, size = form if isinstance(form, tuple | list) and len(form) == 2 else (form or "auto", None)
-        checks.choice(f"form for the covariate {quoted(name)}:", kind, KINDS)
+        checks.choice(f"form for the covariate {quoted(name)}:", kind, ("auto", *FORMS))
         is_categorical = kind == "categorical" or (kind == "auto" and isinstance(series.dtype, pd.CategoricalDtype))
         numbers = None if is_categorical else as_numbers(series, f"The covariate {quoted(name)}")
         if numbers is not None:

@@ -79,13 +79,13 @@ class Table:
     def column(self, name: str) -> Any:
         """One column, as a pandas Series, a NumPy array or an Arrow array."""
         if self.engine is not None:
-            return self.engine.get_column(name).to_arrow()
+            return out_of_engine(self.engine.get_column(name))
         at = self.names.index(name)
         return self._local[:, at] if isinstance(self._local, np.ndarray) else self._local[self._labels[at]]
 
     def series(self, name: str) -> pd.Series:
         column = self.column(name)
-        series = column.to_pandas(integer_object_nulls=True) if self.engine is not None else pd.Series(column)
+        series = column.to_pandas(integer_object_nulls=True) if hasattr(column, "to_pandas") else pd.Series(column)
         return series.reset_index(drop=True).rename(name)
 
     def to_pandas(self, names: Sequence[str]) -> pd.DataFrame:
@@ -107,6 +107,13 @@ class Table:
             table = Table(self.engine.select(nw.col(*dict.fromkeys(names))).collect(), self.argument)
         require_rows(table.n_rows, self.argument)
         return table
+
+
+def out_of_engine(column: Any) -> Any:
+    """A narwhals series as an Arrow array, or as objects if Arrow has no such type."""
+    if str(column.dtype) in ("Int128", "UInt128", "Object") and column.implementation.is_polars():
+        return np.fromiter(column.to_list(), object, len(column))
+    return column.to_arrow()
 
 
 def few_cells(data: Any, names: list[str]) -> list[Any]:

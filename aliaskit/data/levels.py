@@ -32,6 +32,8 @@ class Feature:
 
     def positions(self, levels: pa.Array) -> Array:
         """Where each of `levels` stands in this feature; -1 if it is not there."""
+        if len(levels) == 1 and not levels.null_count:  # A scan is cheaper than a table of every level.
+            return np.array([pc.index(self.levels, levels[0]).as_py()])
         return np.asarray(pc.index_in(levels, value_set=self.levels, skip_nulls=False).fill_null(-1))
 
     def alphabetical(self) -> Array:

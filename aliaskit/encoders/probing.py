@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -55,20 +56,24 @@ class ProbedEncoding(Encoding):
         rows[name] = values.reset_index(drop=True)
         return self.transform(rows)
 
-    def transform(self, rows: pd.DataFrame) -> Any:
-        def transform_part(part: pd.DataFrame) -> Any:
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # About feature names and unknown levels.
-                    return self.encoder.transform(part.copy())
-            except Exception as error:
-                raise self.refusal(f"its transform fails on a frame of these levels ({error})") from error
+    def _call(self, rows: pd.DataFrame) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # About feature names and unknown levels.
+                return self.encoder.transform(rows.copy())
+        except Exception as error:
+            raise self.refusal(f"its transform fails on a frame of these levels ({error})") from error
 
-        sample = transform_part(rows[:2])
-        if len(np.shape(sample)) != 2 or np.shape(sample)[0] != len(rows[:2]) or not np.shape(sample)[1]:
+    @cached_property
+    def _rows_per_call(self) -> int:
+        """Dense output is asked for in parts, to bound its memory."""
+        sample = self._call(self.baseline.iloc[[0, 0]].reset_index(drop=True))
+        if len(np.shape(sample)) != 2 or np.shape(sample)[0] != 2 or not np.shape(sample)[1]:
             raise self.refusal("it does not return one row of columns for each row")
-        step = len(rows) if sparse.issparse(sample) else 2**24 // max(np.shape(sample)[1], 1)
-        parts = (transform_part(rows[span]) for span in blocks(len(rows), step))
+        return 2**31 if sparse.issparse(sample) else int(2**24 // np.shape(sample)[1])
+
+    def transform(self, rows: pd.DataFrame) -> Any:
+        parts = (self._call(rows[span]) for span in blocks(len(rows), self._rows_per_call))
         try:
             found = [sparse.csr_array(part if sparse.issparse(part) else np.asarray(part, float)) for part in parts]
         except InputError:

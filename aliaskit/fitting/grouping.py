@@ -2,28 +2,33 @@
 
 import heapq
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from aliaskit.data.runtime import Array, kernel
+from aliaskit.data.runtime import Array, blocks, in_threads, in_turn, kernel
 
 # A group that would recover less than this share of all the signal is not worth a column.
 _LEAST_GAIN = 1e-5
+_RUN = 2**14  # Once the starts at the ends of a run are known, it is a task of its own that fits the cache.
 
 
 @kernel
-def _add_group(weight: Array, total: Array, before: Array, earliest: Array, best: Array, start: Array) -> None:
-    """One layer of the dynamic programme, over cumulative weights and totals.
+def _add_group(
+    weight: Array, total: Array, before: Array, earliest: Array, best: Array, start: Array, ends: tuple[int, int, int]
+) -> None:
+    """Part of one layer of the dynamic programme, over cumulative weights and totals.
 
     `best[j]` is the largest sum of total^2 / weight over groupings of the first j values, and `start[j]` is
-    where its last group starts. Starts rise with j and with the layer, which bounds each search.
+    where its last group starts. Starts rise with j and with the layer, which bounds each search. `ends` is
+    (low, high, step): fill every step-th j between those two, whose own starts are known.
     """
-    n = len(weight) - 1
-    stride = 1
-    while 2 * stride <= n:
+    n, (low, high, step) = len(weight) - 1, ends
+    stride = step
+    while low + 2 * stride < high:
         stride *= 2
-    while stride:
-        for end in range(stride, n + 1, 2 * stride):
+    while stride >= step:
+        for end in range(low + stride, high, 2 * stride):
             last = end - 1 if end + stride > n else min(start[end + stride], end - 1)
             first = min(max(start[end - stride], earliest[end]), last)
             top, where = -1.0, first
@@ -54,7 +59,10 @@ class _Grouping:
             return 0.0
         before, self.best = self.best, np.zeros(len(self.best))
         self.starts.append(np.zeros(len(self.best), np.int32))
-        _add_group(self.weight, self.total, before, self.starts[-2], self.best, self.starts[-1])
+        fill = partial(_add_group, self.weight, self.total, before, self.starts[-2], self.best, self.starts[-1])
+        runs = blocks(len(self.best), _RUN)
+        fill((0, len(self.best), _RUN))
+        (in_threads if len(runs) > 4 else in_turn)(fill, [(run.start, run.stop, 1) for run in runs])
         return float(self.best[-1] - before[-1])
 
     def centres(self) -> Array:
@@ -84,5 +92,13 @@ def optimal_centres(values: Sequence[Array], weights: Sequence[Array], budget: i
     return [grouping.centres() for grouping in groupings]
 
 
+@kernel
 def nearest(centres: Array, values: Array) -> Array:
-    return np.searchsorted((centres[1:] + centres[:-1]) / 2, values).astype(np.int32)
+    """A binary search that takes one step for all values at a time, which leaves no branch to mispredict."""
+    cuts, found, left = (centres[1:] + centres[:-1]) / 2, np.zeros(len(values), np.int32), len(centres)
+    while left > 1:
+        half = left // 2
+        for at in range(len(values)):
+            found[at] += half * (cuts[np.uint32(found[at] + half - 1)] < values[at])
+        left -= half
+    return found

@@ -61,8 +61,9 @@ def hash_keys(data: Array, offsets: Array, prefix: Array, seeds: Array, out: Arr
         opening = uint32(seeds[row])
         for at in range(0, len(prefix) - 3, 4):
             opening = _absorb(opening, _word_at(prefix, at))
-        for key in range(len(offsets) - 1):
-            at, end = offsets[key], offsets[key + 1]
+        found, end = out[row], offsets[0]
+        for key in range(uint64(len(found))):
+            at, end = end, offsets[key + uint64(1)]
             length = end - at + len(prefix)
             state, pending = opening, held
             while at + 4 <= end:
@@ -81,7 +82,7 @@ def hash_keys(data: Array, offsets: Array, prefix: Array, seeds: Array, out: Arr
             if n_left + n_held >= 4:
                 state = _absorb(state, uint32(pending))
                 pending >>= uint64(32)
-            out[row, key] = _avalanche(uint32(state ^ _scramble(uint32(pending)) ^ uint32(length)))
+            found[key] = _avalanche(uint32(state ^ _scramble(uint32(pending)) ^ uint32(length)))
 
 
 @kernel

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import aliaskit as ak
@@ -99,3 +100,11 @@ def test_pooling_on_purpose_gets_no_verdict_of_loss(rng):
         audit = ak.audit(frame, encoder=encoder, y=level_effects(rng, frame))
         assert "lose" not in " ".join(audit.verdict + audit.findings)
         assert "compare" in audit.verdict[1]
+
+
+def test_no_finding_suggests_frequency_where_the_verdict_rules_it_out(rng):
+    counts = pd.DataFrame({"tree": np.arange(2900), "n": rng.poisson(3, 2900) + 1})
+    found = ak.audit(counts, counts="n", encoder=ak.HashEncoder(1200))
+    assert "no better than hashing" in found.verdict[1]
+    assert any("are empty" in finding for finding in found.findings)
+    assert not any("FrequencyAwareEncoder" in finding for finding in found.findings)

@@ -125,6 +125,7 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("cut.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
         ("broken.jsonl", '{"zip": 1, "y": 2}\n{"zip": \n', "Malformed JSON"),
         ("list.jsonl", '{"zip": 1, "y": 2}\n[1, 2]\n', "other than a JSON object"),
+        ("late-list.jsonl", '{"zip": 1, "y": 2}\n' * 5000 + "[1, 2]\n", "other than a JSON object"),
         ("broken.parquet", CLEAN, "cannot be read"),
         ("book.xlsx", b"PK\x03\x04", "Save it as CSV"),
     ],
@@ -134,6 +135,12 @@ def test_a_message_names_the_cause(run, name, content, message):
     found = run(f"effects {save(name, content)} -f zip --y y")
     assert found.status == 2
     assert message in found.err
+
+
+def test_a_json_key_that_comes_late_is_found(run):
+    save("late.jsonl", '{"ZIP": "a"}\n' * 5000 + '{"zip": "b"}\n')
+    levels = run("audit late.jsonl -f zip --json").json["levels"]
+    assert [(row["level"], row["count"]) for row in levels] == [(None, 5000), ("b", 1)]
 
 
 def test_the_decimal_option_settles_a_doubt(run):

@@ -103,3 +103,13 @@ def test_the_spark_scheme_against_the_live_feature_hasher(frame, spark):
     assert (encoder.fit_transform(rows).toarray() == live).all()
     columns = ak.audit(data, encoder=encoder).columns
     assert (np.bincount(columns["column"], columns["count"], 1000) == live.sum(axis=0)).all()
+
+
+@pytest.mark.parametrize("kind", [pl.Int128, pl.UInt128, pl.Object])
+@pytest.mark.parametrize("repeats", [1, 40_000])
+def test_polars_types_that_arrow_lacks(kind, repeats):
+    frame = pl.DataFrame({"id": pl.Series([7, 2**100, None] * repeats, dtype=kind)})
+    text = pd.DataFrame({"id": ["7", str(2**100), None] * repeats})
+    for data in (frame, frame.lazy()):
+        pd.testing.assert_frame_equal(ak.audit(data).levels, ak.audit(text).levels)
+        assert not (ak.HashEncoder().fit_transform(data) != ak.HashEncoder().fit_transform(text)).nnz
