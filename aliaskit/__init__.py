@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from aliaskit.measures.ideal import expected_aliasing as expected_aliasing
     from aliaskit.reporting.page import write_report as write_report
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 _HOMES = {
     "Audit": "analysis.audit",

@@ -21,8 +21,8 @@ from aliaskit.data.runtime import Array
 from aliaskit.data.sample import read_sample
 from aliaskit.data.wording import counted, printable, quoted, told_apart
 from aliaskit.fitting import glm
+from aliaskit.fitting.blas import serial_blas
 from aliaskit.fitting.calibration import level_sums
-from aliaskit.fitting.dense import serial_blas
 from aliaskit.fitting.nested import Side
 
 

@@ -108,16 +108,17 @@ def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> R
     else:
         bits = MAX_BITS if missed(MAX_BITS) else next((bits for bits in tried if not missed(bits)), MAX_BITS)
     found, names = measures(bits), design.levels.names
-    for name in missed(bits):
+    if exceeded := missed(bits):
+        name = exceeded[0]
         raise InputError(
             f"No width meets max_{name}={limits[name]:g}: even at 2^{MAX_BITS} columns it is "
             f"{percent(found[name].max())} for {quoted(names[found[name].argmax()])}, because some levels "
             "have equal keys or hashes, or are denied a column. Put the feature's name in the key "
             "(scheme='sklearn'), use FrequencyAwareEncoder, or raise the limit."
         )
-    lost, rows, levels = (float(values.max()) for values in found.values())
-    worst = names[found["signal_lost"].argmax()]
-    return Recommendation(2**bits, lost, rows, levels, worst, _width_code(encoding, hasher, bits), encoding)
+    worst = {name: float(values.max()) for name, values in found.items()}
+    feature, code = names[found["signal_lost"].argmax()], _width_code(encoding, hasher, bits)
+    return Recommendation(2**bits, **worst, worst_feature=feature, code=code, _encoding=encoding)
 
 
 def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:

@@ -1,4 +1,4 @@
-"""From a table to its levels: in memory for pandas and arrays, by a group-by in any other engine."""
+"""From a table to its levels: in memory for pandas, arrays and small polars frames, and otherwise by a group-by."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,8 +33,7 @@ def code_rows(table: Table, names: Sequence[str], spelling: Spelling = PYTHON) -
 
 def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON, counts: str | None = None) -> Levels:
     """The levels of the named features. `counts` names a column that says how many rows each row stands for."""
-    # An engine takes longer to plan a group-by than we take to count a small frame.
-    is_in_engine = table.is_lazy or (table.engine is not None and (bool(counts) or table.n_rows > distinct.LARGE))
+    is_in_engine = table.engine is not None and not (counts is None and _is_small_polars(table))
     if not is_in_engine:
         require_rows(table.n_rows, table.argument)
     repeats = read_counts(table.series(counts), counts) if counts and not is_in_engine else None
@@ -58,6 +57,11 @@ def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON
         if len(count) > 1_000_000:  # Arrow would keep its hash tables' memory, several times that of the levels.
             pa.default_memory_pool().release_unused()
     return Levels(tuple(features), np.concatenate(totals), int(totals[0].sum()))
+
+
+def _is_small_polars(table: Table) -> bool:
+    """polars takes longer to plan a group-by than we take to count such a frame."""
+    return not table.is_lazy and table.engine.implementation.is_polars() and table.n_rows <= distinct.LARGE
 
 
 def add_levels(first: Levels, second: Levels) -> Levels:
@@ -108,6 +112,9 @@ def _group_by(table: Table, name: str, counts: str | None) -> tuple[Any, Array]:
     require_rows(len(found), table.argument)
     if counts is not None and found["bad"].cast(nw.Int64).sum():
         raise _not_counts(counts, "missing, negative or fractional values")
-    native = found["level"].to_native()
-    values = distinct.plain(native if isinstance(native, pd.Series) else out_of_engine(found["level"]))
-    return distinct.typed(values), found["n"].to_numpy().astype(np.int64)
+    values = distinct.plain(out_of_engine(found["level"]))
+    count = found["n"].to_numpy().astype(np.int64)
+    if isinstance(values, pa.DictionaryArray):  # Arrow groups by code, and a dictionary may repeat a value.
+        values, codes = distinct.factorize(values)
+        return values, np.bincount(codes, count).astype(np.int64)
+    return distinct.typed(values), count

@@ -24,6 +24,7 @@ def plain(column: Any) -> Any:
     if isinstance(column, pd.Categorical):
         return column
     if isinstance(column, np.ndarray):
+        column = column if column.dtype.isnative else column.astype(column.dtype.newbyteorder("="))
         if column.dtype.kind in "iu":
             return column
         if column.dtype.kind == "U":
@@ -41,6 +42,8 @@ def plain(column: Any) -> Any:
         )
     if column.type != TEXT and _holds_text(column.type):
         column = column.cast(TEXT)
+    elif column.type == pa.binary_view():  # Arrow's hash table reads its nulls as empty.
+        column = column.cast(pa.large_binary())
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
@@ -112,7 +115,8 @@ def factorize(column: Any) -> tuple[Any, Array]:
         return _take_categories(column, used), codes
     if isinstance(column, pa.DictionaryArray):
         used, codes = factorize(column.indices if column.null_count else column.indices.to_numpy())
-        return column.dictionary.take(used), codes
+        values, merged = factorize(plain(column.dictionary.take(used)))  # A dictionary may repeat a value.
+        return values, codes if len(values) == len(used) else gather(merged, codes)
     if isinstance(column, np.ndarray) and column.dtype != object:
         used, codes = _factorize_integers(column)
         return pa.array(used), codes

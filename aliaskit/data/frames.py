@@ -85,7 +85,11 @@ class Table:
 
     def series(self, name: str) -> pd.Series:
         column = self.column(name)
-        series = column.to_pandas(integer_object_nulls=True) if hasattr(column, "to_pandas") else pd.Series(column)
+        series = (
+            column.to_pandas(integer_object_nulls=True)
+            if isinstance(column, pa.Array | pa.ChunkedArray)
+            else pd.Series(column)
+        )
         return series.reset_index(drop=True).rename(name)
 
     def to_pandas(self, names: Sequence[str]) -> pd.DataFrame:
@@ -110,7 +114,9 @@ class Table:
 
 
 def out_of_engine(column: Any) -> Any:
-    """A narwhals series as an Arrow array, or as objects if Arrow has no such type."""
+    """A narwhals series as an Arrow array, unless it wraps pandas or has a type that Arrow lacks."""
+    if isinstance(column.to_native(), pd.Series):
+        return column.to_native()
     if str(column.dtype) in ("Int128", "UInt128", "Object") and column.implementation.is_polars():
         return np.fromiter(column.to_list(), object, len(column))
     return column.to_arrow()
@@ -131,7 +137,10 @@ def few_cells(data: Any, names: list[str]) -> list[Any]:
         is_short = len(data) <= _FEW_ROWS and all(type(row) is dict and list(row) == names for row in data)
         return [value for row in data for value in row.values()] if is_short else []
     if type(data) is getattr(sys.modules.get("polars"), "DataFrame", None):
-        return list(chain.from_iterable(data.rows())) if len(data) <= _FEW_ROWS and data.columns == names else []
+        is_short = len(data) <= _FEW_ROWS and data.columns == names
+        # polars panics at a date that Python cannot hold.
+        is_plain = is_short and not any(kind.is_temporal() or kind.is_nested() for kind in data.dtypes)
+        return list(chain.from_iterable(data.rows())) if is_plain else []
     return []
 
 

@@ -102,6 +102,7 @@ def _number(
         base, n_batch = uint64(done), uint64(min(_BATCH, len(codes) - done))
         for at in range(n_batch + one):
             starts[at] = np.int64(base + at) * width if width else offsets[base + at]
+        # Pack each row's key, and ask for its slot.
         for at in range(n_batch):
             start, end = starts[at], starts[at + one]
             length, low, high = uint64(end - start), uint64(0), uint64(0)
@@ -122,6 +123,7 @@ def _number(
                     low, high = (low | letter, high) if byte < 8 else (low, high | letter)
             lows[at], highs[at], homes[at] = low, high, _slot(low, high, mask)
             _prefetch(slots, homes[at])
+        # Once the keys outgrow the cache, ask for the key in each slot, and for its text if most are long.
         if n_keys > 2**14:
             for at in range(n_batch):
                 codes[base + at] = max(slots[homes[at]], 0)
@@ -130,6 +132,7 @@ def _number(
                 start = keys[uint64(3 * codes[base + at] + 2)]
                 _prefetch(data, start)
                 _prefetch(data, start + uint64(starts[at + one] - starts[at]))
+        # Probe until the key or an empty slot turns up.
         for at in range(n_batch):
             slot, low, high, mine = homes[at], lows[at], highs[at], uint64(starts[at])
             while True:

@@ -34,7 +34,8 @@ def kernel(function: Function) -> Function:
 def is_worth_a_kernel(size: int, warm: int, cold: int) -> bool:
     """Whether a job is larger than `cold`, where it repays the 0.3 s that numba takes to load, or than `warm` if
     that is already spent."""
-    return size > (warm if _announce_compiling.cache_info().currsize else cold)
+    is_loaded = _announce_compiling.cache_info().currsize > 0
+    return size > (warm if is_loaded else cold) and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
 
 
 def key_buffers(keys: Any) -> tuple[Array, Array]:

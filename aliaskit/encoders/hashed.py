@@ -84,7 +84,7 @@ class HashEncoder(Encoder):
     def transform(self, X: Any) -> Any:
         """Each row's levels, added up in their columns."""
         self._require_fitted()
-        cells = few_cells(X, self.features_) if isinstance(self.hasher_.scheme.key, str) else []
+        cells = few_cells(X, self.features_) if self.hasher_.scheme.has_text_keys else []
         if cells and {str, int}.issuperset(map(type, cells)):  # Every scheme spells these alike.
             with suppress(UnicodeError):
                 placed = self.hasher_.place_cells(self.features_, cells)

@@ -1,19 +1,11 @@
 """Cholesky's method on dense matrices, arranged so that threads can work on several at once."""
 
 import ctypes
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from threadpoolctl import ThreadpoolController
 
 from aliaskit.data.runtime import Array, kernel
-
-_lock, _limit, _holders = threading.Lock(), ExitStack(), list[None]()
 
 
 def _lapack(name: str, *arguments: Array) -> None:
@@ -70,14 +62,12 @@ def chi_squares(vectors: Array, covariances: Array, negligible: Array) -> tuple[
             for values in (gap, least, rest):
                 values[step], values[pivot] = values[pivot], values[step]
             order[step], order[pivot] = order[pivot], order[step]
-            later, row, source = (
-                range(np.uint64(step + 1), np.uint64(size)),
-                factor[step],
-                covariances[group, order[step]],
-            )
+            later = range(np.uint64(step + 1), np.uint64(size))
+            row, source = factor[step], covariances[group, order[step]]
             for at in later:
                 row[at] = source[order[at]]
             for earlier in factor[:step]:
+                # The pivot's swap, without writing back the entry that is never read again.
                 weight, earlier[pivot] = earlier[pivot], earlier[step]
                 for at in later:
                     row[at] -= weight * earlier[at]
@@ -90,25 +80,3 @@ def chi_squares(vectors: Array, covariances: Array, negligible: Array) -> tuple[
             found[group] += score**2
             rank[group] += 1
     return found, rank
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """BLAS's own threads spin after each call, on the cores that ours need. The limit holds for the whole process,
-    so of several overlapping calls only the last to end lifts it."""
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_blas().limit(limits=1))
-        _holders.append(None)
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders.pop()
-            if not _holders:
-                _limit.close()

@@ -60,7 +60,7 @@ class Model:
 
     @classmethod
     def of_entries(cls, column: Array, value: Array, width: int, x: Array) -> "Model":
-        """From rows by features of columns and values. Entries that share a cell add up."""
+        """From rows by features of columns and float values, which it may overwrite. Entries in one cell add up."""
         ends = np.arange(0, column.size + 1, column.shape[1], dtype=np.int32 if column.size < 2**31 else np.int64)
         z = sparse.csr_array((value.ravel(), column.ravel().astype(ends.dtype, copy=False), ends), (len(x), width))
         z.sum_duplicates()

@@ -67,7 +67,7 @@ class Solver:
         return min(round(self._random_split[1]), self.model.size - _N_PROBES)
 
     def invert(self) -> None:
-        """Prepare for `inverse_blocks`, which threads may then call at once."""
+        """Do the work behind `inverse_blocks` now, so that threads which call it do not each repeat it."""
 
     def inverse_blocks(self, index: Array) -> Array:
         """For each row of `index`, that square block of the inverse."""
@@ -133,7 +133,8 @@ class DirectSolver(Solver):
             self._inverse = inverse_from_factor(self._factor)
 
     def inverse_blocks(self, index: Array) -> Array:
-        assert self._inverse is not None, "call invert first"
+        self.invert()
+        assert self._inverse is not None
         found, index = np.empty((*index.shape, index.shape[1])), np.ascontiguousarray(index, np.intp)
         _sandwich(*unsigned_arrays(self._back), self._inverse, self._reciprocal, index, found)
         return found

@@ -127,7 +127,7 @@ class Hasher:
 
     def place_cells(self, names: list[str], cells: list[Any]) -> tuple[Array, Array]:
         """The column and the sign of each string or integer of a table, row after row. The scheme's key is text."""
-        prefixes = cycle(map(str(self.scheme.key).format, names))
+        prefixes = cycle(map(self.scheme.prefix, names))
         keys = [f"{prefix}{cell}".encode() for prefix, cell in zip(prefixes, cells, strict=False)]
         hashes = murmur_each(keys, self.seed_in_force)
         column = self._reduce(names[0], hashes)

@@ -33,10 +33,18 @@ class Scheme:
     hashes_missing: bool = False
     is_fast: bool = True  # Hashing every row beats finding the distinct levels first.
 
+    @property
+    def has_text_keys(self) -> bool:
+        return isinstance(self.key, str)
+
+    def prefix(self, name: str) -> str:
+        """Not by `format`, which would spell a name that is a member of an enum as Class.MEMBER."""
+        return str(self.key).replace("{}", name)
+
     def digest(self, feature: Feature, seeds: Array) -> Array:
         """Hashes, as seeds by levels."""
         if isinstance(self.key, str):
-            return digests.murmur(feature.levels, self.key.format(feature.name), seeds)
+            return digests.murmur(feature.levels, self.prefix(feature.name), seeds)
         return self.key(feature, seeds)
 
 

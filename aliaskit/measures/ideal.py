@@ -108,9 +108,16 @@ def _expected_loss(spectra: Sequence[Spectrum], n_columns: int) -> list[float]:
     else:
         step = 0.3
         exposure = np.exp(np.arange(math.log(1e-7 / total), math.log(40 / weight.min()), step))[:, None] * weight
-        log_factor = np.log1p(np.expm1(-exposure) / n_columns)
-        log_others = np.minimum((log_factor * n_levels).sum(axis=1, keepdims=True) - log_factor, 0)
-        lost = step * (exposure * np.exp(-exposure) * -np.expm1(log_others)).sum(axis=0)
+        # In place, since fresh arrays of this size cost more than the arithmetic.
+        work = np.negative(exposure)
+        np.expm1(work, out=work)
+        work /= n_columns
+        log_factor = np.log1p(work, out=work)
+        log_others = np.subtract(np.einsum("ij,j->i", log_factor, n_levels)[:, None], log_factor, out=work)
+        np.expm1(np.minimum(log_others, 0, out=work), out=work)
+        work *= exposure
+        work *= np.exp(np.negative(exposure, out=exposure), out=exposure)
+        lost = 0.0 - step * work.sum(axis=0)
     ends = np.cumsum([len(spectrum.weight) for spectrum in spectra])[:-1]
     return [float(part.sum()) for part in np.split(lost * weight * n_levels, ends)]
 

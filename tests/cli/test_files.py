@@ -118,6 +118,7 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("columns.json", FRAME.to_json(), "holds lists or objects"),
         ("twice.csv", "zip,ZIP ,y,Y\n1,2,3,4\n".replace("zip", "Zip"), "more than one column 'zip'"),
         ("words.csv", CLEAN + "7,Oslo,about 3\n", "row 9 holds 'about 3'"),
+        ("odd-nan.csv", CLEAN + "7,Oslo,nan(1)\n", "row 9 holds 'nan(1)'"),
         ("totals.csv", CLEAN + "Total,,1039.25\n\n", "row of totals"),
         ("units.csv", "zip,y\n1,5%\n2,7%\n", "holds '5%'"),
         ("doubt.csv", "zip;y\n1;1,234\n2;5\n", "could be 1234 or 1.234. Say which with --decimal"),

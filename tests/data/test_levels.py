@@ -1,7 +1,9 @@
 import datetime
+import enum
 from decimal import Decimal
 
 import duckdb
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -151,3 +153,29 @@ def test_a_long_column_of_separate_objects(odd):
     values = [f"k{at % 3}" for at in range(120_000)]
     values[100_000] = odd
     assert counts(values) == {"k0": 40_000, "k1": 39_999, "k2": 40_000} | counts([odd])
+
+
+def test_a_name_from_an_enum_is_its_text():
+    city = enum.Enum("Name", {"CITY": "city"}, type=str).CITY
+    plain = pd.DataFrame({"city": list("abc")})
+    named = plain.set_axis(pd.Index([city], dtype=object), axis=1)
+    assert ak.audit(plain, [city]).levels["column"].tolist() == [167, 57, 48]
+    assert ak.HashEncoder().fit_transform(named).indices.tolist() == [167, 57, 48]
+
+
+@pytest.mark.parametrize(
+    ("data", "levels"),
+    [
+        (pa.table({"a": pa.array([b"x", None, b"x"], pa.binary_view())}), ["x", None, "x"]),
+        (pa.table({"a": pa.DictionaryArray.from_arrays([0, 1, 2], ["x", "x", "y"])}), ["x", "x", "y"]),
+        (nw.from_native(pd.DataFrame({"a": pd.period_range("2020-01", periods=2, freq="M")})), ["2020-01", "2020-02"]),
+        (np.array([[7], [2**40], [7]], ">i8"), ["7", str(2**40), "7"]),
+    ],
+)
+def test_unusual_storage_gives_the_same_levels(data, levels):
+    text, columns = pd.DataFrame({"a": levels}), ["level", "count"]
+    pd.testing.assert_frame_equal(
+        ak.FrequencyAwareEncoder().fit(data).mapping_[columns], ak.FrequencyAwareEncoder().fit(text).mapping_[columns]
+    )
+    encoder = ak.FrequencyAwareEncoder()
+    assert encoder.fit_transform(data).indices.tolist() == encoder.fit_transform(text).indices.tolist()

@@ -1,8 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from aliaskit.fitting.dense import chi_squares, inverse_from_factor, pivoted_factor, serial_blas
+from aliaskit.fitting.blas import serial_blas
+from aliaskit.fitting.dense import chi_squares, inverse_from_factor, pivoted_factor
 
 
 @pytest.mark.parametrize(("size", "rank"), [(1, 1), (1, 0), (7, 7), (7, 5), (150, 149), (150, 3)])
@@ -25,7 +28,7 @@ def test_the_inverse_of_the_pivoted_block(rng, rank):
     assert inverse_from_factor(factor) @ block == pytest.approx(np.eye(rank), abs=1e-7)
 
 
-def test_overlapping_limits_on_blas_end_with_the_last():
+def test_overlapping_limits_on_blas_end_with_the_last_or_with_a_fork():
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
@@ -33,5 +36,9 @@ def test_overlapping_limits_on_blas_end_with_the_last():
         first, second = serial_blas(), serial_blas()
         first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
         assert 1 in threads()
+        if hasattr(os, "fork"):
+            if not (child := os.fork()):
+                os._exit(threads() != {2})
+            assert os.waitpid(child, 0)[1] == 0
         second.__exit__(None, None, None)
         assert threads() == {2}

@@ -80,7 +80,6 @@ def test_rank_and_inverse_equal_dense_algebra(seed):
     assert side.solver(weights).rank == np.linalg.matrix_rank(dense)
     inverse = np.linalg.inv(dense.T @ (dense * weights[:, None]) + np.diag(side.model.ridge(0.5)))
     solver = side.solver(weights, 0.5)
-    solver.invert()
     assert solver.inverse_blocks(np.arange(dense.shape[1])[None])[0] == pytest.approx(inverse)
 
 

@@ -38,7 +38,9 @@ def read_numbers(column: pd.Series, decimal: str | None, expects_point: bool, re
     if decimal == "." or (decimal is None and expects_point):
         with suppress(pa.ArrowInvalid):  # Most columns hold nothing but plain numbers.
             plain = pa.array(column.astype("str")).cast(pa.float64())
-            return pd.Series(np.asarray(plain), column.index, name=column.name)
+            numbers = np.asarray(plain)
+            if np.isnan(numbers).sum() == plain.null_count:  # Arrow reads more spellings of NaN than count as missing.
+                return pd.Series(numbers, column.index, name=column.name)
     codes, found = pd.factorize(column.astype("str"))
     text = pd.Series(found).str.strip().str.lower().str.replace("\u2212", "-").replace(_BOOLEANS)
     text = text[~text.isin(_MISSING)]

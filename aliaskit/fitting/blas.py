@@ -1,0 +1,52 @@
+"""Keeping BLAS's own threads, which spin after each call, off the cores that ours need."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+
+class _Limit:
+    """It holds for the whole process, so of several overlapping calls only the last to end lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.undo, self.n_holders = threading.Lock(), ExitStack(), 0
+
+
+_limit = _Limit()
+
+
+def _lift_in_child() -> None:
+    """The threads that hold the limit do not survive a fork."""
+    global _limit
+    inherited, _limit = _limit, _Limit()
+    inherited.undo.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lift_in_child)
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    limit = _limit
+    with limit.lock:
+        if not limit.n_holders:
+            limit.undo.enter_context(_libraries().limit(limits=1))
+        limit.n_holders += 1
+    try:
+        yield
+    finally:
+        with limit.lock:
+            limit.n_holders -= 1
+            if not limit.n_holders:
+                limit.undo.close()
