@@ -25,6 +25,10 @@ from typer.testing import CliRunner
 
 import aliaskit as ak
 from aliaskit.cli.app import app
+from aliaskit.data.distinct import plain
+from aliaskit.data.levels import Feature
+from aliaskit.data.runtime import blocks, in_threads
+from aliaskit.hashing.digests import murmur
 from simulations.datasets import draw_codes, load, named
 from simulations.timing import duration, peak_gigabytes, run_python, seconds
 
@@ -90,8 +94,11 @@ def hashing() -> Iterator[Race]:
             "FeatureHasher on lists",
             partial(hasher.transform, ready),
         )
-    unshared = frame["city"].to_numpy(object)
-    yield "For scale: join those objects into one string", duration(seconds(lambda: "".join(unshared.tolist())))
+    keys, seed = Feature("city", plain(frame["city"])), np.zeros(1, np.uint32)
+    runs = [keys.take(run) for run in blocks(len(keys), 2**17)]
+    bare_hash = partial(in_threads, lambda run: murmur(run.levels, "city=", seed), runs)
+    yield "For scale: the 2,000,000 hashes alone", duration(seconds(bare_hash))
+    yield "For scale: copying their matrix", duration(seconds(encoder.transform(frame).copy))
     by_dict = FeatureHasher(1024)
     yield (
         "Hash one row",

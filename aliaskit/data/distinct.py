@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.runtime import Array, blocks, in_threads, is_worth_a_kernel, n_threads
+from aliaskit.data.runtime import Array, addresses, blocks, in_threads, is_worth_a_kernel, n_threads
 from aliaskit.data.spelling import TEXT
 
 # Below this many rows, threads and short cuts cost more than they save.
@@ -88,9 +88,7 @@ def typed(values: Any) -> Any:
     if values.dtype != object:
         return pa.array(values)
     try:
-        if len(values) < LARGE:
-            return pa.array(values, TEXT, from_pandas=True)
-        return pa.concat_arrays(in_threads(lambda rows: _as_text(values[rows]), blocks(len(values), 2**15)))
+        return _as_text(values)
     except (pa.ArrowException, UnicodeError):
         is_integer = pd.api.types.infer_dtype(values, skipna=True) in ("integer", "integer-na")
     try:
@@ -100,12 +98,16 @@ def typed(values: Any) -> Any:
 
 
 def _as_text(objects: Array) -> pa.Array:
-    """Joining strings holds the GIL for a third as long as converting them, and Arrow splits without it."""
-    with suppress(TypeError):
-        text = pc.split_pattern(pa.array(["\0".join(objects.tolist())], TEXT), "\0").values
-        if len(text) == len(objects):
+    """Arrow decides what counts as text or as missing, and raises for the rest."""
+    convert = partial(pa.array, type=TEXT, from_pandas=True)
+    if _is_for_the_kernel(len(objects)):
+        from aliaskit.data.strings import copy_strings
+
+        convert(objects[:1000])
+        text, others = copy_strings(objects)
+        if convert(objects[others]).null_count == len(others):
             return text
-    return pa.array(objects, TEXT, from_pandas=True)
+    return convert(objects)
 
 
 def factorize(column: Any) -> tuple[Any, Array]:
@@ -121,7 +123,7 @@ def factorize(column: Any) -> tuple[Any, Array]:
         used, codes = _factorize_integers(column)
         return pa.array(used), codes
     if isinstance(column, np.ndarray) and repeats_objects(column):
-        _, codes = _factorize_arrow(pa.array(_addresses(column)))
+        _, codes = _factorize_arrow(pa.array(addresses(column)))
         values, merged = factorize(typed(column[example_rows(codes)]))
         return values, gather(merged, codes)
     column = typed(column)
@@ -241,13 +243,9 @@ def _take_categories(column: pd.Categorical, positions: Array) -> Any:
     return typed(categories).take(pa.array(positions, mask=is_missing))
 
 
-def _addresses(objects: Array) -> Array:
-    return np.frombuffer(np.ascontiguousarray(objects).data, np.uintp)
-
-
 def repeats_objects(column: Array) -> bool:
     """Whether rows mostly point at shared objects, so that each object need be read only once."""
     if len(column) < LARGE:
         return False
-    sample = np.sort(_addresses(column[: max(len(column) // 16, LARGE // 2)]))
+    sample = np.sort(addresses(column[: max(len(column) // 16, LARGE // 2)]))
     return bool(np.count_nonzero(sample[1:] != sample[:-1]) < 0.7 * len(sample))

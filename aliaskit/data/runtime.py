@@ -22,13 +22,22 @@ _watchers: list[Watcher] = []
 
 def kernel(function: Function) -> Function:
     """Compile on first call, serial and without the GIL: numba's own pools break under forks and threads."""
+    return _compiled(function, nogil=True)
+
+
+def kernel_with_gil(function: Function) -> Function:
+    """A kernel that reads Python objects."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Function, nogil: bool) -> Function:
     import numba
 
     _announce_compiling()
     try:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True))
+        return cast(Function, numba.njit(function, nogil=nogil, error_model="numpy", cache=True))
     except RuntimeError:  # No folder is writable, as in a read-only install.
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+        return cast(Function, numba.njit(function, nogil=nogil, error_model="numpy"))
 
 
 def is_worth_a_kernel(size: int, warm: int, cold: int) -> bool:
@@ -44,6 +53,11 @@ def key_buffers(keys: Any) -> tuple[Array, Array]:
     if offsets:
         return np.frombuffer(data, np.uint8), np.frombuffer(offsets[0], np.int64, len(keys) + 1, 8 * keys.offset)
     return np.frombuffer(data, np.uint8, offset=keys.offset * keys.type.byte_width), np.frombuffer(b"", np.int64)
+
+
+def addresses(objects: Array) -> Array:
+    """A view of an array of objects as their addresses. It keeps them alive."""
+    return np.frombuffer(np.ascontiguousarray(objects).data.toreadonly(), np.uintp)
 
 
 @cache
