@@ -1,6 +1,6 @@
 """From a table to its levels: in memory for pandas, arrays and small polars frames, and otherwise by a group-by."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from aliaskit.data import distinct
 from aliaskit.data.checks import InputError
 from aliaskit.data.frames import Table, out_of_engine, require_rows
 from aliaskit.data.levels import Feature, Levels, Rows
-from aliaskit.data.runtime import Array, tracked
+from aliaskit.data.runtime import Array, Output, in_threads, in_turn, n_threads
 from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.data.wording import quoted
 
@@ -26,8 +26,15 @@ def code_feature(name: str, column: Any, spelling: Spelling = PYTHON) -> tuple[F
     return Feature(name, levels, kind), codes
 
 
+def each_feature(work: Callable[[str], Output], table: Table, names: Sequence[str], task: str = "") -> list[Output]:
+    """With enough features, a core for each is quicker than all cores for one, whose parts must be merged."""
+    is_parallel = not table.is_lazy and len(names) >= 2 * n_threads() and table.n_rows > distinct.LARGE // 4
+    return (in_threads if is_parallel else in_turn)(work, names, task)
+
+
 def code_rows(table: Table, names: Sequence[str], spelling: Spelling = PYTHON) -> Rows:
-    features, codes = zip(*(code_feature(name, table.column(name), spelling) for name in names), strict=True)
+    coded = each_feature(lambda name: code_feature(name, table.column(name), spelling), table, names)
+    features, codes = zip(*coded, strict=True)
     return Rows.counted(features, codes)
 
 
@@ -37,8 +44,8 @@ def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON
     if not is_in_engine:
         require_rows(table.n_rows, table.argument)
     repeats = read_counts(table.series(counts), counts) if counts and not is_in_engine else None
-    features, totals = [], []
-    for name in tracked(names, len(names), "Counting levels"):
+
+    def count_feature(name: str) -> tuple[Feature, Array]:
         if is_in_engine:
             values, count = _group_by(table, name, counts)
         elif repeats is None:
@@ -52,11 +59,14 @@ def count_levels(table: Table, names: Sequence[str], spelling: Spelling = PYTHON
         levels, kind = spelling.spell(name, values)
         if _may_repeat(values, levels, kind):
             levels, count = distinct.add_up(levels, count)
-        features.append(Feature(name, levels, kind))
-        totals.append(count)
         if len(count) > 1_000_000:  # Arrow would keep its hash tables' memory, several times that of the levels.
             pa.default_memory_pool().release_unused()
-    return Levels(tuple(features), np.concatenate(totals), int(totals[0].sum()))
+        return Feature(name, levels, kind), count
+
+    task = "Counting levels"
+    counted = in_turn(count_feature, names, task) if is_in_engine else each_feature(count_feature, table, names, task)
+    features, totals = zip(*counted, strict=True)
+    return Levels(features, np.concatenate(totals), int(totals[0].sum()))
 
 
 def _is_small_polars(table: Table) -> bool:

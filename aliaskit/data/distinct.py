@@ -15,6 +15,7 @@ from aliaskit.data.spelling import TEXT
 
 # Below this many rows, threads and short cuts cost more than they save.
 LARGE = 100_000
+_LEAST_SHARE = 300_000  # A thread with fewer rows saves less than merging its result costs.
 
 
 def plain(column: Any) -> Any:
@@ -184,15 +185,15 @@ def example_rows(codes: Array) -> Array:
     return rows
 
 
-def gather(table: Array, codes: Array) -> Array:
+def gather(table: Array, codes: Array, out: Array | None = None) -> Array:
     """`table[codes]` on all cores."""
-    found = np.empty(len(codes), table.dtype)
+    found = np.empty(len(codes), table.dtype) if out is None else out
     in_threads(lambda rows: table.take(codes[rows], out=found[rows], mode="clip"), blocks(len(codes), 2**17))
     return found
 
 
 def _shares(n_rows: int) -> list[slice]:
-    return blocks(n_rows, max(-(-n_rows // n_threads()), LARGE)) or [slice(0, 0)]
+    return blocks(n_rows, -(-n_rows // max(min(n_threads(), n_rows // _LEAST_SHARE), 1))) or [slice(0, 0)]
 
 
 def _shares_to_merge(column: pa.Array) -> list[slice]:
@@ -210,14 +211,10 @@ def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
     if len(parts) == 1:
         return parts[0]
     values, position = merge_equal(pa.concat_arrays([values for values, _ in parts]))
-    starts, codes = np.cumsum([0, *(len(values) for values, _ in parts)]), np.empty(len(column), np.int32)
-
-    def renumber(at: int) -> None:
-        table, local, out = position[starts[at] :], parts[at][1], codes[shares[at]]
-        for rows in blocks(len(local), 2**16):
-            table.take(local[rows], out=out[rows], mode="clip")
-
-    in_threads(renumber, range(len(parts)))
+    starts, codes = np.cumsum([len(values) for values, _ in parts]), np.empty(len(column), np.int32)
+    codes[shares[0]] = parts[0][1]  # Values are in the order of their first rows, so these codes stand.
+    for start, (_, local), rows in zip(starts, parts[1:], shares[1:], strict=False):
+        gather(position[start:], local, codes[rows])
     return values, codes
 
 

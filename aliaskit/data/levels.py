@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.distinct import count_codes, gather
+from aliaskit.data.distinct import count_codes, gather, merge_equal
 from aliaskit.data.runtime import Array
 from aliaskit.data.wording import level_phrase
 
@@ -34,7 +34,10 @@ class Feature:
         """Where each of `levels` stands in this feature; -1 if it is not there."""
         if len(levels) == 1 and not levels.null_count:  # A scan is cheaper than a table of every level.
             return np.array([pc.index(self.levels, levels[0]).as_py()])
-        return np.asarray(pc.index_in(levels, value_set=self.levels, skip_nulls=False).fill_null(-1))
+        values, codes = merge_equal(pa.concat_arrays([self.levels, levels]))
+        position = np.full(len(values), -1, np.int32)
+        position[codes[: len(self)]] = np.arange(len(self))
+        return position.take(codes[len(self) :])
 
     def alphabetical(self) -> Array:
         """Positions in the order of the text, or of the numbers if the levels are integers."""

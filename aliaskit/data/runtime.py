@@ -1,6 +1,7 @@
 """Compiling kernels, spreading work over threads, and reporting progress."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILING = "Compiling"  # The task that watchers hear of when a kernel is not in the cache.
 _watchers: list[Watcher] = []
+_thread = threading.local()
 
 
 def kernel(function: Function) -> Function:
@@ -75,6 +77,9 @@ def _announce_compiling() -> None:
 
 
 def n_threads() -> int:
+    """The cores to spread over: one, for work that is itself part of a job on all of them."""
+    if getattr(_thread, "is_one_of_many", False):
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1), 1)
 
@@ -84,7 +89,7 @@ def in_threads(work: Callable[[Item], Output], items: Iterable[Item], task: str 
     items = list(items)
     if len(items) < 2 or n_threads() == 1:
         return in_turn(work, items, task)
-    pool = ThreadPoolExecutor(n_threads())
+    pool = ThreadPoolExecutor(n_threads(), "aliaskit", setattr, (_thread, "is_one_of_many", len(items) >= n_threads()))
     try:
         return list(tracked(pool.map(work, items), len(items), task))
     finally:

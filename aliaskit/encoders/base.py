@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from aliaskit.data import checks
 from aliaskit.data.checks import InputError
-from aliaskit.data.counting import code_feature
+from aliaskit.data.counting import code_feature, each_feature
 from aliaskit.data.frames import Table
 from aliaskit.data.runtime import Array
 from aliaskit.encoders.lookup import Lookup
@@ -82,7 +82,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return bool(chosen != "default" or not self.sparse_output)
 
     def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:
-        return build_matrix(entries, n_rows, self.n_columns_, self.dtype, self._is_dense())
+        in_order = isinstance(self, AllocatingEncoder)
+        return build_matrix(entries, n_rows, self.n_columns_, self.dtype, self._is_dense(), in_order)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A distinct name for each output column."""
@@ -112,11 +113,12 @@ class AllocatingEncoder(Encoder):
         """A 1 in one column for each feature of each row."""
         table = self._table_as_fitted(X)
         table = table.with_rows(table.names, "transform")
-        entries = []
-        for at, name in enumerate(table.names):
+
+        def entries(name: str) -> Entries:
             feature, codes = code_feature(name, table.column(name))
-            entries.append(looked_up(codes, self.lookup_.place(at, feature)))
-        return self._output(entries, table.n_rows)
+            return looked_up(codes, self.lookup_.place(table.names.index(name), feature))
+
+        return self._output(each_feature(entries, table, table.names), table.n_rows)
 
     @property
     def mapping_(self) -> pd.DataFrame:

@@ -1,13 +1,14 @@
 """HashEncoder: feature hashing, exactly as a named tool does it."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from aliaskit.data import checks, distinct
-from aliaskit.data.counting import code_feature
+from aliaskit.data.counting import code_feature, each_feature
 from aliaskit.data.frames import Table, few_cells
 from aliaskit.data.levels import Feature
 from aliaskit.data.spelling import TEXT
@@ -91,11 +92,11 @@ class HashEncoder(Encoder):
                 return small_matrix(*placed, len(self.features_), self.n_columns_, self.dtype, self._is_dense())
         table = self._table_as_fitted(X)
         table = table.with_rows(table.names, "transform")
-        return self._output([self._entries(table, at) for at in range(len(table.names))], table.n_rows)
+        return self._output(each_feature(partial(self._entries, table), table, table.names), table.n_rows)
 
-    def _entries(self, table: Table, at: int) -> Entries:
-        hasher, name = self.hasher_, self.features_[at]
-        column = distinct.plain(table.column(table.names[at]))
+    def _entries(self, table: Table, given: str) -> Entries:
+        hasher, name = self.hasher_, self.features_[table.names.index(given)]
+        column = distinct.plain(table.column(given))
         if isinstance(column, np.ndarray) and column.dtype == object and not distinct.repeats_objects(column):
             column = distinct.typed(column)
         is_text = isinstance(column, pa.Array) and column.type == TEXT

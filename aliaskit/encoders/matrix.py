@@ -26,7 +26,10 @@ def looked_up(codes: Array, column: Array, sign: Array | None = None) -> Entries
     return entries
 
 
-def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype: Any, dense: bool = False) -> Any:
+def build_matrix(
+    features: Sequence[Entries], n_rows: int, n_columns: int, dtype: Any, dense: bool = False, in_order: bool = False
+) -> Any:
+    """`in_order` promises that each feature's columns come after those of the feature before it."""
     _check_size(n_rows, n_columns, dense)
     per_row = len(features)
     index_type = np.int32 if n_rows * per_row < 2**31 else np.int64
@@ -35,12 +38,15 @@ def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype
 
     def fill(rows: slice) -> bool:
         """Whether some cell of these rows writes nothing."""
-        for at, entries in enumerate(features):
-            indices[rows, at], data[rows, at] = entries(rows)
+        if in_order or per_row == 1:
+            for at, entries in enumerate(features):
+                indices[rows, at], data[rows, at] = entries(rows)
+        else:
+            indices[rows], data[rows] = _in_column_order(features, rows)
         ends[1:][rows] = np.arange((rows.start + 1) * per_row, (rows.stop + 1) * per_row, per_row, dtype=index_type)
         has_gaps = bool(indices[rows].min() < 0)
         if has_gaps:
-            np.maximum(indices[rows], 0, out=indices[rows])
+            indices[rows][indices[rows] < 0] = n_columns - 1
         return has_gaps
 
     has_gaps = any(in_threads(fill, blocks(n_rows, max(2**17 // per_row, 2**14))))
@@ -48,6 +54,20 @@ def build_matrix(features: Sequence[Entries], n_rows: int, n_columns: int, dtype
         (data.ravel(), indices.ravel(), ends), shape=(n_rows, n_columns)
     )
     return _finished(matrix, per_row, has_gaps, dense)
+
+
+def _in_column_order(features: Sequence[Entries], rows: slice) -> tuple[Array, Array]:
+    """Columns and signs, as rows by features. Sorting here, in cache and on every core, spares SciPy from it."""
+    packed = np.empty((len(features), rows.stop - rows.start), np.uint32)
+    for out, entries in zip(packed, features, strict=True):
+        column, sign = entries(rows)
+        np.left_shift(column, 1, out=out, casting="unsafe")
+        out |= np.less(sign, 0)
+    packed = np.ascontiguousarray(packed.T)
+    packed.sort()
+    writes = packed < 2**32 - 2  # Column -1 sorts last.
+    column, sign = (packed >> 1).view(np.int32), 1 - 2 * (packed & 1).astype(np.int8)
+    return (column, sign) if writes.all() else (np.where(writes, column, -1), sign * writes)
 
 
 def small_matrix(column: Array, sign: Array, per_row: int, n_columns: int, dtype: Any, dense: bool) -> Any:

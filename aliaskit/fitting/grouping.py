@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from aliaskit.data.runtime import Array, blocks, in_threads, in_turn, kernel
+from aliaskit.data.runtime import Array, blocks, in_threads, kernel
 
 # A group that would recover less than this share of all the signal is not worth a column.
 _LEAST_GAIN = 1e-5
@@ -60,9 +60,10 @@ class _Grouping:
         before, self.best = self.best, np.zeros(len(self.best))
         self.starts.append(np.zeros(len(self.best), np.int32))
         fill = partial(_add_group, self.weight, self.total, before, self.starts[-2], self.best, self.starts[-1])
-        runs = blocks(len(self.best), _RUN)
-        fill((0, len(self.best), _RUN))
-        (in_threads if len(runs) > 4 else in_turn)(fill, [(run.start, run.stop, 1) for run in runs])
+        is_long = len(self.best) > 2 * _RUN
+        fill((0, len(self.best), _RUN if is_long else 1))
+        if is_long:
+            in_threads(fill, [(run.start, run.stop, 1) for run in blocks(len(self.best), _RUN)])
         return float(self.best[-1] - before[-1])
 
     def centres(self) -> Array:

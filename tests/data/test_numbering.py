@@ -50,6 +50,23 @@ def test_long_keys_with_one_digest_stay_apart():
 @pytest.mark.parametrize("odd", ["東京", "a\0b"])
 def test_long_columns_are_counted_as_pandas_counts_them(form, odd):
     pool = np.array([odd, *(f"level {at}" * (1 + at % 3) for at in range(20_000))], object)
-    text = [*pool[np.random.default_rng(0).zipf(1.2, 250_000) % len(pool) - 1], odd]
+    text = [*pool[np.random.default_rng(0).zipf(1.2, 650_000) % len(pool) - 1], odd]
     levels = ak.audit(form(text)).levels
     assert dict(zip(levels["level"], levels["count"], strict=True)) == pd.Series(text).value_counts().to_dict()
+
+
+@pytest.mark.parametrize("threads", ["2", "3"])
+def test_threads_change_nothing(rng, monkeypatch, threads):
+    wide = pd.DataFrame({f"f{at}": rng.integers(50 * 3**at, size=30_000) for at in range(7)}).astype("str")
+    long = pd.DataFrame({"f": rng.zipf(1.3, 1_000_000) * 10**6 % 2**40}).astype("str")
+
+    def results():
+        matrices = [
+            kind().fit(X).transform(X) for X in (wide, long) for kind in (ak.HashEncoder, ak.FrequencyAwareEncoder)
+        ]
+        return [matrix.indices.tobytes() for matrix in matrices], [ak.audit(X).to_dict() for X in (wide, long)]
+
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    serial = results()
+    monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+    assert results() == serial
