@@ -12,7 +12,7 @@ from aliaskit.data import checks
 from aliaskit.data.checks import InputError
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.runtime import Array, blocks, in_threads
-from aliaskit.hashing.digests import murmur_each, top_bit_sign
+from aliaskit.hashing.digests import expect_keys, murmur_each, top_bit_sign
 from aliaskit.hashing.schemes import SCHEMES, Scheme
 
 
@@ -136,6 +136,7 @@ class Hasher:
         return column, self._signs(hashes, partial(murmur_each, keys))
 
     def assign(self, levels: Levels) -> Assignment:
+        expect_keys(len(levels))
         parts = [feature.take(span) for feature in levels.features for span in blocks(len(feature), 2**18)]
         placed = in_threads(self.place, parts) if len(levels) > 2**18 else map(self.place, parts)
         columns, signs = zip(*placed, strict=True)

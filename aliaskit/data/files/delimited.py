@@ -56,6 +56,7 @@ def _insert(source: Source, header: Header, path: str) -> None:
     cells = [f"c{at}" for at in range(len(header.fields))]
     is_lone = len(cells) == 1  # A lone column's blank line is a missing value, and any word in it may be a level.
     is_blank = " AND ".join(f"coalesce(trim({cell}), '') = ''" for cell in cells)
+    is_blank = f"CASE WHEN c0 BETWEEN '!' AND '~' THEN false ELSE {is_blank} END"  # trim is slower than parsing.
     is_header = " AND ".join(f"{cell} = $header[{at + 1}]" for at, cell in enumerate(cells) if header.fields[at])
     has_break = " OR ".join(f"contains({cell}, chr(10))" for cell in cells)
     holds_rows = " OR ".join(f"(contains({cell}, chr(10)) AND contains({cell}, chr(9)))" for cell in cells)

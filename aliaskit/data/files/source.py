@@ -4,6 +4,7 @@ import codecs
 import glob
 import io
 import re
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -64,7 +65,7 @@ class Source:
         self.relation = self.connection.sql(f"SELECT {', '.join(named)} {rest}")
 
     def _open_text(self, path: Path) -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(str(path), _COMPRESSION.get(path.suffix.lower())), self.dialect.codec)
+        return io.TextIOWrapper(_open_bytes(path), self.dialect.codec)
 
     def first_lines(self, path: Path) -> list[str]:
         with self._open_text(path) as text:
@@ -78,14 +79,17 @@ class Source:
     def load_text(self, path: Path, load: Callable[[str], object], n_lines_above: int = 0) -> None:
         """Call `load` with the SQL for a path that DuckDB can read.
 
-        That is the file itself if it is regular. DuckDB misses a cut in a compressed file and stops at stray lines,
-        so others are copied as plain UTF-8. Lines above the data are blanked, which keeps line numbers true.
+        That is the file itself if it is regular. DuckDB misses a cut in a compressed file, so those are unpacked. It
+        stops at stray lines, so others are copied as tidy UTF-8, with the lines above the data blanked but counted.
         """
-        if n_lines_above <= 1 and path.suffix.lower() not in _COMPRESSION and self.dialect.codec == "utf-8-sig":
-            with suppress(duckdb.InvalidInputException, duckdb.ConversionException):
-                load(path_literal(path))
-                return
         plain = self.scratch / "plain.txt"
+        if n_lines_above <= 1 and self.dialect.codec == "utf-8-sig":
+            if is_compressed := path.suffix.lower() in _COMPRESSION:
+                with _open_bytes(path) as packed, plain.open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked, 2**20)
+            with suppress(duckdb.InvalidInputException, duckdb.ConversionException):
+                load(path_literal(plain if is_compressed else path))
+                return
         with self._open_text(path) as text, plain.open("w", encoding="utf-8", newline="") as copy:
             copy.writelines("\n" for _ in islice(text, n_lines_above))
             while chunk := text.read(2**22) + text.readline():
@@ -93,6 +97,10 @@ class Source:
                 may_have_blanks = any(space in chunk and f"{space}\n" in chunk for space in " \t")
                 copy.write(re.sub(r"(?m)^[ \t]+$", "", chunk) if may_have_blanks else chunk)
         load(path_literal(plain))
+
+
+def _open_bytes(path: Path) -> Any:
+    return pa.input_stream(str(path), _COMPRESSION.get(path.suffix.lower()))
 
 
 def identifier(name: str) -> str:

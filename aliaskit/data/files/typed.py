@@ -70,8 +70,11 @@ def _insert_json(source: Source, path: Path, readable: str) -> None:
 
 def _typed(source: Source, cell: str, name: str) -> str:
     """The SQL for a column of JSON values as one type. A mixture, or digits that a type would lose, is text."""
+    text, is_string = f"({cell} ->> '$')", f"nullif({cell}::VARCHAR, 'null') ^@ '\"'"
+    if not source.query(f"SELECT 1 FROM rows WHERE NOT {is_string} LIMIT 1"):  # Far quicker than parsing each value.
+        return text
     longest = dict(source.query(f"SELECT json_type({cell}), max(strlen({cell}::VARCHAR)) FROM rows GROUP BY ALL"))
-    kinds, text = set(longest) - {None, "NULL"}, f"({cell} ->> '$')"
+    kinds = set(longest) - {None, "NULL"}
     if kinds & {"OBJECT", "ARRAY"}:
         raise InputError(
             f"{quoted(name)} holds lists or objects. Save one record a line, with one value in each field."
@@ -85,8 +88,4 @@ def _typed(source: Source, cell: str, name: str) -> str:
     ):
         if kinds and kinds <= allowed and n_digits <= most:
             return f"{text}::{target}"
-    return (
-        text
-        if kinds <= {"VARCHAR"}
-        else f"if(json_type({cell}) = 'DOUBLE', regexp_replace({text}, '\\.0$', ''), {text})"
-    )
+    return f"if(json_type({cell}) = 'DOUBLE', regexp_replace({text}, '\\.0$', ''), {text})"
