@@ -192,6 +192,8 @@ def _equal_keys(context: Context) -> Iterator[Finding]:
     suspects = np.flatnonzero(design.sharing.aliased & (design.assignment.column >= 0))
     if hasher is None or not len(suspects):
         return
+    if hasher.scheme.has_text_keys and len(design.levels.features) == 1:  # Distinct levels after one prefix.
+        return
     key = np.full(len(design.levels), -1)
     key[suspects] = hasher.key_ids(design.keyed_levels.take(suspects))
     has_twin = np.isin(key, _repeated(key[suspects]))
