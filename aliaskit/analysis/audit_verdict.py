@@ -45,7 +45,7 @@ class Judgement:
             return None
 
     @cached_property
-    def _by_frequency(self) -> _Rival | None:
+    def _rival(self) -> _Rival | None:
         """The same width spent by frequency, where that is an option the user has not taken."""
         levels, assignment = self.design.levels, self.design.assignment
         if self.is_healthy or levels.is_text or assignment.unseen or assignment.n_columns < len(levels.features):
@@ -61,9 +61,9 @@ class Judgement:
 
     @property
     def frequency_helps(self) -> bool:
-        if self._by_frequency is None:
+        if self._rival is None:
             return False
-        now, then = self.design.worst_loss, self._by_frequency.worst_loss
+        now, then = self.design.worst_loss, self._rival.worst_loss
         return then <= 0.6 * now or (not self._counts_are_flat and (then <= 0.8 * now or 1 - then >= 1.25 * (1 - now)))
 
     def verdict(self) -> list[str]:
@@ -78,7 +78,7 @@ class Judgement:
             return [f"At {width}, no level shares a column, so no signal is lost."]
         method = "hashing" if design.assignment.hasher else "this encoding"
         found = [f"At {width}, expect {method} to lose {_about(design.worst_loss)} of the signal in {feature}."]
-        rival = self._by_frequency
+        rival = self._rival
         if rival is None:
             return found
         if not self.frequency_helps:

@@ -105,7 +105,7 @@ def fit(
         # Within a change of 1 no row's weight grows more than e-fold, so such a step is sure to lower the loss.
         current = loss(coef, eta) if size > 1 else 0.0
         while size > 1 and not loss(coef + step, eta + change) <= current + 1e-12 * abs(current):
-            step, change, size = step / 2, change / 2, min(size, 1e18) / 2
+            step, change, size = step / 2, change / 2, min(size, 1e18) / 2  # At most 60 halvings.
         coef, eta = coef + step, eta + change
         if _has_run_off(family, eta, change):
             break

@@ -76,20 +76,20 @@ class Model:
         return self.n_sparse + int(self.x.shape[1])
 
     @cached_property
-    def _arrays(self) -> tuple[Array, Array, Array, Array]:
+    def _kernel_inputs(self) -> tuple[Array, Array, Array, Array]:
         return *unsigned_arrays(self.z), np.ascontiguousarray(self.x.T)
 
     def predict(self, coef: Array) -> Array:
         if coef.ndim == 2:
             return np.asarray(self.z @ coef[: self.n_sparse] + self.x @ coef[self.n_sparse :])
         found = np.empty(len(self.x))
-        _predict(*self._arrays, np.ascontiguousarray(coef), found)
+        _predict(*self._kernel_inputs, np.ascontiguousarray(coef), found)
         return found
 
     def project(self, values: Array) -> Array:
         """The transposed design times a value for each row."""
         found = np.zeros(self.size)
-        _project(*self._arrays, np.ascontiguousarray(values), found)
+        _project(*self._kernel_inputs, np.ascontiguousarray(values), found)
         return found
 
     def gram_columns(self, weights: Array, is_wanted: Array) -> Any:
@@ -105,7 +105,7 @@ class Model:
     def information(self, weights: Array) -> Array:
         """The diagonal of the weighted Gram matrix."""
         found = np.zeros(self.size)
-        _gram_diagonal(*self._arrays, weights, found)
+        _gram_diagonal(*self._kernel_inputs, weights, found)
         return found
 
     def effective_size(self, weights: Array, penalty: float) -> float:
@@ -116,7 +116,7 @@ class Model:
     def solve(self, weights: Array, penalty: float, rhs: Array, tolerance: float) -> Array:
         """Solve (Gram + ridge) c = rhs without forming the Gram matrix, which may be singular."""
         found = np.zeros(self.size)
-        if not _conjugate_gradients(*self._arrays, weights, self.ridge(penalty), rhs.copy(), tolerance, found):
+        if not _conjugate_gradients(*self._kernel_inputs, weights, self.ridge(penalty), rhs.copy(), tolerance, found):
             raise ConvergenceError(
                 f"The fit did not converge in {_MOST_STEPS:,} steps, because the features barely overlap. "
                 "Set a penalty, or fit fewer features."

@@ -46,6 +46,14 @@ def test_grouping_is_the_exact_optimum_across_features(seed):
     assert found == pytest.approx(best)
 
 
+@pytest.mark.parametrize("n_values", [16, 17, 31, 32, 33, 500])
+def test_grouping_run_by_run_equals_grouping_at_once(rng, monkeypatch, n_values):
+    values, weights = [rng.normal(size=n_values)], [rng.integers(1, 50, n_values) * 1.0]
+    at_once = optimal_centres(values, weights, 9)[0]
+    monkeypatch.setattr("aliaskit.fitting.grouping._RUN", 8)
+    assert optimal_centres(values, weights, 9)[0].tolist() == at_once.tolist()
+
+
 def test_shrinkage_equals_a_mixed_model(rng):
     frame = random_frame(rng, 1500, (80,))
     y = level_effects(rng, frame, 0.6) + rng.normal(size=1500)
