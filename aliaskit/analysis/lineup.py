@@ -66,8 +66,8 @@ class Entry:
             return sparse.csr_array((len(train), 0)), sparse.csr_array((len(test), 0))
         if self.name in HASHES:
             hasher = Hasher.checked("sklearn", self.budget or 0, self.name == "signed-hash", None)
-            return _hashed(hasher, inputs.rows, train), _hashed(hasher, inputs.rows, test)
-        encoder = _BUILDERS[self.name](self.budget or 0, inputs.codes.take(train, axis=0))
+            return _hashed(hasher, inputs.rows, train, test)
+        encoder = _BUILDERS[self.name](self.budget or 0, inputs.codes, train)
         if isinstance(encoder, OneHotEncoder | OrdinalEncoder):
             first, second = _level_by_level(encoder, inputs.codes, train, test)
         else:
@@ -80,10 +80,14 @@ class Entry:
         return (first - centre) / scale, (second - centre) / scale
 
 
-def _hashed(hasher: Hasher, rows: Rows, wanted: Array) -> Any:
-    pairs = zip(rows.codes, rows.levels.features, strict=True)
-    entries = [looked_up(codes[wanted], *hasher.place(feature)) for codes, feature in pairs]
-    return build_matrix(entries, len(wanted), hasher.n_columns, float)
+def _hashed(hasher: Hasher, rows: Rows, train: Array, test: Array) -> tuple[Any, Any]:
+    placed = list(map(hasher.place, rows.levels.features))
+
+    def matrix(wanted: Array) -> Any:
+        entries = [looked_up(codes[wanted], *place) for codes, place in zip(rows.codes, placed, strict=True)]
+        return build_matrix(entries, len(wanted), hasher.n_columns, float)
+
+    return matrix(train), matrix(test)
 
 
 def _level_by_level(encoder: Any, codes: Array, train: Array, test: Array) -> tuple[Any, Any]:
@@ -106,13 +110,13 @@ def pooled_encoder(budget: int, codes: Array) -> OneHotEncoder:
     return OneHotEncoder(max_categories=int(most), handle_unknown="infrequent_if_exist")
 
 
-_BUILDERS: dict[str, Callable[[int, Array], Any]] = {
+_BUILDERS: dict[str, Callable[[int, Array, Array], Any]] = {
     "one-hot": lambda *_: OneHotEncoder(handle_unknown="ignore"),
     "ordinal": lambda *_: OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
-    "pooled": pooled_encoder,
+    "pooled": lambda budget, codes, train: pooled_encoder(budget, codes[train]),
     "target": lambda *_: TargetEncoder(),
-    "frequency-aware": lambda budget, _: FrequencyAwareEncoder(budget),
-    "effect-aware": lambda budget, _: EffectAwareEncoder(budget),
+    "frequency-aware": lambda budget, *_: FrequencyAwareEncoder(budget),
+    "effect-aware": lambda budget, *_: EffectAwareEncoder(budget),
 }
 
 

@@ -1,7 +1,7 @@
 """The estimates behind `effects`: both fits, what can be estimated from them, and their errors and tests."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -107,14 +107,8 @@ class TwoFits:
         unshrinks = penalty is None and not is_linear and covariates.size > 0
         if penalty is None:
             penalty = 0.0 if is_linear else glm.estimate_penalty(sides[1].model, family, y)
-        ridge, each = penalty, in_threads if len(y) > 5000 and fits_at_once(rows.levels) else in_turn
-
-        def fit_side(side: Side) -> Fit:
-            fit = side.fit(family, y, ridge)
-            fit.solver.invert()
-            return fit
-
-        fits = each(fit_side, sides, "Fitting")
+        each = in_threads if len(y) > 5000 and fits_at_once(rows.levels) else in_turn
+        fits = each(partial(Side.fit, family=family, y=y, penalty=penalty), sides, "Fitting")
 
         # Tests use variances at the encoded fit, shrunk only lightly so that each column's own rate decides.
         eta = fits[0].eta

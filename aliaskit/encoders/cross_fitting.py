@@ -6,7 +6,7 @@ import numpy as np
 
 from aliaskit.data.distinct import LARGE, count_codes
 from aliaskit.data.levels import Rows
-from aliaskit.data.runtime import Array, in_threads, kernel
+from aliaskit.data.runtime import Array, in_threads, in_turn, kernel
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.fitting.folds import Split
 from aliaskit.fitting.grouping import nearest, optimal_centres
@@ -41,7 +41,7 @@ def group_by_effect(
         return test, tables
 
     trained = [np.full(len(y), middle, np.int16) for middle in middles]
-    for test, tables in (in_threads if len(y) > LARGE // 10 else map)(out_of_fold, splits):
+    for test, tables in (in_threads if len(y) > LARGE // 10 else in_turn)(out_of_fold, splits):
         for code, table, out in zip(rows.codes, tables, trained, strict=True):
             _encode_rows(test, code, table, out)
 

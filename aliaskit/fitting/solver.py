@@ -111,6 +111,7 @@ class DirectSolver(Solver):
         back = coupling + identity
         back.data *= scale[back.indices]
         self._back, self._dropped = back[:, pivots[:rank]], kept[pivots[rank:]]
+        self._back_arrays = unsigned_arrays(self._back)
 
     @property
     def rank(self) -> int:
@@ -136,7 +137,7 @@ class DirectSolver(Solver):
         self.invert()
         assert self._inverse is not None
         found, index = np.empty((*index.shape, index.shape[1])), np.ascontiguousarray(index, np.intp)
-        _sandwich(*unsigned_arrays(self._back), self._inverse, self._reciprocal, index, found)
+        _sandwich(*self._back_arrays, self._inverse, self._reciprocal, index, found)
         return found
 
 
