@@ -115,11 +115,7 @@ def _swamping(context: Context) -> Iterator[Finding]:
                 f"effect: {design.levels.phrase(victim)} has only {percent(sharing.column_share[victim])} of "
                 f"{_place(design, victim)}, beside {design.levels.phrase(design.members(victim, 1)[0])}. That costs "
                 f"{_name(design, at)} {percent(share)} of its signal. "
-                + (
-                    "FrequencyAwareEncoder keeps them apart."
-                    if context.frequency_helps
-                    else "A wider table parts them."
-                )
+                + ("FrequencyAwareEncoder keeps them apart." if context.frequency_helps else context.remedy)
             ),
         )
 
