@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.audit import Audit as Audit
-    from aliaskit.analysis.audit import audit as audit
-    from aliaskit.analysis.comparison import Comparison as Comparison
-    from aliaskit.analysis.comparison import compare as compare
-    from aliaskit.analysis.effects import Effects as Effects
-    from aliaskit.analysis.effects import effects as effects
+    from aliaskit.analysis.audit.audit import Audit as Audit
+    from aliaskit.analysis.audit.audit import audit as audit
+    from aliaskit.analysis.compare.comparison import Comparison as Comparison
+    from aliaskit.analysis.compare.comparison import compare as compare
+    from aliaskit.analysis.effects.effects import Effects as Effects
+    from aliaskit.analysis.effects.effects import effects as effects
     from aliaskit.analysis.simulation import Curves as Curves
     from aliaskit.analysis.simulation import collision_curves as collision_curves
-    from aliaskit.data.checks import InputError as InputError
+    from aliaskit.base.errors import InputError as InputError
     from aliaskit.encoders.effect_aware import EffectAwareEncoder as EffectAwareEncoder
     from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder as FrequencyAwareEncoder
     from aliaskit.encoders.hashed import HashEncoder as HashEncoder
@@ -23,19 +23,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.1"
 
 _HOMES = {
-    "Audit": "analysis.audit",
-    "Comparison": "analysis.comparison",
+    "Audit": "analysis.audit.audit",
+    "Comparison": "analysis.compare.comparison",
     "Curves": "analysis.simulation",
     "EffectAwareEncoder": "encoders.effect_aware",
-    "Effects": "analysis.effects",
+    "Effects": "analysis.effects.effects",
     "FrequencyAwareEncoder": "encoders.frequency_aware",
     "HashEncoder": "encoders.hashed",
-    "InputError": "data.checks",
-    "audit": "analysis.audit",
+    "InputError": "base.errors",
+    "audit": "analysis.audit.audit",
     "collision_curves": "analysis.simulation",
     "columns_needed": "measures.ideal",
-    "compare": "analysis.comparison",
-    "effects": "analysis.effects",
+    "compare": "analysis.compare.comparison",
+    "effects": "analysis.effects.effects",
     "expected_aliasing": "measures.ideal",
     "write_report": "reporting.page",
 }

@@ -24,10 +24,10 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from typer.testing import CliRunner
 
 import aliaskit as ak
+from aliaskit.base.threads import blocks, in_threads
 from aliaskit.cli.app import app
 from aliaskit.data.distinct import plain
 from aliaskit.data.levels import Feature
-from aliaskit.data.runtime import blocks, in_threads
 from aliaskit.hashing.digests import murmur
 from simulations.datasets import draw_codes, load, named
 from simulations.timing import duration, peak_gigabytes, run_python, seconds

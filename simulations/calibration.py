@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import aliaskit as ak
-from aliaskit.data.runtime import Array
+from aliaskit.base.types import Array
 from aliaskit.fitting.glm import FAMILIES
 from simulations.datasets import draw_codes
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from aliaskit.data.runtime import Array
+from aliaskit.base.types import Array
 
 # The 20 OkCupid towns of Kuhn and Johnson, Feature Engineering and Selection (2019), section 5.2.
 BOOK_TOWNS = [

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
-from aliaskit.analysis.lineup import pooled_encoder
+from aliaskit.analysis.compare.lineup import pooled_encoder
 from simulations import datasets
 
 WIDTHS = (8, 32, 128, 512, 2048)

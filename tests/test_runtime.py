@@ -67,7 +67,19 @@ def test_a_call_imports_only_what_it_uses():
 
 
 def test_packages_import_only_those_before_them():
-    order = ["data", "hashing", "measures", "fitting", "encoders", "analysis", "reporting", "cli"]
+    order = [
+        "base",
+        "data",
+        "io",
+        "hashing",
+        "measures",
+        "fitting",
+        "encoders",
+        "adapters",
+        "analysis",
+        "reporting",
+        "cli",
+    ]
     for at, package in enumerate(order):
         for path in (ROOT / "aliaskit" / package).rglob("*.py"):
             later = [name for name in order[at + 1 :] if f"from aliaskit.{name}" in path.read_text("utf-8")]

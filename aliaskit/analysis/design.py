@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from aliaskit.data.frames import Table
+from aliaskit.adapters.encoding import Encoding
+from aliaskit.base.types import Array
 from aliaskit.data.levels import Levels
-from aliaskit.data.runtime import Array
-from aliaskit.encoders.encoding import Encoding
 from aliaskit.hashing.assignment import Assignment, Hasher
+from aliaskit.io.frames import Table
 from aliaskit.measures.ideal import Spectrum, expected_tallies
 from aliaskit.measures.tallies import Sharing, Tally, signal_lost_floor
 
@@ -23,7 +23,7 @@ def open_encoding(encoder: Any, table: Table, names: list[str], counts: str | No
     """The command line passes a bare Hasher, and so never waits for scikit-learn to load."""
     if encoder is None or isinstance(encoder, Hasher):
         return Encoding.of_hasher(encoder or Hasher.checked("sklearn", 1024, None, None))
-    from aliaskit.encoders.reading import read_encoder
+    from aliaskit.adapters.reading import read_encoder
 
     return read_encoder(encoder, table, names, counts, y)
 

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.analysis.result import Advice, Result, table
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array, blocks, in_threads, n_threads
-from aliaskit.data.wording import counted, percent
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.threads import blocks, in_threads, n_threads
+from aliaskit.base.types import Array
+from aliaskit.base.wording import counted, percent
 from aliaskit.hashing.digests import absolute_remainder, top_bit_sign
 from aliaskit.measures.ideal import Spectrum, columns_needed, equal_count_tally, expected_tallies
 from aliaskit.measures.tallies import MEASURES, Sharing, Tally
@@ -111,8 +112,8 @@ def collision_curves(
     seed = checks.whole_number("random_state", seed, 0, 2**63)
     if n_levels > _ALPHABET_SIZE**key_length:
         raise InputError(
-            f"n_levels is {n_levels:,}, and key_length={key_length} spells only {_ALPHABET_SIZE**key_length:,} "
-            "distinct keys. Pass a longer key_length or fewer levels."
+            f"{option('n_levels')} is {n_levels:,}, and a {option('key_length')} of {key_length} spells only "
+            f"{_ALPHABET_SIZE**key_length:,} distinct keys. Pass longer keys or fewer levels."
         )
     for what, size, most in (
         ("n_levels", n_levels, MAX_KEYS),

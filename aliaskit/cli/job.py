@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
-from aliaskit.data.covariates import FORMS
-from aliaskit.data.wording import quoted
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import quoted
+from aliaskit.io.covariates import FORMS
 from aliaskit.reporting import exports, terminal
 from aliaskit.reporting.page import write_report
 
@@ -65,7 +65,7 @@ class Job:
         self._resources = ExitStack()
         inputs = []
         if patterns:
-            from aliaskit.data.files.opening import expand
+            from aliaskit.io.files.opening import expand
 
             inputs = expand(patterns)
         if output is not None:
@@ -97,11 +97,11 @@ class Job:
         covariates: Mapping[str, str | None] | None = None,
     ) -> Any:
         """A lazy relation if only `labels` are wanted. Otherwise a frame, with numbers read as numbers."""
-        from aliaskit.data.files.delimited import note_floats
-        from aliaskit.data.files.numbers import read_numbers
-        from aliaskit.data.files.opening import expand, open_files
-        from aliaskit.data.files.source import Dialect
-        from aliaskit.data.frames import Table
+        from aliaskit.io.files.delimited import note_floats
+        from aliaskit.io.files.numbers import read_numbers
+        from aliaskit.io.files.opening import expand, open_files
+        from aliaskit.io.files.source import Dialect
+        from aliaskit.io.frames import Table
 
         covariates = covariates or {}
         names = list(dict.fromkeys([*labels, *numbers, *covariates]))

@@ -1,1 +1,1 @@
-"""Frames, files and text in; levels, their counts and row codes out."""
+"""The values that analyses read: levels, rows, assignment and response."""

@@ -10,11 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.runtime import Array, addresses, blocks, in_threads, is_worth_a_kernel, n_threads
+from aliaskit.base.compiling import addresses, is_worth_a_kernel
+from aliaskit.base.threads import blocks, in_threads, n_threads
+from aliaskit.base.types import Array
 from aliaskit.data.spelling import TEXT
 
 # Below this many rows, threads and short cuts cost more than they save.
 LARGE = 100_000
+_LEAST_FOR_KERNEL = 200_000
 _LEAST_SHARE = 300_000  # A thread with fewer rows saves less than merging its result costs.
 
 
@@ -155,7 +158,7 @@ def count_codes(codes: Array, n_levels: int) -> Array:
 
 
 def _is_for_the_kernel(n_rows: int) -> bool:
-    return is_worth_a_kernel(n_rows, LARGE // 4, 4_000_000) and n_rows < 2**31
+    return is_worth_a_kernel(n_rows, _LEAST_FOR_KERNEL) and n_rows < 2**31
 
 
 def merge_equal(values: pa.Array, share_of: int = 0) -> tuple[pa.Array, Array]:

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aliaskit.base.types import Array
+from aliaskit.base.wording import level_phrase
 from aliaskit.data.distinct import count_codes, gather, merge_equal
-from aliaskit.data.runtime import Array
-from aliaskit.data.wording import level_phrase
 
 
 @dataclass(frozen=True)

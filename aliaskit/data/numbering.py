@@ -13,7 +13,8 @@ from numba import types
 from numba.extending import intrinsic
 from numpy import uint64
 
-from aliaskit.data.runtime import Array, kernel, key_buffers
+from aliaskit.base.compiling import kernel, key_buffers
+from aliaskit.base.types import Array
 
 _BATCH = 256
 _MISSING, _LONG = 16 << 56, 17 << 56  # A packed key holds its length in these bits.

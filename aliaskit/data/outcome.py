@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aliaskit.data.checks import InputError, choice
-from aliaskit.data.runtime import Array
-from aliaskit.data.wording import listing, quoted
+from aliaskit.base.checks import choice
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array
+from aliaskit.base.wording import listing, quoted
 
 FAMILIES = ("gaussian", "binomial", "poisson")
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty", "integer-na")

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from aliaskit.data.checks import InputError
-from aliaskit.data.wording import quoted
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import quoted
 
 Rule = TypeVar("Rule")
 TEXT = pa.large_string()

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 from numba import types
 
-from aliaskit.data.runtime import Array, addresses, kernel_with_gil
+from aliaskit.base.compiling import addresses, kernel_with_gil
+from aliaskit.base.types import Array
 from aliaskit.data.spelling import TEXT
 
 _as_utf8 = types.ExternalFunction("PyUnicode_AsUTF8AndSize", types.uintp(types.uintp, types.uintp))

@@ -1,1 +1,1 @@
-"""The three transformers, and reading the assignment out of any encoder."""
+"""Our transformers, their stored spec and their SQL."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.types import Array
 from aliaskit.data.levels import Levels
-from aliaskit.data.runtime import Array
 from aliaskit.encoders.lookup import Lookup, spread
 
 TAILS = ("bands", "pool", "hash")
@@ -16,7 +16,7 @@ def checked_budget(n_columns: object, n_features: int) -> int:
     budget = checks.whole_number("n_columns", n_columns)
     if budget < n_features:
         raise InputError(
-            f"n_columns is {budget}, too small for {n_features} features: each needs a column of its own. "
+            f"{option('n_columns')} is {budget}, too small for {n_features} features: each needs a column of its own. "
             f"Pass at least {n_features}."
         )
     return budget

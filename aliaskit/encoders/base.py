@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
-from aliaskit.data.counting import code_feature, each_feature
-from aliaskit.data.frames import Table
-from aliaskit.data.runtime import Array
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.matrix import Entries, build_matrix, looked_up
+from aliaskit.io.counting import code_feature, each_feature
+from aliaskit.io.frames import Table
 
 _MAX_NAMES = 2**24
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from aliaskit.base.compiling import kernel
+from aliaskit.base.threads import in_threads, in_turn
+from aliaskit.base.types import Array
 from aliaskit.data.distinct import LARGE, count_codes
 from aliaskit.data.levels import Rows
-from aliaskit.data.runtime import Array, in_threads, in_turn, kernel
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.fitting.folds import Split
 from aliaskit.fitting.grouping import nearest, optimal_centres

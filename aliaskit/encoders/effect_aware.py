@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from aliaskit.data.checks import InputError
-from aliaskit.data.counting import code_rows
+from aliaskit.base.errors import InputError
 from aliaskit.data.outcome import as_series, read_outcome
 from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.matrix import Entries, looked_up
 from aliaskit.fitting.folds import generator, group_codes, lazy_splits
+from aliaskit.io.counting import code_rows
 
 
 class EffectAwareEncoder(AllocatingEncoder):

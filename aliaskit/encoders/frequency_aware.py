@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from aliaskit.data import checks
-from aliaskit.data.counting import add_levels, code_rows, count_levels
-from aliaskit.data.frames import Table
+from aliaskit.base import checks
 from aliaskit.data.levels import Levels
 from aliaskit.encoders.allocation import DEFAULT_BANDS, TAILS, allocate
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.matrix import looked_up
+from aliaskit.io.counting import add_levels, code_rows, count_levels
+from aliaskit.io.frames import Table
 
 
 class FrequencyAwareEncoder(AllocatingEncoder):

@@ -7,17 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from aliaskit.data import checks, distinct
-from aliaskit.data.counting import code_feature, each_feature
-from aliaskit.data.frames import Table, few_cells
+from aliaskit.base import checks
+from aliaskit.data import distinct
 from aliaskit.data.levels import Feature
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders.base import Encoder
 from aliaskit.encoders.matrix import Entries, looked_up, small_matrix
 from aliaskit.hashing.assignment import Hasher
-from aliaskit.hashing.digests import expect_keys
-
-_LIKELY_CALLS = 8  # An encoder is rarely used just once, so the kernel repays its loading at fewer rows.
+from aliaskit.io.counting import code_feature, each_feature
+from aliaskit.io.frames import Table, few_cells
 
 
 class HashEncoder(Encoder):
@@ -95,8 +93,6 @@ class HashEncoder(Encoder):
                 return small_matrix(*placed, len(self.features_), self.n_columns_, self.dtype, self._is_dense())
         table = self._table_as_fitted(X)
         table = table.with_rows(table.names, "transform")
-        if self.hasher_.scheme.is_fast:
-            expect_keys(_LIKELY_CALLS * table.n_rows * len(table.names))
         return self._output(each_feature(partial(self._entries, table), table, table.names), table.n_rows)
 
     def _entries(self, table: Table, given: str) -> Entries:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from aliaskit.base.types import Array
 from aliaskit.data.levels import Feature, Levels
-from aliaskit.data.runtime import Array
 from aliaskit.hashing.assignment import Assignment, Hasher
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array, blocks, in_threads
+from aliaskit.base.errors import InputError
+from aliaskit.base.threads import blocks, in_threads
+from aliaskit.base.types import Array
 
 # For a run of rows, one feature's column and sign in each. Sign 0 writes nothing.
 Entries: TypeAlias = Callable[[slice], tuple[Array, Array | int]]

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from aliaskit.data.runtime import Array, blocks, in_threads, tracked
+from aliaskit.base.progress import tracked
+from aliaskit.base.threads import blocks, in_threads
+from aliaskit.base.types import Array
 from aliaskit.fitting import glm
 from aliaskit.fitting.contrasts import Contrasts
 from aliaskit.fitting.nested import Fit, Side

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aliaskit.base.types import Array
 from aliaskit.data.levels import Levels
-from aliaskit.data.runtime import Array
 from aliaskit.fitting.solver import ESTIMABLE, Solver
 
 # A feature is centred on its main connected set of levels if that holds this share of its rows.

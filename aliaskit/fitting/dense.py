@@ -5,7 +5,8 @@ import ctypes
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from aliaskit.data.runtime import Array, kernel
+from aliaskit.base.compiling import kernel
+from aliaskit.base.types import Array
 
 
 def _lapack(name: str, *arguments: Array) -> None:

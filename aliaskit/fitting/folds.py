@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array
+from aliaskit.base.wording import quoted
 from aliaskit.data.outcome import as_series
-from aliaskit.data.runtime import Array
-from aliaskit.data.wording import quoted
 
 Split: TypeAlias = tuple[Array, Array]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from aliaskit.data.runtime import Array
+from aliaskit.base.types import Array
 from aliaskit.fitting.model import ConvergenceError, Model
 
 _MOST_ITERATIONS = 60

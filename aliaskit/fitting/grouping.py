@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from aliaskit.data.runtime import Array, blocks, in_threads, kernel
+from aliaskit.base.compiling import kernel
+from aliaskit.base.threads import blocks, in_threads
+from aliaskit.base.types import Array
 
 # A group that would recover less than this share of all the signal is not worth a column.
 _LEAST_GAIN = 1e-5

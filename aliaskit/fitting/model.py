@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array, blocks, kernel
+from aliaskit.base.compiling import kernel
+from aliaskit.base.errors import InputError
+from aliaskit.base.threads import blocks
+from aliaskit.base.types import Array
 
 _MOST_STEPS = 20_000
 _RUN = 1024

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from aliaskit.base.types import Array
 from aliaskit.data.levels import Rows
-from aliaskit.data.runtime import Array
 from aliaskit.fitting import glm
 from aliaskit.fitting.contrasts import Contrasts, feature_offsets
 from aliaskit.fitting.model import Model

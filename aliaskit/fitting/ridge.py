@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from aliaskit.data.runtime import Array
+from aliaskit.base.types import Array
 from aliaskit.fitting import glm
 from aliaskit.fitting.model import Basis, Model
 

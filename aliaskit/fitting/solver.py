@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from aliaskit.data.runtime import Array, in_threads, kernel
+from aliaskit.base.compiling import kernel
+from aliaskit.base.threads import in_threads
+from aliaskit.base.types import Array
 from aliaskit.fitting.dense import inverse_from_factor, pivoted_factor
 from aliaskit.fitting.model import Model, unsigned_arrays
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.threads import blocks, in_threads
+from aliaskit.base.types import Array
 from aliaskit.data.levels import Feature, Levels
-from aliaskit.data.runtime import Array, blocks, in_threads
-from aliaskit.hashing.digests import expect_keys, murmur_each, top_bit_sign
+from aliaskit.hashing.digests import murmur_each, top_bit_sign
 from aliaskit.hashing.schemes import SCHEMES, Scheme
 
 
@@ -53,7 +54,7 @@ class Hasher:
         tool = entry.spelling.tool
         if entry.powers_of_two and width & (width - 1):
             below = 1 << (width.bit_length() - 1)
-            raise InputError(f"n_columns is {width:,}, and {tool} has only powers of two. Use {below:,}, say.")
+            raise InputError(f"{option('n_columns')} is {width:,}, and {tool} has only powers of two. Use {below:,}.")
         signed = entry.signed if signed is None else checks.flag("signed", signed)
         if signed and not entry.has_signs:
             raise InputError(f"signed is True, and {tool} has no signs. Leave signed unset under {scheme!r}.")
@@ -63,7 +64,8 @@ class Hasher:
                 raise InputError(f"seed is {seed}, and the hash of {tool} takes no seed. Leave seed unset.")
         if width < len(blocks):
             raise InputError(
-                f"n_columns is {width}, and per_feature=True needs a column for each of {len(blocks)} features."
+                f"{option('n_columns')} is {width}, and {option('per_feature')} needs a column for each of "
+                f"{len(blocks)} features."
             )
         return cls(scheme, width, signed, seed, tuple(blocks))
 
@@ -136,7 +138,6 @@ class Hasher:
         return column, self._signs(hashes, partial(murmur_each, keys))
 
     def assign(self, levels: Levels) -> Assignment:
-        expect_keys(len(levels))
         parts = [feature.take(span) for feature in levels.features for span in blocks(len(feature), 2**18)]
         placed = in_threads(self.place, parts) if len(levels) > 2**18 else map(self.place, parts)
         columns, signs = zip(*placed, strict=True)

@@ -1,7 +1,6 @@
 """Hash functions over arrays of keys, and the ways that tools reduce a hash to a column."""
 
 import hashlib
-from importlib import import_module
 from itertools import repeat
 
 import mmh3
@@ -9,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array, is_worth_a_kernel, key_buffers
+from aliaskit.base.compiling import is_worth_a_kernel, key_buffers
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array
 
-_MOST_WITHOUT_KERNEL = 750_000
+_LEAST_FOR_KERNEL = 2000
 _MD5 = np.dtype([("high", ">u8"), ("low", ">u8")])
 
 
@@ -25,16 +25,10 @@ def murmur_each(keys: list[bytes], seed: int) -> Array:
     return np.fromiter(map(mmh3.mmh3_32_uintdigest, keys, repeat(seed)), np.uint32, len(keys))
 
 
-def expect_keys(n_keys: int) -> None:
-    """Load the kernel for a large job that comes in parts, none of which would repay that alone."""
-    if n_keys > _MOST_WITHOUT_KERNEL:
-        import_module("aliaskit.hashing.kernels")
-
-
 def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
     """Unsigned MurmurHash3 of `prefix` joined to each key: seeds by keys."""
     start = prefix.encode()
-    if not is_worth_a_kernel(len(keys) * len(seeds), 8, _MOST_WITHOUT_KERNEL):
+    if not is_worth_a_kernel(len(keys) * len(seeds), _LEAST_FOR_KERNEL):
         whole = _as_bytes(keys, start)
         return np.array([murmur_each(whole, seed) for seed in seeds.tolist()])
     from aliaskit.hashing.kernels import hash_keys

@@ -11,7 +11,8 @@ from numba import types
 from numba.extending import intrinsic
 from numpy import uint32, uint64
 
-from aliaskit.data.runtime import Array, kernel
+from aliaskit.base.compiling import kernel
+from aliaskit.base.types import Array
 
 
 def _population_count(_context: Any, _word: Any) -> Any:

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aliaskit.data.checks import InputError
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array
+from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Feature
-from aliaskit.data.runtime import Array
 from aliaskit.data.spelling import TEXT, NoSpellingError, Spelling, python_float
-from aliaskit.data.wording import quoted
 from aliaskit.hashing import digests
 
 

@@ -9,9 +9,9 @@ from operator import add
 
 import numpy as np
 
-from aliaskit.data import checks
-from aliaskit.data.checks import InputError
-from aliaskit.data.runtime import Array
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array
 from aliaskit.measures.tallies import Tally
 
 _MAX_LEVELS = 10**15

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aliaskit.data.runtime import Array
+from aliaskit.base.types import Array
 
 
 def frequency_ratio(n_positive: Array, n_negative: Array, n_rows: int) -> Array:

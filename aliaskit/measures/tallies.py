@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aliaskit.data.runtime import Array
+from aliaskit.base.types import Array
 
 MEASURES = (
     "columns_used",

@@ -3,15 +3,15 @@
 import json
 import os
 import re
-import secrets
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from aliaskit.analysis.result import flat
-from aliaskit.data.checks import InputError
-from aliaskit.data.wording import printable, quoted
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import printable, quoted
+from aliaskit.base.writing import unwritable
 
 EXTENSIONS = (".html", ".htm", ".png", ".svg", ".pdf", ".csv", ".json")
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -33,30 +33,8 @@ def checked_output(path: Any, inputs: Sequence[Path] = ()) -> Path:
                 raise InputError(f"The output path {name} is a folder or is read-only. Choose another name.")
         tempfile.TemporaryFile(dir=target.resolve().parent).close()
     except OSError as error:
-        raise _unwritable(target, error) from None
+        raise unwritable(target, error) from None
     return target
-
-
-def _unwritable(target: Path, error: OSError) -> InputError:
-    return InputError(
-        f"The output path {quoted(str(target))} cannot be written: {error.strerror}. Choose a folder that exists "
-        "and that you can write to."
-    )
-
-
-def write_whole(target: Path, content: bytes) -> None:
-    final = target.resolve()
-    draft = final.with_name(f".aliaskit-{secrets.token_hex(6)}.part")
-    try:
-        with draft.open("xb") as stream:
-            if final.exists():  # A private file stays private.
-                draft.chmod(final.stat().st_mode)
-            stream.write(content)
-        draft.replace(final)
-    except OSError as error:
-        raise _unwritable(target, error) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def as_json(result: Any, **options: Any) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
-from aliaskit.data.wording import printable
+from aliaskit.base.wording import printable
 from aliaskit.measures.ideal import expected_aliasing
 
 Drawing = Callable[[Any, Any], None]

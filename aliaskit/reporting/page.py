@@ -9,8 +9,9 @@ from typing import Any
 
 import aliaskit
 from aliaskit.analysis.result import Advice, Result
-from aliaskit.data.checks import InputError
-from aliaskit.data.wording import printable
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import printable
+from aliaskit.base.writing import write_whole
 from aliaskit.reporting import exports
 
 # What the search boxes of one page may weigh together, which keeps the page under 3 MB.
@@ -39,7 +40,7 @@ def write_report(path: str | os.PathLike[str], *results: Result) -> Path:
         raise InputError(f"A .{kind} file holds one result; got {len(results)}. Write an .html page, or a file each.")
     else:
         content = exports.export(results[0], kind)
-    exports.write_whole(target, content)
+    write_whole(target, content)
     return target
 
 

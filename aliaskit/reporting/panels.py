@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from aliaskit.analysis.audit.unseen import UNSEEN
 from aliaskit.analysis.design import Design
-from aliaskit.analysis.unseen import UNSEEN
-from aliaskit.data.covariates import is_spline_term
-from aliaskit.data.runtime import Array
-from aliaskit.data.wording import counted, level_text, listing, percent, printable
+from aliaskit.base.types import Array
+from aliaskit.base.wording import counted, level_text, listing, percent, printable
+from aliaskit.io.covariates import is_spline_term
 from aliaskit.reporting import figures
 from aliaskit.reporting.tables import Grid, biased_levels, grid, main_grid
 

@@ -6,7 +6,7 @@ import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
 from aliaskit.analysis.design import Design
-from aliaskit.data.wording import level_text, printable
+from aliaskit.base.wording import level_text, printable
 
 _BYTES_PER_LEVEL = 40
 

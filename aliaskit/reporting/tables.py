@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from aliaskit.analysis.result import flat
-from aliaskit.data.wording import level_text
+from aliaskit.base.wording import level_text
 
 Format = Callable[[Any], str]
 

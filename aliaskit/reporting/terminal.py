@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from aliaskit.data.runtime import COMPILING, watching
-from aliaskit.data.wording import printable
+from aliaskit.base.progress import COMPILING, watching
+from aliaskit.base.wording import printable
 from aliaskit.reporting.tables import Grid, main_grid
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from aliaskit.fitting.blas import serial_blas
+from aliaskit.base.blas import serial_blas
 from aliaskit.fitting.dense import chi_squares, inverse_from_factor, pivoted_factor
 
 

@@ -8,14 +8,14 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import aliaskit as ak
-from aliaskit.data.counting import code_rows
-from aliaskit.data.frames import Table
 from aliaskit.fitting import glm
 from aliaskit.fitting.folds import Nesting, lazy_splits
 from aliaskit.fitting.grouping import nearest, optimal_centres
 from aliaskit.fitting.model import Model
 from aliaskit.fitting.nested import Side
 from aliaskit.fitting.shrinkage import shrink_effects
+from aliaskit.io.counting import code_rows
+from aliaskit.io.frames import Table
 from tests.helpers import level_effects, random_frame
 
 

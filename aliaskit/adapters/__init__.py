@@ -1,0 +1,1 @@
+"""The assignment out of any encoder, ours or not."""

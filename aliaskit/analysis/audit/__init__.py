@@ -1,0 +1,1 @@
+"""What is aliased in a design, and what that costs."""

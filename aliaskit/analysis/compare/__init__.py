@@ -1,0 +1,1 @@
+"""One model under many encodings, scored on held-out rows."""

@@ -1,0 +1,1 @@
+"""What aliasing does to coefficients."""

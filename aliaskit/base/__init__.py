@@ -1,0 +1,1 @@
+"""What every layer uses: errors, checks of arguments, wording, threads, compiling and types."""

@@ -1,0 +1,53 @@
+"""Spreading work over threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from aliaskit.base.errors import InputError
+from aliaskit.base.progress import tracked
+from aliaskit.base.wording import quoted
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+_thread = threading.local()
+
+
+def n_threads() -> int:
+    """The cores to spread over: one, for work that is itself part of a job on all of them."""
+    if getattr(_thread, "is_one_of_many", False):
+        return 1
+    if asked := os.environ.get("NUMBA_NUM_THREADS", "").strip():
+        if not asked.isdecimal() or int(asked) < 1:
+            raise InputError(f"The variable NUMBA_NUM_THREADS is {quoted(asked)}. Set it to a number, or unset it.")
+        return int(asked)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[Item], Done], items: Iterable[Item], task: str = "") -> list[Done]:
+    """`map` on all cores. The pool lives for one call, so a forked child never inherits it."""
+    items = list(items)
+    if len(items) < 2 or n_threads() == 1:
+        return in_turn(work, items, task)
+    fills_the_cores = len(items) >= n_threads()
+    pool = ThreadPoolExecutor(n_threads(), "aliaskit", setattr, (_thread, "is_one_of_many", fills_the_cores))
+    try:
+        return list(tracked(pool.map(work, items), len(items), task))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_turn(work: Callable[[Item], Done], items: Iterable[Item], task: str = "") -> list[Done]:
+    """`in_threads` on one core."""
+    items = list(items)
+    return list(tracked(map(work, items), len(items), task))
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

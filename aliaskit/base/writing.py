@@ -1,0 +1,29 @@
+"""Files that appear whole or not at all."""
+
+import secrets
+from pathlib import Path
+
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import quoted
+
+
+def unwritable(target: Path, error: OSError) -> InputError:
+    return InputError(
+        f"The output path {quoted(str(target))} cannot be written: {error.strerror}. Choose a folder that exists "
+        "and that you can write to."
+    )
+
+
+def write_whole(target: Path, content: bytes) -> None:
+    final = target.resolve()
+    draft = final.with_name(f".aliaskit-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as stream:
+            if final.exists():  # A private file stays private.
+                draft.chmod(final.stat().st_mode)
+            stream.write(content)
+        draft.replace(final)
+    except OSError as error:
+        raise unwritable(target, error) from None
+    finally:
+        draft.unlink(missing_ok=True)

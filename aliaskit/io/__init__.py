@@ -1,0 +1,1 @@
+"""From frames, engines and files to the values of `data`."""

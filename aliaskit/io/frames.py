@@ -1,0 +1,204 @@
+"""Whatever users call a table, as named columns."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from aliaskit.base.checks import choice
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import listing, quoted
+
+_FEW_ROWS = 600
+
+
+class Table:
+    """Named columns over a pandas frame, an array, a list, or any frame that narwhals reads.
+
+    `rename` names the columns of data that has no names of its own.
+    """
+
+    def __init__(self, data: Any, argument: str = "data", rename: object = None) -> None:
+        self.argument = argument
+        self.engine: Any = None
+        self._local: Any = None
+        data = data if isinstance(data, pd.DataFrame) else _framed(data, argument)
+        if isinstance(data, pd.DataFrame):
+            self._local, self._labels = data, data.columns.tolist()
+        elif (engine := _engine_frame(data)) is not None:
+            self.engine, self._labels = engine, engine.collect_schema().names()
+        else:
+            self._local = _matrix(data, argument)
+            self._labels = list(range(self._local.shape[1]))
+        self.is_named = bool(self._labels) and all(isinstance(label, str) for label in self._labels)
+        self.names: list[str] = self._labels if self.is_named else self._made_up_names(rename)
+
+    def _made_up_names(self, rename: object) -> list[str]:
+        is_array = isinstance(self._local, np.ndarray)
+        names = [f"x{at}" if is_array or label is None else str(label) for at, label in enumerate(self._labels)]
+        wanted = as_list(rename)
+        is_new = all(isinstance(name, str) and name not in names for name in wanted)
+        return wanted if is_new and len(wanted) == len(names) else names
+
+    @property
+    def is_lazy(self) -> bool:
+        return self.engine is not None and hasattr(self.engine, "collect")
+
+    @property
+    def n_rows(self) -> int:
+        return len(self._local if self.engine is None else self.engine)
+
+    def find(self, wanted: object, role: str = "feature") -> list[str]:
+        """The names of the wanted columns, each of which must be there exactly once."""
+        found = []
+        for label in as_list(wanted):
+            is_label = not isinstance(label, str) and label in self._labels
+            name = self.names[self._labels.index(label)] if is_label else choice(role, label, self.names)
+            if self.names.count(name) > 1:
+                raise InputError(f"{self.argument} has two columns named {quoted(name)}. Rename one.")
+            if name in found:
+                raise InputError(f"The {role} {quoted(name)} is listed twice. List it once.")
+            found.append(name)
+        return found
+
+    def features(self, wanted: object, other_roles: Mapping[str, Sequence[str]] | None = None) -> list[str]:
+        """The wanted features, or by default every column that has no other role."""
+        taken = {name: role for role, names in (other_roles or {}).items() for name in names}
+        names = self.find([name for name in self.names if name not in taken] if wanted is None else wanted)
+        if not names:
+            raise InputError("features is empty. Name at least one column of categories.")
+        for name in set(names) & set(taken):
+            raise InputError(f"{quoted(name)} is both a feature and {taken[name]}. Remove it from features.")
+        return names
+
+    def column(self, name: str) -> Any:
+        """One column, as a pandas Series, a NumPy array or an Arrow array."""
+        if self.engine is not None:
+            return out_of_engine(self.engine.get_column(name))
+        at = self.names.index(name)
+        return self._local[:, at] if isinstance(self._local, np.ndarray) else self._local[self._labels[at]]
+
+    def series(self, name: str) -> pd.Series:
+        column = self.column(name)
+        series = (
+            column.to_pandas(integer_object_nulls=True)
+            if isinstance(column, pa.Array | pa.ChunkedArray)
+            else pd.Series(column)
+        )
+        return series.reset_index(drop=True).rename(name)
+
+    def to_pandas(self, names: Sequence[str]) -> pd.DataFrame:
+        return pd.DataFrame({name: self.series(name) for name in names})
+
+    def with_rows(self, names: Sequence[str], purpose: str) -> "Table":
+        """This table with its rows in memory. A distributed frame is refused, never collected."""
+        table = self
+        if self.is_lazy:
+            import narwhals as nw
+
+            implementation = self.engine.implementation
+            if not (implementation.is_polars() or implementation.is_duckdb()):
+                raise InputError(
+                    f"{purpose} needs rows in memory, and {self.argument} is a distributed frame. Sample or "
+                    f"collect {listing([quoted(name) for name in names])} yourself (.toPandas() in Spark, "
+                    ".compute() in Dask) and pass that."
+                )
+            table = Table(self.engine.select(nw.col(*dict.fromkeys(names))).collect(), self.argument)
+        require_rows(table.n_rows, self.argument)
+        return table
+
+
+def out_of_engine(column: Any) -> Any:
+    """A narwhals series as an Arrow array, unless it wraps pandas or has a type that Arrow lacks."""
+    if isinstance(column.to_native(), pd.Series):
+        return column.to_native()
+    if str(column.dtype) in ("Int128", "UInt128", "Object") and column.implementation.is_polars():
+        return np.fromiter(column.to_list(), object, len(column))
+    return column.to_arrow()
+
+
+def few_cells(data: Any, names: list[str]) -> list[Any]:
+    """The values of a short table whose columns are `names`, row after row; none for any other data.
+
+    Opening a Table takes longer than encoding such rows.
+    """
+    if isinstance(data, pd.DataFrame):
+        is_short = len(data) <= _FEW_ROWS and data.columns.tolist() == names
+        return list(data.to_numpy(object).ravel().tolist()) if is_short else []
+    if type(data) is np.ndarray:
+        is_short = data.ndim == 2 and len(data) <= _FEW_ROWS and data.dtype.kind in "UOiu"
+        return data.ravel().tolist() if is_short and names == _array_names(data.shape[1]) else []
+    if type(data) is list:
+        is_short = len(data) <= _FEW_ROWS and all(type(row) is dict and list(row) == names for row in data)
+        return [value for row in data for value in row.values()] if is_short else []
+    if type(data) is getattr(sys.modules.get("polars"), "DataFrame", None):
+        is_short = len(data) <= _FEW_ROWS and data.columns == names
+        # polars panics at a date that Python cannot hold.
+        is_plain = is_short and not any(kind.is_temporal() or kind.is_nested() for kind in data.dtypes)
+        return list(chain.from_iterable(data.rows())) if is_plain else []
+    return []
+
+
+@cache
+def _array_names(width: int) -> list[str]:
+    return [f"x{at}" for at in range(width)]
+
+
+def require_rows(n_rows: int, argument: str) -> None:
+    if n_rows == 0:
+        raise InputError(f"{argument} has no rows (0 samples). Pass at least one row.")
+
+
+def as_list(names: object) -> list[Any]:
+    if names is None:
+        return []
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def _framed(data: Any, argument: str) -> Any:
+    """Series, dicts of columns and lists of records as a frame, and anything else as it is."""
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        raise InputError(f"{argument} is a sparse matrix. Pass the categories themselves, before encoding.")
+    if isinstance(data, Mapping):
+        # pandas would turn a list's integers into floats beside a gap, which can change their keys.
+        columns = {
+            name: pd.Series(values, dtype=object if isinstance(values, list | tuple) else None).reset_index(drop=True)
+            for name, values in data.items()
+        }
+        if len(set(map(len, columns.values()))) > 1:
+            raise InputError(f"The columns of {argument} differ in length. Give each a value for every row.")
+        return pd.DataFrame(columns)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return pd.DataFrame(data, dtype=object)
+    return data.to_frame(data.name) if isinstance(data, pd.Series) else data
+
+
+def _engine_frame(data: Any) -> Any:
+    if isinstance(data, np.ndarray | list | tuple):
+        return None
+    import narwhals as nw
+
+    # Arrow cannot group by a column whose chunks have different dictionaries, as those of several files do.
+    data = data.unify_dictionaries() if isinstance(data, pa.Table) else data
+    frame = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series):
+        return frame.alias(frame.name or "x0").to_frame()
+    return frame if isinstance(frame, nw.DataFrame | nw.LazyFrame) else None
+
+
+def _matrix(data: Any, argument: str) -> Any:
+    if isinstance(data, str | PathLike):
+        raise InputError(
+            f"{argument} is the single text {quoted(str(data))}. Pass a data frame or a list; for a file, "
+            "pass a DuckDB relation or use the aliaskit command."
+        )
+    matrix = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+    if matrix.ndim not in (1, 2):
+        raise InputError(f"{argument} must be a data frame, an array or a list; got {type(data).__name__}.")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
