@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import importlib
 import sys
 import traceback
 from typing import Annotated
@@ -11,8 +12,11 @@ from typer import Option
 
 import aliaskit
 from aliaskit.base.errors import InputError, on_command_line
-from aliaskit.cli import audit, compare, effects, simulate
+from aliaskit.cli.groups import with_groups_expanded
 from aliaskit.cli.status import BAD_INPUT, CRASHED
+
+# Each is a module of this package, with a function `run` and an `EXAMPLE`.
+COMMANDS = ("simulate", "audit", "effects", "compare")
 
 app = typer.Typer(
     help="See what feature hashing aliases, what it does to coefficients, and how to spend the columns better.",
@@ -35,8 +39,9 @@ def _root(version: Annotated[bool, Option("--version", callback=_show_version, h
     return
 
 
-for _name, _command in {"simulate": simulate, "audit": audit, "effects": effects, "compare": compare}.items():
-    app.command(_name, epilog=_command.EXAMPLE)(_command.run)
+for _name in COMMANDS:
+    _module = importlib.import_module(f"aliaskit.cli.{_name}")
+    app.command(_name, epilog=_module.EXAMPLE)(with_groups_expanded(_module.run))
 
 
 @on_command_line()

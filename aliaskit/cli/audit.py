@@ -15,6 +15,7 @@ EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --scheme sp
 
 def run(
     files: opt.Files,
+    *,
     features: opt.Features,
     n_columns: opt.Width = "1024",
     scheme: opt.Scheme = "sklearn",
@@ -26,10 +27,7 @@ def run(
     max_signal_lost: Annotated[
         float | None, Option(help="Exit with status 1 if any feature loses more, such as 0.05.")
     ] = None,
-    encoding: opt.Encoding = "utf-8",
-    delimiter: opt.Delimiter = None,
-    decimal: opt.Decimal = None,
-    quotes: opt.Quotes = True,
+    reading: opt.Reading,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
@@ -37,7 +35,6 @@ def run(
     from aliaskit.base.wording import quoted
     from aliaskit.cli.job import Job, parse_names, parse_width
     from aliaskit.hashing.assignment import Hasher
-    from aliaskit.io.files.headers import MissingColumnError
     from aliaskit.reporting.terminal import say
 
     names, limit = (
@@ -45,20 +42,10 @@ def run(
         number("max_signal_lost", 1 if max_signal_lost is None else max_signal_lost, 0, 1),
     )
     hasher = Hasher.checked(scheme, parse_width(n_columns), signed, seed, names if per_feature else ())
-    with Job(
-        output,
-        json,
-        [*files, *filter(None, [new_data])],
-        encoding=encoding,
-        delimiter=delimiter,
-        decimal=decimal,
-        quotes=quotes,
-    ) as job:
-        data = job.read(files, names, [counts] if counts else [])
-        try:
-            later = job.read([new_data], names, [counts] if counts else []) if new_data else None
-        except MissingColumnError:  # New data may be plain rows, with no counts.
-            later = job.read([str(new_data)], names, [])
+    numbers = [counts] if counts else []
+    with Job(output, json, [*files, *filter(None, [new_data])], reading) as job:
+        data = job.read(files, names, numbers)
+        later = job.read([new_data], names, optional_numbers=numbers) if new_data else None
         job.result = found = aliaskit.audit(data, names, encoder=hasher, counts=counts, new_data=later)
     if found.worst_signal_lost > limit:
         say(

@@ -12,6 +12,7 @@ EXAMPLE = "Example: aliaskit compare ratings.csv --features student,lecturer --y
 
 def run(
     files: opt.Files,
+    *,
     features: opt.Features,
     y: opt.Outcome,
     n_columns: Annotated[
@@ -25,10 +26,7 @@ def run(
         bool, Option("--time-order", help="Rows are in time order: train only on earlier ones.")
     ] = False,
     random_state: opt.RandomState = 0,
-    encoding: opt.Encoding = "utf-8",
-    delimiter: opt.Delimiter = None,
-    decimal: opt.Decimal = None,
-    quotes: opt.Quotes = True,
+    reading: opt.Reading,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
@@ -40,7 +38,7 @@ def run(
 
     names, forms, widths = parse_names(features), parse_covariates(covariates), parse_widths(n_columns or ["1024"])
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
-    with Job(output, json, files, encoding=encoding, delimiter=delimiter, decimal=decimal, quotes=quotes) as job:
+    with Job(output, json, files, reading) as job:
         data = job.read(files, [*names, *filter(None, [groups])], [y], forms)
         job.result = aliaskit.compare(
             data,

@@ -12,6 +12,7 @@ EXAMPLE = "Example: aliaskit effects ratings.csv --features student,lecturer --y
 
 def run(
     files: opt.Files,
+    *,
     features: opt.Features,
     y: opt.Outcome,
     n_columns: opt.Width = "1024",
@@ -25,10 +26,7 @@ def run(
         float | None, Option(help="A ridge on the levels. 0 for gaussian, else estimated.", rich_help_panel="Model")
     ] = None,
     random_state: opt.RandomState = 0,
-    encoding: opt.Encoding = "utf-8",
-    delimiter: opt.Delimiter = None,
-    decimal: opt.Decimal = None,
-    quotes: opt.Quotes = True,
+    reading: opt.Reading,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
@@ -38,7 +36,7 @@ def run(
 
     names, forms = parse_names(features), parse_covariates(covariates)
     hasher = Hasher.checked(scheme, parse_width(n_columns), signed, seed, names if per_feature else ())
-    with Job(output, json, files, encoding=encoding, delimiter=delimiter, decimal=decimal, quotes=quotes) as job:
+    with Job(output, json, files, reading) as job:
         data = job.read(files, names, [y], forms)
         job.result = aliaskit.effects(
             data, names, y, encoder=hasher, covariates=forms, family=family, penalty=penalty, random_state=random_state

@@ -5,13 +5,15 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
+from aliaskit.cli.options import Reading
 from aliaskit.io.covariates import FORMS
 from aliaskit.reporting import exports, terminal
 from aliaskit.reporting.page import write_report
@@ -53,7 +55,10 @@ def parse_width(text: str) -> int:
 class Job:
     """Set `result` inside the block. It is written and printed when the block ends without an error."""
 
-    def __init__(self, output: Path | None, as_json: bool, patterns: Sequence[str] = (), **dialect: Any) -> None:
+    def __init__(
+        self, output: Path | None, as_json: bool, patterns: Sequence[str] = (), reading: Reading | None = None
+    ) -> None:
+        dialect = asdict(reading or Reading())
         self.output, self.as_json, self.dialect = output, as_json, dialect
         if dialect.get("delimiter") in ("tab", "\\t"):
             dialect["delimiter"] = "\t"
@@ -93,10 +98,18 @@ class Job:
         self,
         patterns: Sequence[str],
         labels: Sequence[str],
-        numbers: Sequence[str],
+        numbers: Sequence[str] = (),
         covariates: Mapping[str, str | None] | None = None,
+        optional_numbers: Sequence[str] = (),
     ) -> Any:
-        """A lazy relation if only `labels` are wanted. Otherwise a frame, with numbers read as numbers."""
+        """A lazy DuckDB relation of the wanted columns, with numbers read as numbers."""
+        from aliaskit.io.files.headers import MissingColumnError
+
+        if optional_numbers:
+            with suppress(MissingColumnError):
+                return self.read(patterns, labels, [*numbers, *optional_numbers], covariates)
+        import pyarrow as pa
+
         from aliaskit.io.files.delimited import note_floats
         from aliaskit.io.files.numbers import read_numbers
         from aliaskit.io.files.opening import expand, open_files
@@ -111,10 +124,10 @@ class Job:
             note_floats(source, name)
         for note in source.notes:
             terminal.say(note, stderr=True)
-        if not numbers:
+        if not numbers and not covariates:
             return source.relation
         frame = Table(source.relation, "The input").with_rows(names, "Reading numbers").to_pandas(names)
         for name in (name for name in names if name not in labels and covariates.get(name) != "categorical"):
             remedy = f", or pass {quoted(name + ':categorical')} if these are codes" if name in covariates else ""
             frame[name] = read_numbers(frame[name], dialect.decimal, not source.has_semicolons, remedy)
-        return frame
+        return source.connection.from_arrow(pa.Table.from_pandas(frame))

@@ -1,5 +1,6 @@
 """The options that several commands share. Nothing heavy is imported, so that --help is instant."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -13,15 +14,21 @@ Files = Annotated[
 Features = Annotated[
     str, Option("--features", "-f", help="Columns to encode, separated by commas.", show_default=False)
 ]
-Encoding = Annotated[str, Option(help="The text encoding of the files.", rich_help_panel=_FILE)]
-Delimiter = Annotated[
-    str | None, Option(help="One character, or 'tab'. Found from the header by default.", rich_help_panel=_FILE)
-]
-Decimal = Annotated[
-    str | None, Option(help="The decimal mark, . or , where a file leaves it in doubt.", rich_help_panel=_FILE)
-]
 
-Quotes = Annotated[bool, Option(help="Whether quotation marks enclose values.", rich_help_panel=_FILE)]
+
+@dataclass(frozen=True)
+class Reading:
+    """The options for reading files, as one group."""
+
+    encoding: Annotated[str, Option(help="The text encoding of the files.", rich_help_panel=_FILE)] = "utf-8"
+    delimiter: Annotated[
+        str | None, Option(help="One character, or 'tab'. Found from the header by default.", rich_help_panel=_FILE)
+    ] = None
+    decimal: Annotated[
+        str | None, Option(help="The decimal mark, . or , where a file leaves it in doubt.", rich_help_panel=_FILE)
+    ] = None
+    quotes: Annotated[bool, Option(help="Whether quotation marks enclose values.", rich_help_panel=_FILE)] = True
+
 
 Width = Annotated[
     str, Option("--n-columns", "-n", help="The hashed width, such as 4096 or 2^18.", rich_help_panel=_HASH)
