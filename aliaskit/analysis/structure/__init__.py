@@ -1,0 +1,1 @@
+"""Which terms of a model cannot be told apart, for any design."""
