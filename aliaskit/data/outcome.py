@@ -24,7 +24,11 @@ class Outcome:
 
 def as_series(values: Any, argument: str, n_rows: int) -> pd.Series:
     """One value a row, matched by position."""
-    if not isinstance(values, pd.Series):
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    elif isinstance(values, pd.Categorical | pd.CategoricalIndex):
+        values = pd.Series(values)
+    elif not isinstance(values, pd.Series):
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
         if array.ndim != 1:
@@ -32,7 +36,8 @@ def as_series(values: Any, argument: str, n_rows: int) -> pd.Series:
         values = pd.Series(array, copy=False)
     if len(values) != n_rows:
         raise InputError(f"{argument} has {len(values):,} values and the data has {n_rows:,} rows.")
-    return values.reset_index(drop=True)
+    series: pd.Series = values
+    return series.reset_index(drop=True)
 
 
 def as_numbers(series: pd.Series, what: str) -> Array | None:

@@ -75,26 +75,33 @@ def fit(
     tolerance: float = 1e-8,
     solve: Callable[[Array, Array], Array] | None = None,
     strict: bool = True,
+    *,
+    weights: Array | None = None,
+    offset: Array | None = None,
 ) -> Array:
-    """Minimise deviance + penalty * |sparse coefficients|^2 by Newton's method.
+    """Minimise sum(weights * deviance) + penalty * |penalised coefficients|^2 by Newton's method.
+
+    The linear predictor is `model.predict(coef) + offset`.
 
     Steps come from `solve(weights, gradient)`, or else from conjugate gradients. Unless `strict`, a fit that
     only runs off to a perfect prediction is returned as it stands.
     """
     coef, ridge = np.zeros(model.size) if start is None else start, model.ridge(penalty)
     if start is None:
-        coef[model.n_sparse] = family.link(y.mean())
+        coef[model.n_sparse] = _first_intercept(family, y, weights, offset)
+    prior = 1.0 if weights is None else weights
     is_linear = family.name == "gaussian"
 
     def loss(coef: Array, eta: Array) -> float:
-        return float((family.cumulant(eta) - y * eta).sum() + (ridge * coef**2).sum() / 2)
+        return float((prior * (family.cumulant(eta) - y * eta)).sum() + (ridge * coef**2).sum() / 2)
 
-    eta = model.predict(coef)
+    eta = model.predict(coef) if offset is None else model.predict(coef) + offset
     for _ in range(_MOST_ITERATIONS):
         mean = family.mean(eta)
-        weights, gradient = family.variance(mean), model.project(y - mean) - ridge * coef
+        curvature = prior * family.variance(mean)
+        gradient = model.project(prior * (y - mean)) - ridge * coef
         accuracy = tolerance if is_linear else max(np.sqrt(tolerance), 1e-3)
-        step = solve(weights, gradient) if solve else model.solve(weights, penalty, gradient, accuracy)
+        step = solve(curvature, gradient) if solve else model.solve(curvature, penalty, gradient, accuracy)
         if is_linear:
             return coef + step
         change = model.predict(step)
@@ -121,6 +128,13 @@ def fit(
             else "Leave penalty unset, to shrink the levels."
         )
     )
+
+
+def _first_intercept(family: Family, y: Array, weights: Array | None, offset: Array | None) -> float:
+    intercept = float(family.link(np.average(y, weights=weights)))
+    if offset is None:
+        return intercept
+    return intercept - float(family.link(np.average(family.mean(offset), weights=weights)))
 
 
 def _has_run_off(family: Family, eta: Array, change: Array) -> bool:

@@ -10,7 +10,8 @@ from scipy import sparse
 from aliaskit.base.compiling import kernel
 from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks
-from aliaskit.base.types import Array
+from aliaskit.base.types import Array, Sparse
+from aliaskit.io.covariates import Terms
 
 _MOST_STEPS = 20_000
 _RUN = 1024
@@ -52,13 +53,31 @@ class Basis:
         """The covariates' coefficients as contrasts of a model's: its coefficients by covariates."""
         return np.vstack([np.zeros((n_sparse + 1, len(self.centre))), self.rotation.T])
 
+    def model(self, z: Sparse, terms: Terms) -> "Model":
+        """The model of the penalised columns `z`, an intercept and the covariates. The basis is of `terms.dense`."""
+        n_free = terms.indicators.shape[1]
+        if n_free:
+            z = sparse.csr_array(sparse.hstack([z, terms.indicators], "csr"))
+        return Model(z, self.matrix(terms.dense), n_free)
+
+    def contrasts(self, model: "Model", terms: Terms) -> Sparse:
+        """Terms by the model's coefficients: times those, it gives each term's own coefficient."""
+        n_dense = len(self.centre)
+        dense = sparse.hstack([sparse.csr_array((n_dense, model.n_sparse + 1)), sparse.csr_array(self.rotation)])
+        indicators = sparse.eye_array(model.n_free, model.size, k=model.n_penalised)
+        return sparse.csr_array(sparse.vstack([dense, indicators], "csr"))[terms.position]
+
 
 @dataclass(frozen=True)
 class Model:
-    """Coefficients run over the columns of `z`, which a penalty shrinks, then over those of `x`, the first all ones."""
+    """Coefficients run over the columns of `z`, then over those of `x`, the first of which is all ones.
+
+    A penalty shrinks the columns of `z` but for the last `n_free`, which are the indicators of covariates.
+    """
 
     z: Any
     x: Array
+    n_free: int = 0
 
     @classmethod
     def of_entries(cls, column: Array, value: Array, width: int, x: Array) -> "Model":
@@ -72,6 +91,10 @@ class Model:
     @property
     def n_sparse(self) -> int:
         return int(self.z.shape[1])
+
+    @property
+    def n_penalised(self) -> int:
+        return self.n_sparse - self.n_free
 
     @property
     def size(self) -> int:
@@ -102,7 +125,7 @@ class Model:
 
     def ridge(self, penalty: float) -> Array:
         """The penalty on each coefficient."""
-        return np.repeat([float(penalty), 0.0], [self.n_sparse, self.x.shape[1]])
+        return np.repeat([float(penalty), 0.0], [self.n_penalised, self.size - self.n_penalised])
 
     def information(self, weights: Array) -> Array:
         """The diagonal of the weighted Gram matrix."""

@@ -1,15 +1,16 @@
 """Covariates: the unhashed columns of a model, as numbers, categories, splines or bins."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from aliaskit.base import checks
-from aliaskit.base.errors import InputError
-from aliaskit.base.types import Array
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.types import Array, Sparse
 from aliaskit.base.wording import quoted
 from aliaskit.data.outcome import as_numbers
 from aliaskit.io.counting import code_feature
@@ -20,60 +21,130 @@ _DEFAULT_SIZE = {"spline": 8, "bins": 10}
 
 
 @dataclass(frozen=True)
+class Term:
+    """One column of a model that belongs to a covariate."""
+
+    name: str  # Such as "age", "year[1999]" or "age[spline 2]".
+    covariate: str
+    kind: str  # One of FORMS.
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.kind in ("categorical", "bins")
+
+
+@dataclass(frozen=True)
 class Covariate:
     name: str
-    kind: str
+    kind: str  # One of FORMS.
     values: Array  # Numbers, or codes into `labels`.
     size: int = 0
     labels: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, series: pd.Series, form: Any) -> "Covariate":
-        """`form` is a kind, or a kind and its number of knots or bins."""
+    def read(cls, series: pd.Series, form: object) -> "Covariate":
+        """`form` is None, a kind, or a kind and its number of knots or bins."""
         name = str(series.name)
         kind, size = form if isinstance(form, tuple | list) and len(form) == 2 else (form or "auto", None)
-        checks.choice(f"form for the covariate {quoted(name)}:", kind, ("auto", *FORMS))
-        is_categorical = kind == "categorical" or (kind == "auto" and isinstance(series.dtype, pd.CategoricalDtype))
-        numbers = None if is_categorical else as_numbers(series, f"The covariate {quoted(name)}")
-        if numbers is not None:
-            size = _DEFAULT_SIZE.get(kind, 2) if size is None else size
-            return cls(name, kind, numbers, checks.whole_number(f"The size of {quoted(name)}", size, 2, MAX_TERMS))
-        if kind not in ("auto", "categorical"):
+        kind = checks.choice(f"form for the covariate {quoted(name)}:", kind, ("auto", *FORMS))
+        if kind == "categorical" or (kind == "auto" and isinstance(series.dtype, pd.CategoricalDtype)):
+            return cls._of_categories(name, series)
+        numbers = as_numbers(series, f"The covariate {quoted(name)}")
+        if numbers is None and kind == "auto":
+            return cls._of_categories(name, series)
+        if numbers is None:
             raise InputError(f"The covariate {quoted(name)} holds text, and {kind!r} needs numbers. Convert it.")
+        if size is None:
+            size = _DEFAULT_SIZE.get(kind, 2)
+        size = checks.whole_number(f"The size of {quoted(name)}", size, 2, MAX_TERMS)
+        return cls(name, "numeric" if kind == "auto" else kind, numbers, size)
+
+    @classmethod
+    def _of_categories(cls, name: str, series: pd.Series) -> "Covariate":
         feature, codes = code_feature(name, series)
         if len(feature) > MAX_TERMS:
             raise InputError(
                 f"The covariate {quoted(name)} has {len(feature):,} levels, past the limit of {MAX_TERMS}. List it "
-                "in features, or convert it to numbers if it is a quantity."
+                f"in {option('features')}, or convert it to numbers if it is a quantity."
             )
         order = feature.alphabetical()
-        return cls(
-            name,
-            "categorical",
-            np.argsort(order)[codes],
-            labels=tuple(feature.take(order).levels.to_pylist()),
-        )
+        labels = tuple(feature.take(order).levels.to_pylist())
+        return cls(name, "categorical", np.argsort(order)[codes], labels=labels)
 
-    def terms(self, train: Array | slice) -> tuple[list[str], Array]:
-        """Names and values of its columns, with knots and edges from the rows `train`. The first category,
-        bin or spline is the baseline, and gets no column."""
+    def columns(self, train: Array | slice) -> tuple[list[Term], "Array | Sparse"]:
+        """Its terms and their values, with knots and edges from the rows `train`.
+
+        The first category, bin or spline is the baseline, and gets no column. Indicators are sparse.
+        """
         if self.kind == "categorical":
-            return [f"{self.name}[{label}]" for label in self.labels[1:]], _indicators(self.values, len(self.labels))
-        seen = self.values[train]
+            return self._terms(self.labels[1:]), _indicators(self.values, len(self.labels))
         if self.kind == "bins":
-            edges = np.quantile(seen, np.arange(1, self.size) / self.size, method="inverted_cdf")
-            # Nothing lies above an edge at the maximum, so it moves down to give the tied top values a bin.
-            edges = np.unique(np.minimum(edges, seen[seen < seen.max()].max(initial=seen.min())))
-            names = [f"{self.name}[bin {at + 2}: over {edge:.4g}]" for at, edge in enumerate(edges)]
-            return names, _indicators(np.searchsorted(edges, self.values), len(edges) + 1)
-        knots = np.unique(np.quantile(seen, np.linspace(0, 1, self.size))) if self.kind == "spline" else ()
-        if len(knots) < 2:
-            return [self.name], self.values[:, None]
+            edges = _bin_edges(self.values[train], self.size)
+            labels = [f"bin {at + 2}: over {edge:.4g}" for at, edge in enumerate(edges)]
+            return self._terms(labels), _indicators(np.searchsorted(edges, self.values), len(edges) + 1)
+        if self.kind == "spline" and np.ptp(self.values[train]) > 0:
+            basis = self.spline_basis(self.values, train)
+            return self._terms([f"spline {at + 1}" for at in range(basis.shape[1])]), basis
+        return [Term(self.name, self.name, "numeric")], self.values[:, None]
+
+    def spline_basis(self, points: Array, train: Array | slice = slice(None)) -> Array:
+        """Cubic B-splines at `points`, less the first, with knots at quantiles of the rows `train`."""
         from sklearn.preprocessing import SplineTransformer
 
-        splines = SplineTransformer(knots=np.array(knots)[:, None]).set_output(transform="default")
-        basis = splines.fit_transform(self.values[:, None])[:, 1:]
-        return [f"{self.name}[spline {at + 1}]" for at in range(basis.shape[1])], basis
+        knots = np.unique(np.quantile(self.values[train], np.linspace(0, 1, self.size)))
+        splines = SplineTransformer(knots=knots[:, None]).set_output(transform="default")
+        return np.asarray(splines.fit_transform(points[:, None])[:, 1:])
+
+    def _terms(self, labels: Sequence[str]) -> list[Term]:
+        return [Term(f"{self.name}[{label}]", self.name, self.kind) for label in labels]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The columns that covariates add to a model. Memory follows the rows, however many categories there are."""
+
+    described: tuple[Term, ...]  # In the user's order.
+    dense: Array  # Rows by the numeric and spline terms.
+    indicators: Sparse  # Rows by the terms of categories and bins.
+
+    @classmethod
+    def of(cls, covariates: Sequence[Covariate], n_rows: int, train: Array | slice = slice(None)) -> "Terms":
+        described: list[Term] = []
+        dense = [np.empty((n_rows, 0))]
+        indicators = []
+        for covariate in covariates:
+            terms, values = covariate.columns(train)
+            described += terms
+            if isinstance(values, np.ndarray):
+                dense.append(values)
+            else:
+                indicators.append(values)
+        stacked = sparse.hstack(indicators, "csr") if indicators else sparse.csr_array((n_rows, 0))
+        return cls(tuple(described), np.hstack(dense), sparse.csr_array(stacked))
+
+    def __len__(self) -> int:
+        return len(self.described)
+
+    @property
+    def names(self) -> list[str]:
+        return [term.name for term in self.described]
+
+    @property
+    def is_indicator(self) -> Array:
+        return np.array([term.is_indicator for term in self.described], bool)
+
+    @property
+    def position(self) -> Array:
+        """Each term's column, were `dense` and then `indicators` set side by side."""
+        return np.argsort(np.argsort(self.is_indicator, kind="stable"))
+
+    def take(self, rows: Array | slice) -> "Terms":
+        return replace(self, dense=self.dense[rows], indicators=self.indicators[rows])
+
+    def matrix(self) -> Sparse:
+        """Rows by terms, in the order of `described`."""
+        both = sparse.hstack([sparse.csr_array(self.dense), self.indicators], "csr")
+        return sparse.csr_array(both)[:, self.position]
 
 
 def is_spline_term(name: str) -> bool:
@@ -81,17 +152,30 @@ def is_spline_term(name: str) -> bool:
     return "[spline " in name
 
 
-def _indicators(codes: Array, size: int) -> Array:
-    return np.asarray(codes[:, None] == np.arange(1, size), dtype=float)
+def _bin_edges(values: Array, n_bins: int) -> Array:
+    edges = np.quantile(values, np.arange(1, n_bins) / n_bins, method="inverted_cdf")
+    # Nothing lies above an edge at the maximum, so it moves down to give the tied top values a bin.
+    below_top = values[values < values.max()].max(initial=values.min())
+    return np.unique(np.minimum(edges, below_top))
 
 
-def covariate_forms(covariates: Any) -> dict[Any, Any]:
+def _indicators(codes: Array, size: int) -> Sparse:
+    """A column for each code but 0."""
+    has_column = codes > 0
+    ends = np.concatenate([[0], np.cumsum(has_column)]).astype(np.int32)
+    columns = (codes[has_column] - 1).astype(np.int32)
+    return sparse.csr_array((np.ones(len(columns)), columns, ends), shape=(len(codes), size - 1))
+
+
+def covariate_forms(covariates: Any) -> dict[Any, object]:
     """A name, a list of names, or a mapping from name to form, as that mapping."""
+    if covariates is None:
+        return {}
     if isinstance(covariates, Mapping):
         return dict(covariates)
-    return dict.fromkeys([] if covariates is None else [covariates] if isinstance(covariates, str) else covariates)
+    return dict.fromkeys([covariates] if isinstance(covariates, str) else covariates)
 
 
 def covariate_terms(covariates: list[Covariate], n_rows: int, train: Array | slice) -> tuple[list[str], Array]:
-    parts = [covariate.terms(train) for covariate in covariates]
-    return [name for names, _ in parts for name in names], np.hstack([np.empty((n_rows, 0)), *(x for _, x in parts)])
+    terms = Terms.of(covariates, n_rows, train)
+    return terms.names, terms.matrix().toarray()
