@@ -61,6 +61,16 @@ Covariates = Annotated[
 Family = Annotated[
     str | None, Option(help="gaussian, binomial or poisson. Read from the outcome by default.", rich_help_panel=_MODEL)
 ]
+Weights = Annotated[
+    str | None, Option(help="A column with each row's weight, which may be fractional.", rich_help_panel=_MODEL)
+]
+Offset = Annotated[
+    str | None,
+    Option(help="A column that is added to the linear predictor, such as log exposure.", rich_help_panel=_MODEL),
+]
+Event = Annotated[
+    str | None, Option(help="The value of the outcome to set against all others.", rich_help_panel=_MODEL)
+]
 RandomState = Annotated[int, Option(help="Seeds everything that is random.")]
 
 Output = Annotated[
