@@ -5,15 +5,18 @@ import gc
 import importlib
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Option
 
 import aliaskit
 from aliaskit.base.errors import InputError, on_command_line
+from aliaskit.base.threads import n_threads
+from aliaskit.base.wording import printable
 from aliaskit.cli.groups import with_groups_expanded
-from aliaskit.cli.status import BAD_INPUT, CRASHED
+from aliaskit.cli.process import outliving_readers, stopped_by_signals
+from aliaskit.cli.status import BAD_INPUT, CRASHED, MACHINE_FAULT
 
 # Each is a module of this package, with a function `run` and an `EXAMPLE`.
 COMMANDS = ("simulate", "audit", "effects", "compare")
@@ -50,17 +53,35 @@ def main(command: str | None = None) -> None:
     # Imports make many objects that live to the end. Scanning them for cycles costs a fifth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    with outliving_readers():
+        try:
+            with stopped_by_signals():
+                _run(command)
+        except InputError as error:
+            _fail(str(error), BAD_INPUT)
+        except MemoryError as error:
+            _fail(f"The machine ran out of memory. {printable(str(error))}", MACHINE_FAULT)
+        except OSError as error:
+            _fail(f"A fault of the machine stopped the command: {printable(str(error))}.", MACHINE_FAULT)
+        except Exception:  # Python would exit with 1, which means a limit exceeded.
+            traceback.print_exc()
+            sys.exit(CRASHED)
+
+
+def _run(command: str | None) -> None:
+    n_threads()  # Refuse a bad NUMBA_NUM_THREADS before numba stumbles on it.
+    group = typer.main.get_group(app)
+    entry = group if command is None else group.commands[command]
+    name = "aliaskit" if command is None else f"python -m aliaskit.{command}"
     try:
-        if command is None:
-            app(prog_name="aliaskit")
-        else:
-            typer.main.get_group(app).commands[command].main(prog_name=f"python -m aliaskit.{command}")
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
-    except Exception:  # Python would exit with 1, which a pipeline would read as a limit exceeded.
-        traceback.print_exc()
-        sys.exit(CRASHED)
+        # On Windows typer would expand a quoted glob, and so turn most of --new-data's files into training files.
+        entry.main(prog_name=name, windows_expand_args=False)
+    except SystemExit as stop:
+        if isinstance(stop.__context__, typer.Abort):  # typer's answer to any EOFError, with status 1.
+            raise RuntimeError("A file ended early.") from stop.__context__
+        raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"Error: {message}".strip(), file=sys.stderr)
+    sys.exit(status)

@@ -9,7 +9,12 @@ from typer import Argument, Option
 _FILE, _HASH, _MODEL, _OUTPUT = "Reading files", "Hashing", "Model", "Output"
 
 Files = Annotated[
-    list[str], Argument(help="CSV, TSV, JSON Lines or Parquet; .gz, .zst or .bz2; or a glob.", show_default=False)
+    list[str],
+    Argument(
+        help="CSV, TSV, JSON Lines, Parquet, Arrow or Vowpal Wabbit files, compressed or not; a folder; a glob; or - "
+        "for standard input.",
+        show_default=False,
+    ),
 ]
 Features = Annotated[
     str, Option("--features", "-f", help="Columns to encode, separated by commas.", show_default=False)
@@ -20,18 +25,34 @@ Features = Annotated[
 class Reading:
     """The options for reading files, as one group."""
 
-    encoding: Annotated[str, Option(help="The text encoding of the files.", rich_help_panel=_FILE)] = "utf-8"
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            help="Whether the first row holds names. With none, the columns are numbered from 1.",
+            rich_help_panel=_FILE,
+        ),
+    ] = None
+    columns: Annotated[
+        str | None,
+        Option(help="Names for all the columns of a file with no header, separated by commas.", rich_help_panel=_FILE),
+    ] = None
+    skip_lines: Annotated[int, Option(help="Lines to pass over at the top of each file.", rich_help_panel=_FILE)] = 0
     delimiter: Annotated[
-        str | None, Option(help="One character, or 'tab'. Found from the header by default.", rich_help_panel=_FILE)
+        str | None, Option(help="Such as ; or :: or tab. Found from the first lines by default.", rich_help_panel=_FILE)
     ] = None
     decimal: Annotated[
         str | None, Option(help="The decimal mark, . or , where a file leaves it in doubt.", rich_help_panel=_FILE)
     ] = None
     quotes: Annotated[bool, Option(help="Whether quotation marks enclose values.", rich_help_panel=_FILE)] = True
+    encoding: Annotated[str, Option(help="The text encoding of the files.", rich_help_panel=_FILE)] = "utf-8"
+    format: Annotated[
+        str | None, Option(help="csv, json or vw, for text whose name does not say.", rich_help_panel=_FILE)
+    ] = None
 
 
 Width = Annotated[
-    str, Option("--n-columns", "-n", help="The hashed width, such as 4096 or 2^18.", rich_help_panel=_HASH)
+    str, Option("--n-columns", "-n", help="The hashed width, such as 4096 or 262144.", rich_help_panel=_HASH)
 ]
 Scheme = Annotated[
     str,

@@ -115,7 +115,7 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("open-quote.csv", CLEAN + '7,"Oslo,1\n7,Oslo,2\n', "quote"),
         ("inches.tsv", 'y\tzip\n1\t"open\n2\tb\n4\t12"\n', "swallows later rows. If quotation marks are plain text"),
         ("word.csv", CLEAN + "unicode,1\n", "Line: 10"),
-        ("columns.json", FRAME.to_json(), "holds lists or objects"),
+        ("columns.json", FRAME.to_json(), "holds objects"),
         ("twice.csv", "zip,ZIP ,y,Y\n1,2,3,4\n".replace("zip", "Zip"), "more than one column 'zip'"),
         ("words.csv", CLEAN + "7,Oslo,about 3\n", "row 9 holds 'about 3'"),
         ("odd-nan.csv", CLEAN + "7,Oslo,nan(1)\n", "row 9 holds 'nan(1)'"),

@@ -1,1 +1,1 @@
-"""CSV, TSV, JSON Lines and Parquet files, as a DuckDB relation of the wanted columns."""
+"""Text, JSON, Parquet, Arrow and Vowpal Wabbit files, as a DuckDB relation of the wanted columns."""

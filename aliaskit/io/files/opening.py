@@ -1,52 +1,116 @@
-"""From paths and globs to one relation."""
+"""From files to one lazy relation of the wanted columns."""
 
-import glob
-import tempfile
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import duckdb
 
 from aliaskit.base.errors import InputError
+from aliaskit.base.progress import tracked
 from aliaskit.base.threads import n_threads
-from aliaskit.base.wording import printable, quoted
+from aliaskit.base.wording import listing, quoted
+from aliaskit.io.files.columnar import read_columnar
 from aliaskit.io.files.delimited import read_delimited
-from aliaskit.io.files.source import Dialect, Source, explained
-from aliaskit.io.files.typed import read_json, read_parquet
+from aliaskit.io.files.faults import explained
+from aliaskit.io.files.json_lines import read_json
+from aliaskit.io.files.numbers import as_numbers
+from aliaskit.io.files.parts import Part, parts_of, shown
+from aliaskit.io.files.source import Dialect, Source, identifier
 
-_READERS = dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json) | dict.fromkeys((".parquet", ".pq"), read_parquet)
-_REFUSED = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".pkl")
-
-
-def expand(patterns: Sequence[str]) -> list[Path]:
-    paths: dict[Path, Path] = {}
-    for pattern in patterns:
-        found = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-        files = [Path(name) for name in found if Path(name).is_file()]
-        if not files:
-            hint = "Pass a file, or a glob such as 'folder/*.csv'." if found else "Check the path."
-            raise InputError(f"No file matches {quoted(pattern)}. {hint}")
-        paths |= {path.resolve(): path for path in files}
-    return list(paths.values())
+_READERS: dict[str, Callable[[Source, Iterable[Part]], str]] = {
+    "csv": read_delimited,
+    "json": read_json,
+    "parquet": read_columnar,
+    "arrow": read_columnar,
+    "arrow-stream": read_columnar,
+}
+_LEAST_MEMORY = 2**30
+_MEMORY_A_THREAD = 2**28  # Each holds buffers of several times the longest line, which cannot spill.
 
 
 @contextmanager
-def open_files(paths: Sequence[Path], names: Sequence[str], dialect: Dialect) -> Iterator[Source]:
-    """What does not fit in memory spills to a temporary folder, which goes when the block ends."""
+def open_files(
+    paths: Sequence[Path],
+    scratch: Path,
+    dialect: Dialect,
+    labels: Sequence[str],
+    numbers: Mapping[str, str],
+    optional: Sequence[str] = (),
+) -> Iterator[tuple[duckdb.DuckDBPyRelation, list[str]]]:
+    """A relation with the wanted columns under the names that the user typed, and notes on how they were read.
+
+    `labels` stay as they are. `numbers` are read as numbers if they hold them, and each has a remedy to add to the
+    error if it holds a mixture. What does not fit in memory spills to `scratch`, an empty folder.
+    """
+    names = list(dict.fromkeys([*labels, *numbers]))
     if len({name.casefold() for name in names}) < len(names):
-        raise InputError(f"Two of the columns {printable(str(list(names)))} differ only in case. Rename one.")
-    for path in paths:
-        if Source.kind(path) in _REFUSED:
-            raise InputError(f"{quoted(str(path))} is not a kind that is read. Save it as CSV, JSON Lines or Parquet.")
-    read, *others = {_READERS.get(Source.kind(path), read_delimited) for path in paths}
-    if others:
-        raise InputError("The files are of several kinds. Pass only CSV and TSV, only JSON Lines, or only Parquet.")
-    with tempfile.TemporaryDirectory(prefix="aliaskit-") as scratch, duckdb.connect() as connection:
-        settings = {"temp_directory": scratch, "memory_limit": "1GB", "threads": n_threads()}
-        for name, value in (settings | {"autoinstall_known_extensions": False, "enable_progress_bar": False}).items():
-            connection.execute(f"SET {name} = ?", [value])
-        source = Source(connection, list(names), dialect, Path(scratch))
-        with explained(paths[0] if len(paths) == 1 else None, dialect):
-            read(source, paths)
-            yield source
+        raise InputError(f"Two of the columns {listing([*map(quoted, names)], 12)} differ only in case. Rename one.")
+    where = shown(paths[0]) if len(paths) == 1 else "The input"
+    with _connect(scratch) as connection, explained(where, errors=(duckdb.Error,)):
+        source = Source(connection, names, optional, dialect, scratch)
+        rows = _read(source, paths, where)
+        if not source.found:
+            raise InputError(f"{where} is empty.")
+        types = connection.sql(rows).types
+        columns = []
+        for name, cell, kind in zip(names, source.cells, types, strict=False):
+            value = cell
+            if name in labels and kind.id == "varchar":
+                _note_floats(source, rows, cell, name)
+            elif name not in labels and kind.id == "varchar":
+                value = as_numbers(source, rows, cell, name, numbers[name])
+            elif name not in labels and kind.id in ("decimal", "float", "double"):
+                value = f"nullif({cell}::DOUBLE, 'NaN')"
+            if name in source.found:
+                columns.append(f"{value} AS {identifier(name)}")
+        yield connection.sql(f"SELECT {', '.join(columns)} FROM ({rows})"), list(dict.fromkeys(source.notes))
+
+
+def budget(n_cores: int, machine_memory: float) -> tuple[int, int]:
+    """DuckDB's threads and bytes of memory. It gets at most half of the memory, and as many threads as fit in that."""
+    memory = min(max(n_cores * _MEMORY_A_THREAD, _LEAST_MEMORY), int(machine_memory / 2))
+    return min(n_cores, max(memory // _MEMORY_A_THREAD, 1)), memory
+
+
+def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    settings = {"temp_directory": str(scratch / "spill"), "autoinstall_known_extensions": False, "threads": 1}
+    connection = duckdb.connect(config=settings)  # type: ignore[arg-type]
+    # DuckDB's default is 80% of the memory, and it knows the limits of containers and batch schedulers.
+    [(default,)] = connection.execute("SELECT current_setting('memory_limit')").fetchall()
+    size, unit = default.split()
+    threads, memory = budget(n_threads(), float(size) * 1024 ** "bKMGTP".index(unit[0]) / 0.8)
+    connection.execute(f"SET memory_limit = '{memory}B'; SET threads = {threads}; SET enable_progress_bar = false")
+    return connection
+
+
+def _read(source: Source, paths: Sequence[Path], where: str) -> str:
+    files = tracked(paths, len(paths), "Reading")
+    parts = chain.from_iterable(parts_of(path, source.scratch, source.dialect.format) for path in files)
+    first = next(parts, None)
+    if first is None:
+        raise InputError(f"{where} is empty.")
+    return _READERS[first.format](source, _of_one_kind(first, parts))
+
+
+def _of_one_kind(first: Part, others: Iterable[Part]) -> Iterator[Part]:
+    yield first
+    for part in others:
+        if _READERS[part.format] is not _READERS[first.format]:
+            raise InputError(
+                f"{first.shown} and {part.shown} are in different formats. Pass files of one format, with a glob "
+                'such as "folder/*.parquet".'
+            )
+        yield part
+
+
+def _note_floats(source: Source, rows: str, cell: str, name: str) -> None:
+    """pandas saves an integer column with a gap as 7.0, and as text that is another key than 7."""
+    seen = [level for (level,) in source.query(f"SELECT {cell} FROM ({rows}) LIMIT 200") if level is not None]
+    if seen and all(re.fullmatch(r"-?[0-9]+\.0", level) for level in seen):
+        source.notes.append(
+            f"{quoted(name)} is hashed as written, such as {quoted(seen[0])}. If your pipeline hashes "
+            f"{quoted(seen[0][:-2])}, save the column as integers."
+        )

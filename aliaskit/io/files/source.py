@@ -1,128 +1,163 @@
-"""What the readers of each kind of file share: decoding, quoting for SQL, and errors that name the cause."""
+"""What the readers of each format share: the wanted columns, the database, and text as DuckDB needs it."""
 
 import codecs
 import glob
-import io
 import re
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
-from aliaskit.base.errors import InputError
-from aliaskit.base.wording import printable, quoted
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.wording import listing, quoted
+from aliaskit.io.files.parts import Part
 
-_COMPRESSION = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".bz2": "bz2"}
-_LINES_SEARCHED = 200
+LONGEST_LINE = 2**25  # Bytes.
+_LONGEST_DELIMITER = 4  # Bytes, which is DuckDB's limit.
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """What the user says of their files."""
+    """What the user says of their text files."""
 
+    format: str | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
     decimal: str | None = None
     quotes: bool = True
+    header: bool | None = None
+    columns: tuple[str, ...] = ()
+    skip_lines: int = 0
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"Unknown {option('encoding')} {quoted(self.encoding)}. Try cp1252, latin-1 or utf-16."
+            ) from None
+        if self.delimiter is not None and not _is_delimiter(self.delimiter):
+            raise InputError(
+                f"{option('delimiter')} must be 'tab', or up to {_LONGEST_DELIMITER} bytes with no quotation mark or "
+                f"line break; got {quoted(self.delimiter)}."
+            )
+        if self.decimal is not None:
+            checks.choice(option("decimal"), self.decimal, (".", ","))
+        if self.format is not None:
+            checks.choice(option("format"), self.format, ("csv", "json", "vw"))
+        checks.whole_number("skip_lines", self.skip_lines, 0)
 
     @property
     def codec(self) -> str:
-        try:
-            name = codecs.lookup(self.encoding).name
-        except LookupError:
-            raise InputError(f"Unknown --encoding {quoted(self.encoding)}. Try cp1252, latin-1 or utf-16.") from None
+        name = codecs.lookup(self.encoding).name
         return "utf-8-sig" if name == "utf-8" else name
 
 
 @dataclass
 class Source:
-    """A reader sets `relation`, which has the wanted columns under the names that the user typed."""
+    """A table being read. A reader returns a query with the cell `c0` for the first name, `c1` for the next..."""
 
-    connection: Any
+    connection: duckdb.DuckDBPyConnection
     names: list[str]
+    optional: Sequence[str]  # Names that the files may lack.
     dialect: Dialect
     scratch: Path
-    relation: Any = None
+    found: set[str] = field(default_factory=set)
     has_semicolons: bool = False
     notes: list[str] = field(default_factory=list)
 
-    @staticmethod
-    def kind(path: Path) -> str:
-        suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in _COMPRESSION]
-        return suffixes[-1] if suffixes else ""
+    @property
+    def cells(self) -> list[str]:
+        return [f"c{at}" for at in range(len(self.names))]
 
-    def query(self, sql: str, arguments: Any = ()) -> list[Any]:
-        return list(self.connection.execute(sql, arguments).fetchall())
+    def query(self, sql: str, arguments: object = ()) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, arguments).fetchall()
 
-    def select(self, expressions: Sequence[str], rest: str) -> None:
-        named = (f"{value} AS {identifier(name)}" for value, name in zip(expressions, self.names, strict=True))
-        self.relation = self.connection.sql(f"SELECT {', '.join(named)} {rest}")
+    def choose(
+        self,
+        part: Part,
+        header: Sequence[str],
+        values: Sequence[str],
+        *,
+        may_lack: bool = False,
+        hint: str = "",
+    ) -> list[str]:
+        """The SQL for each wanted column of a part, given that for each name in its header.
 
-    def _open_text(self, path: Path) -> io.TextIOWrapper:
-        return io.TextIOWrapper(_open_bytes(path), self.dialect.codec)
+        A folder such as `day=3` supplies a column only if the file has none of that name.
+        """
+        partitions = part.partitions
+        chosen = []
+        for name in self.names:
+            if (at := position(name, header, part)) is not None:
+                chosen.append(values[at])
+            elif (at := position(name, list(partitions), part)) is not None:
+                chosen.append(f"{literal(list(partitions.values())[at])}::VARCHAR")
+            elif may_lack or name in self.optional:
+                chosen.append("NULL")
+                continue
+            else:
+                raise no_column(part.shown, name, [*header, *partitions], hint)
+            self.found.add(name)
+        return chosen
 
-    def first_lines(self, path: Path) -> list[str]:
-        with self._open_text(path) as text:
-            lines = list(islice(text, _LINES_SEARCHED))
-        if any(line.count("\0") > len(line) / 4 for line in lines):  # As in UTF-16.
-            raise UnicodeError
-        if not any(map(str.strip, lines)):
-            raise InputError(f"{quoted(str(path))} is empty.")
-        return lines
-
-    def load_text(self, path: Path, load: Callable[[str], object], n_lines_above: int = 0) -> None:
+    def load_text(self, part: Part, load: Callable[[str], object], n_lines_above: int = 0) -> None:
         """Call `load` with the SQL for a path that DuckDB can read.
 
-        That is the file itself if it is regular. DuckDB misses a cut in a compressed file, so those are unpacked. It
-        stops at stray lines, so others are copied as tidy UTF-8, with the lines above the data blanked but counted.
+        DuckDB reads only UTF-8, and stops at mixed line ends and stray lines. Such a file is copied tidily, with the
+        lines above the rows blanked, so that errors still give the line's number.
         """
-        plain = self.scratch / "plain.txt"
         if n_lines_above <= 1 and self.dialect.codec == "utf-8-sig":
-            if is_compressed := path.suffix.lower() in _COMPRESSION:
-                with _open_bytes(path) as packed, plain.open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked, 2**20)
             with suppress(duckdb.InvalidInputException, duckdb.ConversionException):
-                load(path_literal(plain if is_compressed else path))
+                load(path_literal(part.path))
                 return
-        with self._open_text(path) as text, plain.open("w", encoding="utf-8", newline="") as copy:
+        tidy = self.scratch / "tidy.txt"
+        with part.path.open(encoding=self.dialect.codec) as text, tidy.open("w", encoding="utf-8", newline="") as copy:
             copy.writelines("\n" for _ in islice(text, n_lines_above))
             while chunk := text.read(2**22) + text.readline():
                 # Looking for one character is many times quicker than for two, and that than the pattern.
-                may_have_blanks = any(space in chunk and f"{space}\n" in chunk for space in " \t")
-                copy.write(re.sub(r"(?m)^[ \t]+$", "", chunk) if may_have_blanks else chunk)
-        load(path_literal(plain))
+                if any(space in chunk and f"{space}\n" in chunk for space in " \t"):
+                    chunk = re.sub(r"(?m)^[ \t]+$", "", chunk)
+                copy.write(chunk)
+        load(path_literal(tidy))
 
 
-def _open_bytes(path: Path) -> Any:
-    return pa.input_stream(str(path), _COMPRESSION.get(path.suffix.lower()))
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def position(name: str, header: Sequence[str], part: Part) -> int | None:
+    """Where a name stands: spelled exactly, or else in another case or with stray spaces."""
+    found = [at for at, title in enumerate(header) if title == name]
+    found = found or [at for at, title in enumerate(header) if folded(title) == folded(name)]
+    if len(found) > 1:
+        twins = listing([quoted(header[at]) for at in found])
+        raise InputError(f"{part.shown} has more than one column {quoted(name)}: {twins}. Rename one.")
+    return found[0] if found else None
+
+
+def no_column(where: str, name: str, header: Sequence[str], hint: str = "") -> InputError:
+    return InputError(f"{where} has no column {quoted(name)}. {checks.suggestion(name, header)} {hint}".strip())
 
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def literal(text: str | None) -> str:
+    return "NULL" if text is None else "'" + text.replace("'", "''") + "'"
+
+
 def path_literal(path: Path) -> str:
     """DuckDB reads every path as a glob."""
-    return "'" + glob.escape(str(path.absolute())).replace("'", "''") + "'"
+    return literal(glob.escape(str(path.absolute())))
 
 
-@contextmanager
-def explained(path: Path | None, dialect: Dialect) -> Iterator[None]:
-    where = quoted(str(path)) if path else "The input"
-    try:
-        yield
-    except UnicodeError:
-        raise InputError(
-            f"{where} is not {dialect.encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16."
-        ) from None
-    except (duckdb.Error, OSError, pa.ArrowException) as error:
-        # DuckDB goes on to suggest its own options, which users cannot set here.
-        cause = re.split("Possible|\n\n|Try ", re.sub(r'^.*? Error: | in file "[^"]*"', "", str(error)))[0]
-        hint = " If quotation marks are plain text in this file, pass --no-quotes." * ("quote" in cause)
-        raise InputError(f"{where} cannot be read: {printable(' '.join(cause.split()), 400)}{hint}") from None
+def _is_delimiter(text: str) -> bool:
+    return 1 <= len(text.encode()) <= _LONGEST_DELIMITER and not set(text) & set('"\r\n')
