@@ -1,15 +1,23 @@
 """The one face that analyses see of any encoder: it reads a table and yields levels and their assignment."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from aliaskit.base.errors import InputError
-from aliaskit.data.levels import Levels, Rows
+from aliaskit.base.types import Estimator
+from aliaskit.base.wording import listing, quoted
+from aliaskit.data.assignment import Assignment
+from aliaskit.data.levels import Levels
+from aliaskit.data.plan import Plan
+from aliaskit.data.rows import Rows
 from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.hashing.assignment import Assignment, Hasher
-from aliaskit.io.counting import code_rows, count_levels
+from aliaskit.hashing.assignment import Hasher
+from aliaskit.hashing.options import HashOptions
+from aliaskit.io.coding import code_rows
+from aliaskit.io.counting import count_levels
 from aliaskit.io.frames import Table
 
 
@@ -18,51 +26,68 @@ class Encoding:
     """`encoder` is a private copy of the user's object, or None where a scheme was named without one."""
 
     label: str
+    plan: Plan
     rule: Hasher | Lookup | None
-    encoder: Any = None
+    encoder: Estimator = None
     spelling: Spelling = PYTHON
+    options: HashOptions | None = None  # Of the HashEncoder that writes the same columns.
     width_option: str | None = None  # The encoder's parameter that sets its width.
-    fitted_names: dict[str, str] | None = None  # For an encoder fitted on an array: x0, x1, ... by feature.
+    fitted_names: Mapping[str, str] = field(default_factory=dict)  # If fitted on an array: x0, x1, ... by feature.
+    fails_on_missing: tuple[str, ...] = ()  # Features whose gaps the encoder writes as NaN, or raises on.
 
     @classmethod
-    def of_hasher(cls, hasher: Hasher, encoder: Any = None) -> "Encoding":
-        options = [f"scheme {hasher.scheme_name}", "signed" if hasher.signed else "binary"]
-        options += [f"seed {hasher.seed}"] * (hasher.seed is not None) + ["per feature"] * bool(hasher.blocks)
-        return cls(f"hashing ({', '.join(options)})", hasher, encoder, hasher.scheme.spelling, "n_columns")
+    def of_options(cls, options: HashOptions, names: Sequence[str], encoder: Estimator = None) -> "Encoding":
+        return cls.of_hasher(*options.resolve(names), options, encoder)
 
-    def count(self, table: Table, names: Sequence[str], counts: str | None = None, tfidf: bool = False) -> Levels:
-        if tfidf:
-            raise InputError("weighting='tfidf' needs documents. Pass a HashingVectorizer as the encoder.")
-        return count_levels(table, names, self.spelling, counts)
+    @classmethod
+    def of_hasher(cls, hasher: Hasher, plan: Plan, options: HashOptions, encoder: Estimator = None) -> "Encoding":
+        traits = {
+            f"scheme {hasher.scheme_name}": True,
+            "signed" if hasher.signed else "binary": True,
+            f"seed {hasher.seed}": hasher.seed is not None,
+            f"{hasher.n_hashes} hashes": hasher.n_hashes > 1,
+            "per feature": bool(hasher.blocks),
+            "missing hashed": hasher.hashes_missing,
+        }
+        label = f"hashing ({', '.join(trait for trait, applies in traits.items() if applies)})"
+        return cls(label, plan, hasher, encoder, hasher.spelling, options, "n_columns")
 
-    def code(self, table: Table, names: Sequence[str]) -> Rows:
-        return code_rows(table, names, self.spelling)
+    @property
+    def hasher(self) -> Hasher | None:
+        return self.rule if isinstance(self.rule, Hasher) else None
+
+    def count(self, table: Table, counts: str | None = None, weights: str | None = None) -> Levels:
+        """The levels of the features that have any."""
+        levels = count_levels(table, self.plan, self.spelling, counts, weights)
+        return levels.only(_with_levels(levels))
+
+    def read(self, table: Table) -> Rows:
+        """The rows of every feature of the plan, as a chunk of a longer table needs them."""
+        return code_rows(table, self.plan, self.spelling)
+
+    def code(self, table: Table, _names: Sequence[str] = ()) -> Rows:
+        """The rows of the features that have any levels."""
+        rows = self.read(table)
+        if not rows.levels.count.all():
+            rows = rows.with_levels(np.flatnonzero(rows.levels.count))
+        return rows.only(_with_levels(rows.levels))
 
     def fitted_to(self, levels: Levels) -> "Encoding":
         return self
 
-    def as_fitted(self, levels: Levels) -> Levels:
-        """The levels under the feature names that the encoder puts in its keys."""
-        return (
-            levels if self.fitted_names is None else levels.renamed([self.fitted_names[name] for name in levels.names])
-        )
-
     def assign(self, levels: Levels, table: Table) -> Assignment:
         """`table` holds rows with these levels, for encoders that can only be asked about real values."""
         assert self.rule is not None
-        return self.rule.assign(self.as_fitted(levels))
+        return self.rule.assign(levels.renamed(self.fitted_names))
 
-    def resized_encoder(self, n_columns: int) -> Any:
-        """An unfitted encoder of the user's own kind at another width."""
-        from sklearn.base import clone
-
-        if self.encoder is not None and self.width_option is not None:
-            return clone(self.encoder).set_params(**{self.width_option: n_columns})
-        assert isinstance(self.rule, Hasher)
-        return hash_encoder(replace(self.rule, n_columns=n_columns))
+    def with_hasher(self, hasher: Hasher) -> "Encoding":
+        return replace(self, rule=hasher)
 
 
-def hash_encoder(hasher: Hasher) -> Any:
-    from aliaskit.encoders.hashed import HashEncoder
-
-    return HashEncoder(**hasher.options())
+def _with_levels(levels: Levels) -> list[int]:
+    """A list that is always empty has no levels, and nor has a cross of two that never meet."""
+    kept = [at for at, feature in enumerate(levels.features) if len(feature)]
+    if not kept:
+        names = listing([quoted(name) for name in levels.names])
+        raise InputError(f"There are no levels in {names}: every list is empty, and every quantity or weight is 0.")
+    return kept

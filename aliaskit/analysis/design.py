@@ -1,5 +1,6 @@
 """A design is levels with their assignment. This module measures one."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -7,31 +8,64 @@ from typing import Any
 
 import numpy as np
 
-from aliaskit.adapters.encoding import Encoding
+from aliaskit.adapters.opening import open_encoding as open_encoding
 from aliaskit.base.types import Array
+from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
-from aliaskit.hashing.assignment import Assignment, Hasher
-from aliaskit.io.frames import Table
+from aliaskit.hashing.assignment import Hasher
 from aliaskit.measures.ideal import Spectrum, expected_tallies
-from aliaskit.measures.tallies import Sharing, Tally, signal_lost_floor
+from aliaskit.measures.tallies import Sharing, Tally, has_twin, signal_lost_floor
 
-# A feature that loses less of its signal than this needs no action.
+# A design that loses less than this share needs no action.
 TOLERABLE_LOSS = 0.02
 
 
-def open_encoding(encoder: Any, table: Table, names: list[str], counts: str | None = None, y: Any = None) -> Encoding:
-    """The command line passes a bare Hasher, and so never waits for scikit-learn to load."""
-    if encoder is None or isinstance(encoder, Hasher):
-        return Encoding.of_hasher(encoder or Hasher.checked("sklearn", 1024, None, None))
-    from aliaskit.adapters.reading import read_encoder
-
-    return read_encoder(encoder, table, names, counts, y)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Design:
+    """`hasher` made the assignment, if one did, and can make it again at other widths.
+
+    What concerns single columns (`sharing`, `occupied`, `members`, `costliest`) needs one entry a level, so read it
+    from `by_entry`.
+    """
+
     levels: Levels
     assignment: Assignment
+    hasher: Hasher | None = None
+
+    @classmethod
+    def hashed(cls, levels: Levels, hasher: Hasher) -> "Design":
+        return cls(levels, hasher.assign(levels), hasher)
+
+    @cached_property
+    def _entries(self) -> tuple[Array, "Design"]:
+        matrix = self.assignment.matrix()
+        lengths = np.diff(matrix.indptr)
+        level = np.repeat(np.arange(len(lengths)), np.maximum(lengths, 1))  # A silent level keeps one, in column -1.
+        writes = lengths[level] > 0
+        column = np.full(len(level), -1, np.int32)
+        value = np.zeros(len(level))
+        column[writes] = matrix.indices
+        value[writes] = matrix.data
+        levels = self.levels.take(level)
+        levels = replace(levels, squares=levels.weight * np.where(writes, value**2, 1))
+        sign = np.sign(value).astype(np.int8)
+        return level, Design(levels, replace(self.assignment, columns=column[:, None], values=sign[:, None]))
+
+    @property
+    def by_entry(self) -> "Design":
+        """This design with each level repeated for each column that it writes to, at its weight there."""
+        return self if self.assignment.is_single else self._entries[1]
+
+    @property
+    def entry_level(self) -> Array:
+        """For each level of `by_entry`, its position in `levels`."""
+        return np.arange(len(self.levels)) if self.assignment.is_single else self._entries[0]
+
+    def mean_of_entries(self, values: Array) -> Array:
+        """From a value for each level of `by_entry` to one for each level."""
+        if self.assignment.is_single:
+            return values
+        return np.asarray(np.bincount(self.entry_level, values) / np.bincount(self.entry_level))
 
     @cached_property
     def sharing(self) -> Sharing:
@@ -39,20 +73,57 @@ class Design:
         return Sharing(self.assignment.column, self.levels.weight, self.levels.feature_index, sign)
 
     @cached_property
+    def aliased(self) -> Array:
+        """For each level, whether it has no column to itself."""
+        return np.asarray(self.mean_of_entries(self.by_entry.sharing.aliased) == 1)
+
+    @cached_property
+    def identical(self) -> Array:
+        """For each level, whether another has the same columns and signs."""
+        if self.assignment.is_single:
+            return self.sharing.identical
+        entries = self.by_entry
+        values = np.sqrt(entries.levels.weight / self.levels.weight[self.entry_level]) * entries.assignment.sign
+        return has_twin(self.entry_level, entries.codes(), values)
+
+    @property
+    def column_share(self) -> Array:
+        """For each level, its share of its column's weight, averaged over its columns."""
+        return self.mean_of_entries(self.by_entry.sharing.column_share)
+
+    def _with_levels_counted(self, by_entry: Tally, span: slice) -> Tally:
+        """With several entries, least squares fits every level long before a ridge does, so the loss is blank."""
+        weight, aliased = self.levels.weight[span], self.aliased[span]
+        return replace(
+            by_entry,
+            levels=len(weight),
+            weight=weight.sum(),
+            levels_aliased=np.count_nonzero(aliased),
+            levels_identical=np.count_nonzero(self.identical[span]),
+            weight_aliased=weight[aliased].sum(),
+            weight_lost=np.nan,
+        )
+
+    @cached_property
     def tallies(self) -> list[Tally]:
-        return [self.sharing.tally(span) for span in self.levels.spans]
+        if self.assignment.is_single:
+            return self.sharing.tallies(self.levels.spans)
+        return list(map(self._with_levels_counted, self.by_entry.tallies, self.levels.spans))
 
     @cached_property
     def pooled_tally(self) -> Tally:
-        return self.tallies[0] if len(self.tallies) == 1 else self.sharing.tally()
+        if len(self.tallies) == 1:
+            return self.tallies[0]
+        n_used, n_shared = self.by_entry.sharing.column_counts()
+        return replace(reduce(add, self.tallies), columns_used=n_used, columns_shared=n_shared)
 
     def by_feature(self, measure: str) -> Array:
         return np.array([tally.measures()[measure] for tally in self.tallies])
 
     @cached_property
     def worst(self) -> int:
-        """The feature that loses most. Easy features would dilute a pooled figure."""
-        return int(self.by_feature("signal_lost").argmax())
+        """The feature that is most mixed. Easy features would dilute a pooled figure."""
+        return int(self.by_feature("signal_lost" if self.assignment.is_single else "rows_aliased").argmax())
 
     @property
     def worst_feature(self) -> str:
@@ -60,7 +131,7 @@ class Design:
 
     @cached_property
     def worst_loss(self) -> float:
-        return float(self.by_feature("signal_lost").max())
+        return float(self.by_feature("signal_lost")[self.worst])
 
     @property
     def measures_mixing_only(self) -> bool:
@@ -83,17 +154,21 @@ class Design:
         found = np.flatnonzero(self.sharing.group == self.sharing.group[level])
         return self.levels.heaviest(found, self.levels.weight[found], most or len(found))
 
-    def costliest(self, most: int) -> list[Array]:
-        """The members of the columns that lose most signal, costliest column and heaviest level first."""
+    def costliest(self, most: int, cost: Array | None = None) -> list[Array]:
+        """The members of the columns whose levels cost most, costliest column and heaviest level first.
+
+        `cost` has a value for each level, by default the signal that it loses.
+        """
         sharing = self.sharing
+        total = np.bincount(sharing.group, sharing.lost if cost is None else cost * sharing.aliased)
         # Rounding lets ties go by column, whatever the order in which the sums ran.
-        lost = np.bincount(sharing.group, sharing.lost).round(6)
-        shared = np.flatnonzero(lost > 0)
+        total = (total / max(total.max(), 1e-300)).round(10)
+        shared = np.flatnonzero(total > 0)
         if len(shared) > most:
-            shared = shared[lost[shared] >= np.partition(lost[shared], -most)[-most]]
-        code = np.empty(len(lost), np.int64)
+            shared = shared[total[shared] >= np.partition(total[shared], -most)[-most]]
+        code = np.empty(len(total), np.int64)
         code[sharing.group] = self.codes()
-        return self.members_of(shared[np.lexsort((code[shared], -lost[shared]))[:most]], self.levels.weight)
+        return self.members_of(shared[np.lexsort((code[shared], -total[shared]))[:most]], self.levels.weight)
 
     def codes(self) -> Array:
         """Each level's column, or a negative number for its feature's all-zero code."""
@@ -110,46 +185,76 @@ class Design:
         return np.split(found[np.argsort(ranks, kind="stable")], np.cumsum(np.bincount(ranks)))[:-1]
 
     def floor(self, span: slice, n_columns: int) -> float:
+        if not self.assignment.is_single:
+            return np.nan
         is_silent = self.assignment.column[span] < 0
         n_zero_codes = len(np.unique(self.levels.feature_index[span][is_silent]))
         return signal_lost_floor(self.levels.weight[span], n_columns + n_zero_codes)
 
     @cached_property
-    def _spectra(self) -> list[Spectrum]:
-        weight, column = self.levels.weight, self.assignment.column
-        return [Spectrum.of(weight[span][column[span] >= 0]) for span in self.levels.spans]
+    def _silent(self) -> Array:
+        return np.flatnonzero(self.assignment.column < 0)
 
     @cached_property
-    def _silent_tallies(self) -> list[Tally | None]:
+    def _spectra(self) -> list[Spectrum]:
+        weight = self.levels.count if self.levels.squares is None else self.levels.squares
+        if not len(self._silent):
+            return [Spectrum.of(weight[span]) for span in self.levels.spans]
+        return [Spectrum.of(weight[span][self.assignment.column[span] >= 0]) for span in self.levels.spans]
+
+    @cached_property
+    def _silent_tallies(self) -> dict[int, Tally]:
         """No hash moves the levels that write nothing."""
-        silent = [span.start + np.flatnonzero(self.assignment.column[span] < 0) for span in self.levels.spans]
-        return [self.sharing.tally(found) if len(found) else None for found in silent]
+        owner = self.levels.feature_index[self._silent]
+        sharing = Sharing(self.assignment.column[self._silent], self.levels.weight[self._silent], owner)
+        features, starts = np.unique(owner, return_index=True)
+        spans = list(map(slice, starts, [*starts[1:], None]))
+        return dict(zip(features.tolist(), sharing.tallies(spans) if len(owner) else [], strict=True))
 
     def ranges(self, n_columns: int | None = None) -> list[range]:
         """The columns that each feature may hash into, at this width or another."""
-        width, hasher = n_columns or self.assignment.n_columns, self.assignment.hasher
-        if hasher is None:
+        width = n_columns or self.assignment.n_columns
+        if self.hasher is None:
             return [range(width)] * len(self.levels.features)
-        blocks = map(replace(hasher, n_columns=width).block, self.assignment.key_names)
-        return [range(first, first + size) for first, size in blocks]
+        return list(map(self.hasher.resized(width).block, self.levels.features))
 
     def ideal(self, n_columns: int) -> tuple[list[Tally], Tally]:
         """The tallies that an ideal hash would give, by feature and pooled."""
-        signed, ranges = self.assignment.signed, self.ranges(n_columns)
+        ranges = self.ranges(n_columns)
+        signed = self.assignment.signed
+        n_hashes = self._typical_entries()
         if len(ranges[0]) == n_columns:
-            tallies, pooled = expected_tallies(self._spectra, n_columns, signed)
+            tallies, pooled = expected_tallies(self._spectra, n_columns, signed, n_hashes)
         else:
             pairs = zip(self._spectra, ranges, strict=True)
-            tallies = [expected_tallies([spectrum], len(block), signed)[1] for spectrum, block in pairs]
+            tallies = [expected_tallies([spectrum], len(block), signed, n_hashes)[1] for spectrum, block in pairs]
             pooled = reduce(add, tallies)
-        silent = self._silent_tallies
-        with_silent = [tally + extra if extra else tally for tally, extra in zip(tallies, silent, strict=True)]
-        return with_silent, reduce(add, filter(None, silent), pooled)
+        for at, silent in self._silent_tallies.items():
+            tallies[at] += silent
+            pooled += silent
+        return tallies, pooled
 
-    @property
-    def keyed_levels(self) -> Levels:
-        """The levels under the feature names that went into their keys, ready to hash again."""
-        return self.levels.renamed(self.assignment.key_names)
+    def _typical_entries(self) -> int:
+        if self.assignment.is_single:
+            return 1
+        n_entries = np.count_nonzero(self.assignment.values, axis=1)
+        return round(n_entries.sum() / max(np.count_nonzero(n_entries), 1)) or 1
 
     def take(self, order: Array) -> "Design":
-        return Design(self.levels.take(order), self.assignment.take(order))
+        return Design(self.levels.take(order), self.assignment.take(order), self.hasher)
+
+    def only(self, kept: Sequence[int]) -> "Design":
+        """The features numbered `kept`, in the columns that they have now."""
+        assignment = self.assignment.take(self.levels.positions_of(kept))
+        unseen = assignment.unseen and tuple(assignment.unseen[at] for at in kept)
+        return Design(self.levels.only(kept), replace(assignment, unseen=unseen), self.hasher)
+
+    def state(self) -> dict[str, Any]:
+        """Plain data, from which `from_state` makes the same design."""
+        hasher = self.hasher and self.hasher.state()
+        return {"levels": self.levels.state(), "assignment": self.assignment.state(), "hasher": hasher}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Design":
+        hasher = state["hasher"] and Hasher.from_state(state["hasher"])
+        return cls(Levels.from_state(state["levels"]), Assignment.from_state(state["assignment"]), hasher)

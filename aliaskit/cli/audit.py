@@ -8,6 +8,7 @@ from typer import Option
 import aliaskit
 from aliaskit.base.checks import number
 from aliaskit.cli import options as opt
+from aliaskit.cli.design import Hashing
 from aliaskit.cli.status import LIMIT_EXCEEDED
 
 EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --scheme spark --n-columns 4096 -o audit.html"
@@ -17,11 +18,7 @@ def run(
     files: opt.Files,
     *,
     features: opt.Features,
-    n_columns: opt.Width = "1024",
-    scheme: opt.Scheme = "sklearn",
-    signed: opt.Signed = None,
-    seed: opt.Seed = None,
-    per_feature: opt.PerFeature = False,
+    hashing: Hashing,
     counts: Annotated[str | None, Option(help="A column saying how many rows each row stands for.")] = None,
     new_data: Annotated[str | None, Option(help="A file or glob of later rows, to measure unseen levels.")] = None,
     max_signal_lost: Annotated[
@@ -33,15 +30,15 @@ def run(
 ) -> None:
     """Find what is aliased in a hashed design, and what to change. Files may be larger than memory."""
     from aliaskit.base.wording import quoted
-    from aliaskit.cli.job import Job, parse_names, parse_width
-    from aliaskit.hashing.assignment import Hasher
+    from aliaskit.cli.job import Job, parse_names
     from aliaskit.reporting.terminal import say
 
     names, limit = (
         parse_names(features),
         number("max_signal_lost", 1 if max_signal_lost is None else max_signal_lost, 0, 1),
     )
-    hasher = Hasher.checked(scheme, parse_width(n_columns), signed, seed, names if per_feature else ())
+    hasher = hashing.options()
+    hasher.resolve(names)
     numbers = [counts] if counts else []
     with Job(output, json, [*files, *filter(None, [new_data])], reading) as job:
         data = job.read(files, names, numbers)

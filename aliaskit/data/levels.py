@@ -1,6 +1,6 @@
-"""Levels, the table of (feature, level, count) that every analysis reads, and the row codes behind it."""
+"""Features and their levels: the table of (feature, level, count) that every analysis reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,67 +10,187 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Array
-from aliaskit.base.wording import level_phrase
-from aliaskit.data.distinct import count_codes, gather, merge_equal
+from aliaskit.base.wording import level_phrase, printable
+from aliaskit.data.combinations import number_combinations, spell_combinations
+from aliaskit.data.distinct import merge_equal
+from aliaskit.data.spelling import TEXT
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Feature:
-    """One feature's levels as text, null for the missing level, and the kind of values they came from."""
+    """One feature's levels, and the kind of values that they came from.
+
+    A cross has no `text` of its own. Its level i combines the levels `parent_codes[k][i]` of each of `parents`.
+    A quantity has one level, which is its name.
+    """
 
     name: str
-    levels: pa.Array
+    text: pa.Array | None
     kind: str = "text"
+    is_list: bool = False
+    is_quantity: bool = False
+    parents: tuple["Feature", ...] = ()
+    parent_codes: tuple[Array, ...] = ()
+
+    @classmethod
+    def crossing(cls, parents: Sequence["Feature"], parent_codes: Sequence[Array]) -> "Feature":
+        return cls(
+            cross_name([parent.name for parent in parents]),
+            None,
+            is_list=any(parent.is_list for parent in parents),
+            is_quantity=all(parent.is_quantity for parent in parents),
+            parents=tuple(parents),
+            parent_codes=tuple(parent_codes),
+        )
+
+    @classmethod
+    def quantity(cls, name: str) -> "Feature":
+        return cls(name, pa.array([name], TEXT), is_quantity=True)
+
+    @cached_property
+    def levels(self) -> pa.Array:
+        """The levels as text, null for the missing one. A cross is spelled only when this is read."""
+        if self.text is not None:
+            return self.text
+        return spell_combinations([self.parent_levels(at) for at in range(len(self.parents))])
+
+    def parent_levels(self, at: int) -> pa.Array:
+        return self.parents[at].levels.take(self.parent_codes[at])
 
     def __len__(self) -> int:
-        return len(self.levels)
+        return len(self.parent_codes[0] if self.parents else self.levels)
+
+    @property
+    def has_missing(self) -> bool:
+        return any(parent.has_missing for parent in self.parents) if self.parents else bool(self.levels.null_count)
+
+    def is_missing(self) -> Array:
+        """For each level, whether it is missing or, in a cross, has a part that is."""
+        if not self.parents:
+            return np.asarray(self.levels.is_null())
+        found = np.zeros(len(self), bool)
+        for parent, codes in zip(self.parents, self.parent_codes, strict=True):
+            if parent.has_missing:
+                found |= parent.is_missing()[codes]
+        return found
 
     def take(self, positions: Array | slice) -> "Feature":
-        levels = self.levels[positions] if isinstance(positions, slice) else self.levels.take(positions)
-        return Feature(self.name, levels, self.kind)
+        if self.parents:
+            return replace(self, parent_codes=tuple(codes[positions] for codes in self.parent_codes))
+        text = self.levels[positions] if isinstance(positions, slice) else self.levels.take(positions)
+        return Feature(self.name, text, self.kind, self.is_list, self.is_quantity)
 
-    def positions(self, levels: pa.Array) -> Array:
-        """Where each of `levels` stands in this feature; -1 if it is not there."""
-        if len(levels) == 1 and not levels.null_count:  # A scan is cheaper than a table of every level.
-            return np.array([pc.index(self.levels, levels[0]).as_py()])
-        values, codes = merge_equal(pa.concat_arrays([self.levels, levels]))
-        position = np.full(len(values), -1, np.int32)
-        position[codes[: len(self)]] = np.arange(len(self))
-        return position.take(codes[len(self) :])
+    def renamed(self, names: Mapping[str, str]) -> "Feature":
+        if self.parents:
+            return Feature.crossing([parent.renamed(names) for parent in self.parents], self.parent_codes)
+        name = names.get(self.name, self.name)
+        return Feature.quantity(name) if self.is_quantity else replace(self, name=name)
+
+    def united(self, other: "Feature") -> tuple["Feature", Array, Array]:
+        """The levels of both, and where this feature's and the other's stand among them."""
+        if self.parents:
+            unions = [mine.united(theirs) for mine, theirs in zip(self.parents, other.parents, strict=True)]
+            stacked = [
+                np.concatenate([mine[self.parent_codes[at]], theirs[other.parent_codes[at]]])
+                for at, (_, mine, theirs) in enumerate(unions)
+            ]
+            parents = [union[0] for union in unions]
+            parent_codes, codes = number_combinations(stacked, list(map(len, parents)))
+            union = Feature.crossing(parents, parent_codes)
+        else:
+            text, codes = merge_equal(pa.concat_arrays([self.levels, other.levels]))
+            union = replace(self, text=text, is_list=self.is_list or other.is_list)
+        return union, codes[: len(self)], codes[len(self) :]
+
+    def find(self, other: "Feature") -> Array:
+        """Where each of the other's levels stands in this feature; -1 if it is not there."""
+        if len(other) == 1 and not other.parents and not other.has_missing:  # A scan is cheaper than a table.
+            return np.array([pc.index(self.levels, other.levels[0]).as_py()])
+        union, mine, theirs = self.united(other)
+        position = np.full(len(union), -1, np.int32)
+        position[mine] = np.arange(len(self))
+        return position.take(theirs)
 
     def alphabetical(self) -> Array:
         """Positions in the order of the text, or of the numbers if the levels are integers."""
-        is_integer = self.kind.startswith("int")
-        return np.asarray(pc.sort_indices(self.levels.cast(pa.float64()) if is_integer else self.levels)).astype(
-            np.intp
-        )
+        if self.kind.startswith("int"):
+            return np.asarray(pc.sort_indices(self.levels.cast(pa.float64()))).astype(np.intp)
+        return _sorted_by(self._sort_keys())
 
-    def ranking(self, count: Array) -> Array:
-        """Positions from the most frequent level down. Ties go by text, so row order never matters."""
-        table = pa.table({"count": count, "level": self.levels})
-        order = pc.sort_indices(table, [("count", "descending"), ("level", "ascending")])
-        return np.asarray(order).astype(np.intp)
+    def ranking(self, score: Array) -> Array:
+        """Positions from the highest score down. Ties go by text, so the order of the rows never matters."""
+        return _sorted_by([-score, *self._sort_keys()])
+
+    @cached_property
+    def _text_ranks(self) -> Array:
+        return np.asarray(pc.rank(self.levels, tiebreaker="first")).astype(np.int32)
+
+    def _sort_keys(self) -> list[Any]:
+        if not self.parents:
+            return [self.levels]
+        return [parent._text_ranks[codes] for parent, codes in zip(self.parents, self.parent_codes, strict=True)]
+
+    def phrase(self, position: int) -> str:
+        """A level as sentences name it: city='Paris', or for a cross each of its parents in that way."""
+        if self.parents:
+            pairs = zip(self.parents, self.parent_codes, strict=True)
+            return " × ".join(parent.phrase(int(codes[position])) for parent, codes in pairs)
+        if self.is_quantity:
+            return f"the quantity {printable(self.name, 40)}"
+        return level_phrase(self.name, self.levels[position].as_py())
+
+    def state(self) -> dict[str, Any]:
+        """Plain data, from which `from_state` makes the same feature."""
+        if self.parents:
+            return {"parents": [parent.state() for parent in self.parents], "codes": list(self.parent_codes)}
+        flags = {"is_list": self.is_list, "is_quantity": self.is_quantity}
+        return {"name": self.name, "kind": self.kind, "levels": self.levels.to_pylist(), **flags}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Feature":
+        if "parents" in state:
+            codes = [np.asarray(part, np.int32) for part in state["codes"]]
+            return cls.crossing([cls.from_state(parent) for parent in state["parents"]], codes)
+        text = pa.array(state["levels"], TEXT)
+        return cls(state["name"], text, state["kind"], state["is_list"], state["is_quantity"])
 
 
-@dataclass(frozen=True)
+def cross_name(parents: Sequence[str]) -> str:
+    return "*".join(parents)
+
+
+def _sorted_by(keys: Sequence[Any]) -> Array:
+    table = pa.table(list(keys), names=[str(at) for at in range(len(keys))])
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    return np.asarray(order).astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
 class Levels:
-    """The levels of each feature in turn. Arrays with an entry a level follow this order."""
+    """The levels of each feature in turn. Arrays with an entry a level follow this order.
+
+    `count` is how often a level occurs. `squares` is the sum of its squared values times their rows' weights, and
+    `holders` the rows that hold it; each is None where it equals the count.
+    """
 
     features: tuple[Feature, ...]
     count: Array
     n_rows: int
-    token_weight: Array | None = None
-    token_rows: Array | None = None  # For text: the documents that hold each token.
+    squares: Array | None = None
+    holders: Array | None = None
 
-    @property
-    def is_text(self) -> bool:
-        return self.token_rows is not None
-
-    @property
-    def rows(self) -> Array:
-        """The rows that hold each level. Only a token can occur twice in one."""
-        return self.count if self.token_rows is None else self.token_rows
+    @classmethod
+    def joined(cls, parts: Sequence["Levels"]) -> "Levels":
+        """The features of all parts, which describe the same rows."""
+        if len(parts) == 1:
+            return parts[0]
+        features = tuple(feature for part in parts for feature in part.features)
+        count = np.concatenate([part.count for part in parts])
+        is_weighted = any(part.squares is not None for part in parts)
+        squares = np.concatenate([part.weight for part in parts]) if is_weighted else None
+        return cls(features, count, parts[0].n_rows, squares)
 
     def __len__(self) -> int:
         return len(self.count)
@@ -79,9 +199,19 @@ class Levels:
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
+    @property
+    def has_lists(self) -> bool:
+        return any(feature.is_list for feature in self.features)
+
+    @property
+    def rows(self) -> Array:
+        """The rows that hold each level. Only in a list can one occur twice in a row."""
+        return np.minimum(self.count, self.n_rows) if self.holders is None else self.holders
+
     @cached_property
     def weight(self) -> Array:
-        return self.count.astype(float) if self.token_weight is None else self.token_weight
+        """How hard each level pulls on its column's coefficient in least squares."""
+        return self.count.astype(float) if self.squares is None else self.squares
 
     @cached_property
     def starts(self) -> Array:
@@ -99,6 +229,9 @@ class Levels:
         """Sums of `values` within each feature, along the last axis."""
         return np.stack([values[..., span].sum(axis=-1) for span in self.spans], axis=-1)
 
+    def is_missing(self) -> Array:
+        return np.concatenate([feature.is_missing() for feature in self.features])
+
     def ranking(self) -> Array:
         """The order of tables: feature by feature, the most frequent level first."""
         pairs = zip(self.features, self.spans, strict=True)
@@ -108,71 +241,99 @@ class Levels:
         """The `most` of `positions` with the highest score, ties going by feature and text."""
         if len(positions) > most > 0:
             is_contender = score >= np.partition(score, -most)[-most]
-            positions, score = positions[is_contender], score[is_contender]
-        owner = self.feature_index[positions]
-        table = pa.table({"score": score, "feature": owner, "level": self.text.take(positions)})
-        order = pc.sort_indices(table, [("score", "descending"), ("feature", "ascending"), ("level", "ascending")])
-        return positions[np.asarray(order[:most]).astype(np.intp)]
+            positions = positions[is_contender]
+            score = score[is_contender]
+        ranked = [np.empty(0, np.intp)]
+        for feature, where, local in self._by_owner(positions):
+            ranked.append(where[feature.take(local).ranking(score[where])])
+        order = np.concatenate(ranked)
+        return positions[order[np.argsort(-score[order], kind="stable")[:most]]]
 
-    @cached_property
-    def text(self) -> pa.Array:
-        parts = [feature.levels for feature in self.features]
-        return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+    def _by_owner(self, positions: Array) -> list[tuple[Feature, Array, Array]]:
+        """Each feature that has some of `positions`, where they stand in that array, and where in the feature."""
+        owner = np.searchsorted(self.starts, positions, side="right") - 1
+        groups = np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner)))
+        return [
+            (self.features[at], where, positions[where] - self.starts[at])
+            for at, where in enumerate(groups)
+            if len(where)
+        ]
+
+    def text_at(self, positions: Array) -> pa.Array:
+        """The text of some levels. No other level of a cross is spelled."""
+        parts = self._by_owner(positions)
+        text = pa.concat_arrays([pa.array([], TEXT), *(feature.take(local).levels for feature, _, local in parts)])
+        if len(parts) < 2:
+            return text
+        return text.take(np.argsort(np.concatenate([where for _, where, _ in parts]), kind="stable"))
 
     def take(self, positions: Array) -> "Levels":
         """A subset or reordering. `positions` must keep each feature's levels together and in turn."""
-        owner = self.feature_index[positions]
-        ends = np.searchsorted(owner, np.arange(len(self.features) + 1))
+        ends = np.searchsorted(self.feature_index[positions], np.arange(len(self.features) + 1))
         features = tuple(
             feature.take(positions[ends[at] : ends[at + 1]] - self.starts[at])
             for at, feature in enumerate(self.features)
         )
-        weight, rows = (
-            None if values is None else values[positions] for values in (self.token_weight, self.token_rows)
-        )
-        return Levels(features, self.count[positions], self.n_rows, weight, rows)
+        return self._subset(features, positions)
 
-    def renamed(self, names: Sequence[str]) -> "Levels":
-        pairs = zip(self.features, names, strict=True)
-        return replace(self, features=tuple(replace(feature, name=name) for feature, name in pairs))
+    def positions_of(self, kept: Sequence[int]) -> Array:
+        """The positions of all levels of the features numbered `kept`."""
+        return np.concatenate([np.arange(self.starts[at], self.starts[at + 1]) for at in kept])
+
+    def only(self, kept: Sequence[int]) -> "Levels":
+        """The features numbered `kept`."""
+        if list(kept) == list(range(len(self.features))):
+            return self
+        return self._subset(tuple(self.features[at] for at in kept), self.positions_of(kept))
+
+    def _subset(self, features: tuple[Feature, ...], positions: Array) -> "Levels":
+        squares = None if self.squares is None else self.squares[positions]
+        holders = None if self.holders is None else self.holders[positions]
+        return Levels(features, self.count[positions], self.n_rows, squares, holders)
+
+    def renamed(self, names: Mapping[str, str]) -> "Levels":
+        return replace(self, features=tuple(feature.renamed(names) for feature in self.features)) if names else self
+
+    def __add__(self, other: "Levels") -> "Levels":
+        """The levels of two chunks of rows taken together."""
+        parts = []
+        for at, feature in enumerate(self.features):
+            union, *places = feature.united(other.features[at])
+            place = np.concatenate(places)
+            mine, theirs = self.spans[at], other.spans[at]
+            count = np.bincount(place, np.concatenate([self.count[mine], other.count[theirs]]), len(union))
+            squares = None
+            if self.squares is not None or other.squares is not None:
+                squares = np.bincount(place, np.concatenate([self.weight[mine], other.weight[theirs]]), len(union))
+            parts.append(Levels((union,), count.astype(np.int64), self.n_rows + other.n_rows, squares))
+        return Levels.joined(parts)
 
     def phrase(self, position: int) -> str:
-        return level_phrase(self.features[self.feature_index[position]].name, self.text[position].as_py())
+        at = int(np.searchsorted(self.starts, position, side="right")) - 1
+        return self.features[at].phrase(int(position - self.starts[at]))
 
     def table(self, positions: Array | None = None, **columns: Any) -> pd.DataFrame:
         """Feature, level and count, then `columns`, for the levels at `positions` or for all."""
         rows = np.arange(len(self)) if positions is None else positions
         found = {
-            "feature": pd.array(pa.array(self.names).take(self.feature_index[rows]), dtype="str"),
-            "level": pd.array(self.text.take(rows), dtype="str"),
+            "feature": text_column(pa.array(self.names, TEXT).take(self.feature_index[rows])),
+            "level": text_column(self.text_at(rows)),
             "count": self.count[rows],
         }
         return pd.DataFrame(found | {name: values[rows] for name, values in columns.items()}, copy=False)
 
-
-@dataclass(frozen=True)
-class Rows:
-    """For each feature, the position of each row's level among that feature's levels."""
-
-    levels: Levels
-    codes: tuple[Array, ...]
+    def state(self) -> dict[str, Any]:
+        """Plain data, from which `from_state` makes the same levels."""
+        arrays = {"count": self.count, "squares": self.squares, "holders": self.holders}
+        return {"features": [feature.state() for feature in self.features], "n_rows": self.n_rows, **arrays}
 
     @classmethod
-    def counted(cls, features: Sequence[Feature], codes: Sequence[Array]) -> "Rows":
-        pairs = zip(features, codes, strict=True)
-        count = np.concatenate([count_codes(code, len(feature)) for feature, code in pairs])
-        return cls(Levels(tuple(features), count, len(codes[0])), tuple(codes))
+    def from_state(cls, state: Mapping[str, Any]) -> "Levels":
+        features = tuple(map(Feature.from_state, state["features"]))
+        return cls(features, np.asarray(state["count"], np.int64), state["n_rows"], state["squares"], state["holders"])
 
-    def level_index(self) -> Array:
-        """Rows by features: each cell's position in `levels`."""
-        found = np.empty((self.levels.n_rows, len(self.codes)), np.int32)
-        for at, code in enumerate(self.codes):
-            np.add(code, int(self.levels.starts[at]), out=found[:, at], casting="unsafe")
-        return found
 
-    def in_table_order(self) -> "Rows":
-        order, levels = self.levels.ranking(), self.levels
-        position = np.empty(len(order), np.int32)
-        position[order] = np.arange(len(order)) - levels.starts[levels.feature_index]
-        pairs = zip(levels.spans, self.codes, strict=True)
-        return Rows(levels.take(order), tuple(gather(position[span], code) for span, code in pairs))
+def __getattr__(name: str) -> Any:
+    from aliaskit.data import rows
+
+    return getattr(rows, name if name == "Rows" else f"no {name}")

@@ -13,9 +13,10 @@ from sklearn.utils.validation import validate_data
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
+from aliaskit.data.plan import Plan
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.encoders.matrix import Entries, build_matrix, looked_up
-from aliaskit.io.counting import code_feature, each_feature
+from aliaskit.encoders.matrix import Part, build_matrix, part_of
+from aliaskit.io.coding import code_features
 from aliaskit.io.frames import Table
 
 _MAX_NAMES = 2**24
@@ -27,6 +28,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     sparse_output: bool
     dtype: Any
     features_: list[str]
+    plan_: Plan
     n_columns_: int
 
     def __sklearn_tags__(self) -> Any:
@@ -57,9 +59,12 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         table.features(None)
         return table
 
-    def _remember(self, table: Table, n_columns: int) -> None:
+    def _remember(self, table: Table, plan: Plan, n_columns: int) -> None:
         """The last step of a fit, so that a fit which fails leaves the encoder as it was."""
-        self.features_, self.n_features_in_, self.n_columns_ = table.names, len(table.names), n_columns
+        self.features_ = table.names
+        self.n_features_in_ = len(table.names)
+        self.plan_ = plan
+        self.n_columns_ = n_columns
         if table.is_named:
             self.feature_names_in_ = np.array(table.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -76,14 +81,25 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"X must have its features in the same order as in fit, {self.features_}.")
         return table
 
+    def _rows_as_fitted(self, X: Any) -> Table:
+        table = self._table_as_fitted(X)
+        table = table.with_rows(table.names, "transform")
+        return self._under_fitted_names(table)
+
+    def _under_fitted_names(self, table: Table) -> Table:
+        if table.names == self.features_:
+            return table
+        table = table.with_rows(table.names, "Renaming columns")
+        return Table(table.to_pandas(table.names).set_axis(self.features_, axis=1), "X")
+
     def _is_dense(self) -> bool:
         # set_output's choice has no public reader. A frame is dense, so asking for one asks for dense output.
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"]
         return bool(chosen != "default" or not self.sparse_output)
 
-    def _output(self, entries: Sequence[Entries], n_rows: int) -> Any:
+    def _output(self, parts: Sequence[Part], n_rows: int) -> Any:
         in_order = isinstance(self, AllocatingEncoder)
-        return build_matrix(entries, n_rows, self.n_columns_, self.dtype, self._is_dense(), in_order)
+        return build_matrix(parts, n_rows, self.n_columns_, self.dtype, self._is_dense(), in_order)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A distinct name for each output column."""
@@ -108,17 +124,18 @@ class AllocatingEncoder(Encoder):
     """An encoder that learns a column for each level."""
 
     lookup_: Lookup
+    crosses: Any
+    split: Any
+
+    def plan_for(self, inputs: Sequence[str]) -> Plan:
+        return Plan.checked(inputs, self.crosses, split=self.split)
 
     def transform(self, X: Any) -> Any:
-        """A 1 in one column for each feature of each row."""
-        table = self._table_as_fitted(X)
-        table = table.with_rows(table.names, "transform")
-
-        def entries(name: str) -> Entries:
-            feature, codes = code_feature(name, table.column(name))
-            return looked_up(codes, self.lookup_.place(table.names.index(name), feature))
-
-        return self._output(each_feature(entries, table, table.names), table.n_rows)
+        """A 1 in one column for each level of each row."""
+        table = self._rows_as_fitted(X)
+        coded = enumerate(code_features(table, self.plan_))
+        parts = [part_of(cells, self.lookup_.place(at, feature)) for at, (feature, cells) in coded]
+        return self._output(parts, table.n_rows)
 
     @property
     def mapping_(self) -> pd.DataFrame:
@@ -130,7 +147,7 @@ class AllocatingEncoder(Encoder):
     def unseen_columns_(self) -> dict[str, range]:
         """For each feature, the columns that take levels not seen in `fit`: one, unless the tail is hashed."""
         self._require_fitted()
-        return dict(zip(self.features_, self.lookup_.unseen, strict=True))
+        return dict(zip(self.lookup_.levels.names, self.lookup_.unseen, strict=True))
 
     def _column_names(self, features: list[str]) -> list[str]:
-        return self.lookup_.column_names(features)
+        return self.lookup_.column_names(self.plan_.on(dict(zip(self.features_, features, strict=True))).names)

@@ -8,7 +8,7 @@ from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import in_threads, in_turn
 from aliaskit.base.types import Array
 from aliaskit.data.distinct import LARGE, count_codes
-from aliaskit.data.levels import Rows
+from aliaskit.data.rows import Rows
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.fitting.folds import Split
 from aliaskit.fitting.grouping import nearest, optimal_centres

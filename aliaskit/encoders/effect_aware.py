@@ -10,7 +10,7 @@ from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.matrix import Entries, looked_up
 from aliaskit.fitting.folds import generator, group_codes, lazy_splits
-from aliaskit.io.counting import code_rows
+from aliaskit.io.coding import code_rows
 
 
 class EffectAwareEncoder(AllocatingEncoder):
@@ -49,6 +49,8 @@ class EffectAwareEncoder(AllocatingEncoder):
         cv: Any = 5,
         random_state: Any = 0,
         *,
+        crosses: Any = None,
+        split: Any = None,
         family: str | None = None,
         sparse_output: bool = True,
         dtype: Any = np.float64,
@@ -56,6 +58,8 @@ class EffectAwareEncoder(AllocatingEncoder):
         self.n_columns = n_columns
         self.cv = cv
         self.random_state = random_state
+        self.crosses = crosses
+        self.split = split
         self.family = family
         self.sparse_output = sparse_output
         self.dtype = dtype
@@ -86,14 +90,15 @@ class EffectAwareEncoder(AllocatingEncoder):
         from aliaskit.encoders.cross_fitting import group_by_effect  # Serving never needs numba.
 
         table = self._table_to_fit(X)
-        budget = checked_budget(self.n_columns, len(table.names))
+        plan = self.plan_for(table.names)
+        budget = checked_budget(self.n_columns, len(plan.names))
         if y is None:
             raise InputError("EffectAwareEncoder requires y to be passed, but the target y is None. Pass the outcome.")
         table = table.with_rows(table.names, "EffectAwareEncoder")
-        rows = code_rows(table, table.names)
+        rows = code_rows(table, plan)
         outcome = read_outcome(as_series(y, "y", table.n_rows), self.family)
         splits = lazy_splits(self.cv, outcome.values, group_codes(groups, table.n_rows), generator(self.random_state))
         self.lookup_, training = group_by_effect(rows, outcome.values, budget, splits)
         self.family_ = outcome.family
-        self._remember(table, self.lookup_.n_columns)
+        self._remember(table, plan, self.lookup_.n_columns)
         return [looked_up(*pair) for pair in training]

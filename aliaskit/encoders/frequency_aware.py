@@ -6,11 +6,13 @@ import numpy as np
 
 from aliaskit.base import checks
 from aliaskit.data.levels import Levels
+from aliaskit.data.plan import Plan
 from aliaskit.encoders.allocation import DEFAULT_BANDS, TAILS, allocate
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.encoders.matrix import looked_up
-from aliaskit.io.counting import add_levels, code_rows, count_levels
+from aliaskit.encoders.matrix import part_of
+from aliaskit.io.coding import code_rows
+from aliaskit.io.counting import count_levels
 from aliaskit.io.frames import Table
 
 
@@ -32,7 +34,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         Levels with fewer rows never get a column of their own.
     n_bands : int
         The most bands that a feature gets under `tail="bands"`.
-    sparse_output, dtype
+    crosses, split, sparse_output, dtype
         As for `HashEncoder`.
 
     Examples
@@ -47,6 +49,8 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         n_columns: int = 1024,
         tail: str = "bands",
         *,
+        crosses: Any = None,
+        split: Any = None,
         min_count: int | None = None,
         n_bands: int = DEFAULT_BANDS,
         sparse_output: bool = True,
@@ -54,6 +58,8 @@ class FrequencyAwareEncoder(AllocatingEncoder):
     ) -> None:
         self.n_columns = n_columns
         self.tail = tail
+        self.crosses = crosses
+        self.split = split
         self.min_count = min_count
         self.n_bands = n_bands
         self.sparse_output = sparse_output
@@ -67,7 +73,8 @@ class FrequencyAwareEncoder(AllocatingEncoder):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the levels, in the frame's own engine if it has one. `y` is ignored."""
         table = self._table_to_fit(X)
-        return self._learn(table, count_levels(table, table.names))
+        plan = self.plan_for(table.names)
+        return self._learn(table, plan, count_levels(table, plan))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a chunk's counts. The result equals `fit` on all chunks so far, so columns may move."""
@@ -75,7 +82,9 @@ class FrequencyAwareEncoder(AllocatingEncoder):
             return self.fit(X)
         table = self._table_as_fitted(X)
         if table.is_lazy or table.n_rows:
-            self.lookup_ = self.lookup_for(add_levels(self.lookup_.levels, count_levels(table, table.names)))
+            self.lookup_ = self.lookup_for(
+                self.lookup_.levels + count_levels(self._under_fitted_names(table), self.plan_)
+            )
             self.n_columns_ = self.lookup_.n_columns
         return self
 
@@ -83,12 +92,13 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         """The same as `fit` and then `transform`, reading the rows once."""
         table = self._table_to_fit(X)
         table = table.with_rows(table.names, "fit_transform")
-        rows = code_rows(table, table.names)
-        self._learn(table, rows.levels)
-        pairs = zip(rows.codes, rows.levels.spans, strict=True)
-        return self._output([looked_up(codes, self.lookup_.column[span]) for codes, span in pairs], table.n_rows)
+        plan = self.plan_for(table.names)
+        rows = code_rows(table, plan)
+        self._learn(table, plan, rows.levels)
+        pairs = zip(rows.cells, rows.levels.spans, strict=True)
+        return self._output([part_of(cells, self.lookup_.column[span]) for cells, span in pairs], table.n_rows)
 
-    def _learn(self, table: Table, levels: Levels) -> Self:
+    def _learn(self, table: Table, plan: Plan, levels: Levels) -> Self:
         self.lookup_ = self.lookup_for(levels)
-        self._remember(table, self.lookup_.n_columns)
+        self._remember(table, plan, self.lookup_.n_columns)
         return self

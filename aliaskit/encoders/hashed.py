@@ -1,114 +1,225 @@
 """HashEncoder: feature hashing, exactly as a named tool does it."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
-from aliaskit.base import checks
-from aliaskit.data import distinct
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Column, Frame, Output
+from aliaskit.data import crosses, distinct
 from aliaskit.data.levels import Feature
+from aliaskit.data.rows import Cells
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders.base import Encoder
-from aliaskit.encoders.matrix import Entries, looked_up, small_matrix
+from aliaskit.encoders.matrix import Part, part_of, small_matrix
 from aliaskit.hashing.assignment import Hasher
-from aliaskit.io.counting import code_feature, each_feature
-from aliaskit.io.frames import Table, few_cells
+from aliaskit.hashing.options import HashOptions
+from aliaskit.io.cells import code_feature, flatten, is_list, read_cells
+from aliaskit.io.coding import each_feature, read_inputs
+from aliaskit.io.frames import few_cells
+
+_ROWS_CHECKED = 100
 
 
 class HashEncoder(Encoder):
-    """Hash each feature's level to one column, with the columns and signs of the tool that `scheme` names.
+    """Hash each feature's levels to columns, with the columns and signs of the tool that `scheme` names.
 
-    Missing values write nothing, unless the tool hashes them. No scheme writes an intercept column.
+    A cell may hold one level, or a list, tuple or set of them. No scheme writes an intercept column.
 
     Parameters
     ----------
-    n_columns : int
-        The output width, up to 2**31 - 1.
+    n_columns : int or dict
+        The output width, up to 2**31 - 1. A dict gives each feature and cross a table of its own, in that order.
     scheme : str
-        sklearn, sklearn-string, spark, spark-hashingtf, vw, vw-all, r-featurehashing, r-text2vec, keras or
-        category-encoders.
+        sklearn, sklearn-string, spark, spark-hashingtf, vw, vw-all, vw-dftovw, r-featurehashing, r-text2vec,
+        r-textrecipes, keras, category-encoders, river, modulo or quotient-remainder.
     signed : bool or None
         Whether levels write -1 as well as +1. None is the tool's default.
     seed : int or None
         Replaces the seed of the tool's hash.
     per_feature : bool
         Split the width evenly into a block for each feature, so that features never share a column.
+    crosses : list of tuples of names, int or None
+        Combinations of features to hash as well, such as `[("user", "item")]`. 2 is every pair, and 3 adds every
+        triple.
+    numeric : list of names or None
+        Features that are quantities: the number is written in the column that the name hashes to. Zero and missing
+        numbers write nothing.
+    split : dict or None
+        For features that are joined lists, the text between the levels, such as `{"tags": ","}`.
+    n_hashes : int
+        The columns that each level writes to, with 1 / sqrt(n_hashes) in each. The first is its usual one.
+    missing : {"skip", "hash"}
+        Whether a missing value writes nothing, unless the tool hashes it, or is a level like any other.
+    salt : int, pair of ints or None
+        Keras's `salt`.
+    mask : str, int or None
+        Keras's `mask_value`, which gets column 0 to itself.
+    vw_options : str or None
+        Vowpal Wabbit's options for interactions, ignored namespaces and classes. `from_vw` sets them.
     sparse_output : bool
         False gives a dense array. Frames asked for with `set_output` are always dense.
     dtype : number type
         The type of the output's cells.
+
+    Attributes
+    ----------
+    features_ : list of str
+        The columns that it was fitted on.
+    n_columns_ : int
+        The output width.
 
     Examples
     --------
     >>> HashEncoder(8, "sklearn-string", sparse_output=False).fit_transform(["oak", "ash"])
     array([[ 0.,  0.,  1.,  0.,  0.,  0.,  0.,  0.],
            [ 0.,  0.,  0., -1.,  0.,  0.,  0.,  0.]])
+    >>> clicks = {"user": ["ann", "bob"], "tags": [["a", "b"], ["c"]]}
+    >>> HashEncoder(2**18, "vw", crosses=[("user", "tags")]).fit_transform(clicks).sum(axis=1).tolist()
+    [[5.0], [3.0]]
     """
 
     def __init__(
         self,
-        n_columns: int = 1024,
+        n_columns: int | Mapping[str, int] = 1024,
         scheme: str = "sklearn",
         signed: bool | None = None,
         seed: int | None = None,
         per_feature: bool = False,
         *,
+        crosses: int | Sequence[Sequence[str]] | None = None,
+        numeric: Sequence[str] | None = None,
+        split: Mapping[str, str] | None = None,
+        n_hashes: int = 1,
+        missing: str = "skip",
+        salt: int | Sequence[int] | None = None,
+        mask: str | int | None = None,
+        vw_options: str | None = None,
         sparse_output: bool = True,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         self.n_columns = n_columns
         self.scheme = scheme
         self.signed = signed
         self.seed = seed
         self.per_feature = per_feature
+        self.crosses = crosses
+        self.numeric = numeric
+        self.split = split
+        self.n_hashes = n_hashes
+        self.missing = missing
+        self.salt = salt
+        self.mask = mask
+        self.vw_options = vw_options
         self.sparse_output = sparse_output
         self.dtype = dtype
 
-    def hasher_for(self, features: list[str]) -> Hasher:
-        blocks = features if checks.flag("per_feature", self.per_feature) else []
-        return Hasher.checked(self.scheme, self.n_columns, self.signed, self.seed, blocks)
+    @classmethod
+    def from_vw(cls, options: str, **arguments: Any) -> Self:
+        """The encoder that hashes as a Vowpal Wabbit job does, with a feature for each namespace.
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+        Parameters
+        ----------
+        options : str
+            The job's command line, such as "-b 18 -q ua". Options that do not change the hashing are accepted.
+        **arguments
+            Further arguments of HashEncoder.
+
+        Returns
+        -------
+        HashEncoder
+            Unfitted. `read_vw` gives the rows that it takes.
+
+        Examples
+        --------
+        >>> HashEncoder.from_vw("-b 10 -q ua --passes 3").n_columns
+        1024
+        """
+        from aliaskit.hashing.vw_options import parse_vw_options
+
+        return cls(**parse_vw_options(options).arguments() | arguments)
+
+    def fit(self, X: Frame, y: Column = None) -> Self:
         """Note the features' names, and check the options and the first rows. `y` is ignored."""
         table = self._table_to_fit(X)
-        hasher = self.hasher_for(table.names)
+        hasher, plan = HashOptions.of(self).resolve(table.names)
+        if np.dtype(self.dtype).kind == "i" and (plan.numeric or hasher.n_entries > 1):
+            raise InputError("dtype is an integer, and quantities and several hashes write fractions. Use a float.")
         if not table.is_lazy:
             table.with_rows(table.names, "fit")
-            for name in table.names:
-                hasher.place(code_feature(name, table.column(name)[:100], hasher.scheme.spelling)[0])
+            for name in plan.inputs:
+                feature, _ = read_cells(name, table.column(name)[:_ROWS_CHECKED], plan, hasher.spelling)
+                if name not in plan.hidden:
+                    hasher.assign_feature(feature)
         self.hasher_ = hasher
-        self._remember(table, hasher.n_columns)
+        self._remember(table, plan, hasher.n_columns)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Frame) -> Output:
         """Each row's levels, added up in their columns."""
         self._require_fitted()
-        cells = few_cells(X, self.features_) if self.hasher_.scheme.has_text_keys else []
+        hasher, plan = self.hasher_, self.plan_
+        cells = few_cells(X, self.features_) if hasher.is_plain and plan.is_plain else []
         if cells and {str, int}.issuperset(map(type, cells)):  # Every scheme spells these alike.
             with suppress(UnicodeError):
-                placed = self.hasher_.place_cells(self.features_, cells)
+                placed = hasher.place_cells(self.features_, cells)
                 return small_matrix(*placed, len(self.features_), self.n_columns_, self.dtype, self._is_dense())
-        table = self._table_as_fitted(X)
-        table = table.with_rows(table.names, "transform")
-        return self._output(each_feature(partial(self._entries, table), table, table.names), table.n_rows)
 
-    def _entries(self, table: Table, given: str) -> Entries:
-        hasher, name = self.hasher_, self.features_[table.names.index(given)]
-        column = distinct.plain(table.column(given))
+        table = self._rows_as_fitted(X)
+        crossed = list(dict.fromkeys(name for parents in plan.crosses for name in parents))
+        inputs = read_inputs(table, crossed, plan, hasher.spelling)
+        crosses.check_size([[inputs[name] for name in parents] for parents in plan.crosses])
+
+        def parts(parents: tuple[str, ...]) -> list[Part]:
+            if len(parents) > 1:
+                return _entry_by_entry(hasher, *crosses.every_entry([inputs[name] for name in parents]))
+            if parents[0] in inputs:
+                return _level_by_level(hasher, *inputs[parents[0]])
+            return self._parts_of_column(parents[0], table.column(parents[0]))
+
+        by_feature = each_feature(parts, table, plan.parents)
+        return self._output([part for found in by_feature for part in found], table.n_rows)
+
+    def _parts_of_column(self, name: str, column: Column) -> list[Part]:
+        hasher, plan = self.hasher_, self.plan_
+        if name in plan.numeric:
+            return _level_by_level(hasher, *read_cells(name, column, plan))
+        ends, values = None, None
+        if is_list(name, column, plan):
+            column, ends, values = flatten(name, column, plan)
+        column = distinct.plain(column)
         if isinstance(column, np.ndarray) and column.dtype == object and not distinct.repeats_objects(column):
             column = distinct.typed(column)
         is_text = isinstance(column, pa.Array) and column.type == TEXT
-        if len(column) <= 16 or (is_text and hasher.scheme.is_fast):
-            rows = Feature(name, *hasher.scheme.spelling.spell(name, distinct.typed(column)))
-            return lambda span: hasher.place(rows.take(span))
-        feature, codes = code_feature(name, column, hasher.scheme.spelling)
-        return looked_up(codes, *hasher.place(feature))
+        if not hasher.scheme.cuts_at and (len(column) <= 16 or (is_text and hasher.scheme.is_fast)):
+            entries = Feature(name, *hasher.spelling.spell(name, distinct.typed(column)))
+            return _entry_by_entry(hasher, entries, Cells(np.broadcast_to(0, len(entries)), ends, values))
+        feature, codes = code_feature(name, column, hasher.spelling)
+        return _level_by_level(hasher, feature, Cells(codes, ends, values))
 
     def _column_names(self, features: list[str]) -> list[str]:
         if not self.hasher_.blocks:
             return [f"hash_{column}" for column in range(self.n_columns_)]
-        blocks = zip(features, map(self.hasher_.block, self.features_), strict=True)
-        return [f"{name}:hash_{first + slot}" for name, (first, width) in blocks for slot in range(width)]
+        shown = self.plan_.on(dict(zip(self.features_, features, strict=True))).names
+        shown_as = dict(zip(self.plan_.names, shown, strict=True))
+        blocks = self.hasher_.blocks
+        return [f"{shown_as[name]}:hash_{column}" for name in blocks for column in self.hasher_.block_named(name)]
+
+
+def _entry_by_entry(hasher: Hasher, entries: Feature, cells: Cells) -> list[Part]:
+    """`entries` has a level for each entry of `cells`, which is quicker than finding the distinct ones."""
+    placers = [hasher.placer(entries, which) for which in range(hasher.n_entries)]
+    return [Part(place, cells.ends, cells.values, hasher.scale) for place in placers]
+
+
+def _level_by_level(hasher: Hasher, feature: Feature, cells: Cells) -> list[Part]:
+    if hasher.scheme.cuts_at:
+        written = hasher.assign_feature(feature).encode(cells)
+        return [Part(lambda span: (written.indices[span], 1), written.indptr, written.data)]
+    placed = [hasher.placer(feature, which)(slice(None)) for which in range(hasher.n_entries)]
+    return [replace(part_of(cells, column, sign), scale=hasher.scale) for column, sign in placed]

@@ -1,6 +1,6 @@
 """A learned table from levels to columns, which is the whole state of an allocating encoder."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.base.types import Array
+from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Feature, Levels
-from aliaskit.hashing.assignment import Assignment, Hasher
+from aliaskit.hashing.assignment import Hasher
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,26 @@ class Lookup:
         if 100 * len(feature) <= len(known) or len(feature) < 10:
             # Serving a few rows must not cost a pass over every fitted level.
             dictionary = self._dictionaries[at]
-            position = np.array([dictionary.get(level, -1) for level in feature.levels.to_pylist()])
+            position = np.array([dictionary.get(level, -1) for level in feature.levels.to_pylist()], np.intp)
         else:
-            position = known.positions(feature.levels)
-        column: Array = self.column[self.levels.spans[at]][position]
-        if position.min() < 0:
+            position = known.find(feature)
+        column: Array = (
+            np.append(self.column[self.levels.spans[at]], 0)[position]
+            if not len(known)
+            else self.column[self.levels.spans[at]][position]
+        )
+        if position.min(initial=0) < 0:
             is_unseen = position < 0
-            unseen = replace(feature, name=known.name).take(np.flatnonzero(is_unseen))
+            unseen = feature.take(np.flatnonzero(is_unseen))
             column[is_unseen] = spread(unseen, self.unseen[at])
         return column
 
     def assign(self, levels: Levels) -> Assignment:
         fitted = [self.levels.names.index(name) for name in levels.names]
         column = self.column if levels is self.levels else np.concatenate([*map(self.place, fitted, levels.features)])
-        return Assignment(
+        return Assignment.single(
             column,
-            np.ones(len(column), np.int8),
+            None,
             self.n_columns,
             unseen=tuple(self.unseen[at] for at in fitted),
             on_purpose=self.on_purpose,
@@ -65,7 +70,7 @@ class Lookup:
         """`feature=level` for a level's own column and `feature:description` for the rest."""
         names = [""] * self.n_columns
         own = np.flatnonzero(~np.isin(self.column, list(self.pools)))
-        for at, level in zip(own, self.levels.text.take(own).to_pylist(), strict=True):
+        for at, level in zip(own, self.levels.text_at(own).to_pylist(), strict=True):
             names[self.column[at]] = features[self.levels.feature_index[at]] + (
                 ":missing" if level is None else f"={level}"
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
-from aliaskit.data.levels import Rows
+from aliaskit.data.rows import Rows
 
 # Twice the gain in log-likelihood that a feature needs to count as signal. Noise passes about once in 80.
 _EVIDENCE = 5.0

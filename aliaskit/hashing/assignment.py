@@ -1,152 +1,259 @@
-"""The assignment of levels to columns and signs, and the hash that can make one."""
+"""The hash that assigns levels to columns: a scheme with its options."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow.compute as pc
 
-from aliaskit.base import checks
-from aliaskit.base.errors import InputError, option
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array
+from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Feature, Levels
-from aliaskit.hashing.digests import murmur_each, top_bit_sign
+from aliaskit.data.rows import Cells
+from aliaskit.data.spelling import Spelling
+from aliaskit.hashing import digests
 from aliaskit.hashing.schemes import SCHEMES, Scheme
 
+# For a run of a feature's levels, the column and the sign of one entry of each. Column -1 and sign 0 is no entry.
+Placer: TypeAlias = Callable[[slice], tuple[Array, Array]]
 
-@dataclass(frozen=True)
-class Assignment:
-    """A column and a sign for each level. A level that writes nothing has column -1 and sign 0."""
-
-    column: Array
-    sign: Array
-    n_columns: int
-    signed: bool = False
-    hasher: "Hasher | None" = None
-    key_names: tuple[str, ...] = ()  # The features' names as the hasher saw them.
-    unseen: tuple[range, ...] | None = None  # For each feature, the columns that unseen levels go to, if known.
-    on_purpose: bool = False  # Levels are pooled by count or effect, so signal_lost measures mixing only.
-    uses_outcome: bool = False
-
-    def take(self, positions: Array) -> "Assignment":
-        return replace(self, column=self.column[positions], sign=self.sign[positions])
+_LEVELS_PER_TASK = 2**17
 
 
 @dataclass(frozen=True)
 class Hasher:
-    """A scheme with its options. `blocks` lists the features that split the width between them, if any."""
+    """`HashOptions.resolve` checks users' arguments and makes one."""
 
     scheme_name: str
     n_columns: int
     signed: bool
     seed: int | None = None
-    blocks: tuple[str, ...] = ()
+    blocks: tuple[str, ...] = ()  # The features that split the width between them, if any.
+    widths: tuple[int, ...] = ()  # The blocks' widths, unless the split is even.
+    n_hashes: int = 1
+    hashes_missing: bool = False
+    salt: tuple[int, int] | None = None
+    mask: str | None = None  # The level for which column 0 is reserved.
+    stride: int = 1  # Columns are multiples of this.
+    has_constant: bool = True
+    key_names: Mapping[str, str] = field(default_factory=dict)  # The name in its keys, of a feature called otherwise.
 
-    @classmethod
-    def checked(
-        cls, scheme: str, n_columns: int, signed: bool | None, seed: int | None, blocks: Sequence[str] = ()
-    ) -> "Hasher":
-        entry = SCHEMES[checks.choice("scheme", scheme, SCHEMES)]
-        width = checks.whole_number("n_columns", n_columns)
-        tool = entry.spelling.tool
-        if entry.powers_of_two and width & (width - 1):
-            below = 1 << (width.bit_length() - 1)
-            raise InputError(f"{option('n_columns')} is {width:,}, and {tool} has only powers of two. Use {below:,}.")
-        signed = entry.signed if signed is None else checks.flag("signed", signed)
-        if signed and not entry.has_signs:
-            raise InputError(f"signed is True, and {tool} has no signs. Leave signed unset under {scheme!r}.")
-        if seed is not None:
-            seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
-            if entry.seed is None:
-                raise InputError(f"seed is {seed}, and the hash of {tool} takes no seed. Leave seed unset.")
-        if width < len(blocks):
-            raise InputError(
-                f"{option('n_columns')} is {width}, and {option('per_feature')} needs a column for each of "
-                f"{len(blocks)} features."
-            )
-        return cls(scheme, width, signed, seed, tuple(blocks))
+    @staticmethod
+    def checked(scheme: str, width: int, signed: bool | None, seed: int | None, blocks: Sequence[str] = ()) -> Any:
+        from aliaskit.hashing.options import HashOptions
 
-    @property
+        return HashOptions(width, scheme, signed, seed, bool(blocks))
+
+    @cached_property
     def scheme(self) -> Scheme:
-        return SCHEMES[self.scheme_name]
+        scheme, salt = SCHEMES[self.scheme_name], self.salt
+        return replace(scheme, key=lambda feature, _seeds: digests.siphash(feature.levels, salt)) if salt else scheme
 
-    def options(self) -> dict[str, Any]:
-        """The arguments of the HashEncoder that hashes in this way, leaving out its defaults."""
-        found: dict[str, Any] = {"n_columns": self.n_columns, "scheme": self.scheme_name}
-        found |= {"signed": self.signed} if self.signed != self.scheme.signed else {}
-        found |= {"seed": self.seed} if self.seed is not None else {}
-        return found | ({"per_feature": True} if self.blocks else {})
+    @cached_property
+    def spelling(self) -> Spelling:
+        return replace(self.scheme.spelling, missing=True) if self.hashes_missing else self.scheme.spelling
 
     @property
     def seed_in_force(self) -> int:
         return (self.scheme.seed or 0) if self.seed is None else self.seed
 
     @property
-    def seeds(self) -> Array:
-        """The seed in force, as the array of one that digests take."""
-        return np.array([self.seed_in_force], np.uint32)
+    def n_entries(self) -> int:
+        return 2 if self.scheme.writes_quotient else self.n_hashes
 
-    def block(self, feature: str) -> tuple[int, int]:
-        """The first column and the width that a feature hashes into."""
-        if not self.blocks:
-            return 0, self.n_columns
-        at = self.blocks.index(feature)
-        first, end = (edge * self.n_columns // len(self.blocks) for edge in (at, at + 1))
-        return first, end - first
+    @property
+    def scale(self) -> float:
+        """The size of each entry. A level's entries have unit length together, so a ridge keeps its meaning."""
+        return float(self.n_entries**-0.5)
 
-    def columns(self, feature: Feature, hashes: Array) -> Array:
+    @property
+    def writes_missing(self) -> bool:
+        return self.hashes_missing or self.scheme.hashes_missing
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a level's one entry comes from MurmurHash3 of its text."""
+        return self.scheme.has_text_keys and self.n_entries == 1 and not self.scheme.cuts_at
+
+    @cached_property
+    def _blocks(self) -> dict[str, range]:
+        n_blocks = len(self.blocks)
+        even = [at * self.n_columns // n_blocks for at in range(n_blocks + 1)]
+        edges = np.cumsum([0, *self.widths]).tolist() if self.widths else even
+        return dict(zip(self.blocks, map(range, edges, edges[1:]), strict=True))
+
+    def block(self, feature: Feature) -> range:
+        """The columns that a feature hashes into."""
+        return self.block_named(self._keyed(feature).name)
+
+    def block_named(self, name: str) -> range:
+        return self._blocks[name] if self.blocks else range(self.n_columns)
+
+    def resized(self, n_columns: int) -> "Hasher":
+        """At another width, of which each block keeps its share."""
+        if not self.widths or n_columns == self.n_columns:
+            return replace(self, n_columns=n_columns)
+        least = 1 + self.scheme.writes_quotient
+        spare = n_columns - least * len(self.widths)
+        edges = [int(edge) * spare // self.n_columns for edge in np.cumsum([0, *self.widths])]
+        return replace(self, n_columns=n_columns, widths=tuple((np.diff(edges) + least).tolist()))
+
+    @property
+    def least_width(self) -> int:
+        return max(len(self.blocks), 1) * max(1 + self.scheme.writes_quotient, self.stride)
+
+    def _keyed(self, feature: Feature) -> Feature:
+        return feature.renamed(self.key_names) if self.key_names else feature
+
+    def _digests(self, feature: Feature, seeds: Array, which: int = 0) -> Array:
+        later_key = self.scheme.later_key
+        hashes = later_key(feature, seeds) if which and later_key else self.scheme.digest(feature, seeds)
+        if self.hashes_missing and feature.has_missing and not self.scheme.hashes_missing:
+            is_missing = feature.is_missing()
+            for row, seed in zip(hashes, seeds.tolist(), strict=True):
+                row[is_missing] = digests.missing_hash(feature.name, seed)
+        return hashes
+
+    def _digest(self, which: int, feature: Feature, seed: int) -> Array:
+        return np.asarray(self._digests(feature, np.array([seed], np.uint32), which)[0])
+
+    def _hashes(self, feature: Feature, which: int) -> Callable[[Feature], tuple[Array, Array]]:
+        """A function from a part of `feature` to the hashes behind its columns, and those behind its signs."""
+        which = 0 if self.scheme.writes_quotient else which
+        digest = partial(self._digest, which)
+        seed = digests.later_seed(self.seed_in_force, which)
+        sign_seed = None
+        if self.signed and self.scheme.sign_seed is not None:
+            sign_seed = digests.later_seed(self.scheme.sign_seed, which)
+        if feature.parents:
+            combine = self.scheme.cross(feature.parents, digest, seed, sign_seed)
+            return lambda part: combine(part.parent_codes)
+
+        def of_levels(part: Feature) -> tuple[Array, Array]:
+            hashes = digest(part, seed)
+            return hashes, hashes if sign_seed is None else digest(part, sign_seed)
+
+        return of_levels
+
+    def _columns(self, feature: Feature, hashes: Array, which: int = 0) -> Array:
         """The columns of hashes, whose last axis runs over the feature's levels."""
-        column = self._reduce(feature.name, hashes)
-        if feature.levels.null_count and not self.scheme.hashes_missing:
-            column[..., np.asarray(feature.levels.is_null())] = -1
+        block = self.block_named(feature.name)
+        if self.mask is not None and len(block) > 1 and not feature.parents:
+            column = self._reduced(hashes, block[1:])
+            column[..., np.asarray(pc.equal(feature.levels, self.mask).fill_null(False))] = block.start
+        elif self.scheme.writes_quotient:
+            half = (len(block) + 1) // 2
+            column = self._reduced(hashes // half, block[half:]) if which else self._reduced(hashes, block[:half])
+        else:
+            column = self._reduced(hashes, block)
+        if feature.has_missing and not self.writes_missing:
+            column[..., feature.is_missing()] = -1
         return column
 
-    def _reduce(self, feature: str, hashes: Array) -> Array:
-        first, width = self.block(feature)
-        column = self.scheme.reduce(hashes, width)
+    def _reduced(self, hashes: Array, block: range) -> Array:
+        column = self.scheme.reduce(hashes * self.stride if self.stride > 1 else hashes, len(block))
         column = column.view(np.int32) if column.itemsize == 4 else column.astype(np.int32)
-        return column + first if first else column
+        return column + block.start if block.start else column
 
-    def _signs(self, hashes: Array, digest: Callable[[int], Array]) -> Array:
-        if not self.signed:
-            return np.ones(len(hashes), np.int8)
-        return top_bit_sign(hashes if self.scheme.sign_seed is None else digest(self.scheme.sign_seed))
+    def _signs(self, hashes: Array) -> Array:
+        return digests.top_bit_sign(hashes) if self.signed else np.ones(len(hashes), np.int8)
 
-    def place(self, feature: Feature) -> tuple[Array, Array]:
-        """The column and the sign of each of a feature's levels."""
-
-        def digest(seed: int) -> Array:
-            return self.scheme.digest(feature, np.array([seed], np.uint32)).ravel()
-
-        hashes = digest(self.seed_in_force)
-        column, sign = self.columns(feature, hashes), self._signs(hashes, digest)
-        if feature.levels.null_count:
+    def _placed(self, feature: Feature, hashes: Array, sign_hashes: Array, which: int) -> tuple[Array, Array]:
+        column = self._columns(feature, hashes, which)
+        sign = self._signs(sign_hashes)
+        if feature.has_missing:
             sign[column < 0] = 0
         return column, sign
 
-    def place_cells(self, names: list[str], cells: list[Any]) -> tuple[Array, Array]:
-        """The column and the sign of each string or integer of a table, row after row. The scheme's key is text."""
+    def placer(self, feature: Feature, which: int = 0) -> Placer:
+        """For the entry number `which` of each level. The scheme must not cut levels."""
+        feature = self._keyed(feature)
+        hashes_of = self._hashes(feature, which)
+
+        def place(span: slice) -> tuple[Array, Array]:
+            part = feature.take(span)
+            return self._placed(part, *hashes_of(part), which)
+
+        return place
+
+    def place(self, feature: Feature) -> tuple[Array, Array]:
+        """The column and the sign of each level's first entry."""
+        return self.placer(feature)(slice(None))
+
+    def place_cells(self, names: list[str], cells: Sequence[str | int]) -> tuple[Array, Array]:
+        """The column and the sign of each string or integer of a table, row after row. The hasher is plain."""
         prefixes = cycle(map(self.scheme.prefix, names))
         keys = [f"{prefix}{cell}".encode() for prefix, cell in zip(prefixes, cells, strict=False)]
-        hashes = murmur_each(keys, self.seed_in_force)
-        column = self._reduce(names[0], hashes)
+        hashes = digests.murmur_each(keys, self.seed_in_force)
+        column = self._reduced(hashes, self.block_named(names[0]))
         for at in range(1, len(self.blocks)):
-            column[at :: len(names)] = self._reduce(names[at], hashes[at :: len(names)])
-        return column, self._signs(hashes, partial(murmur_each, keys))
+            column[at :: len(names)] = self._reduced(hashes[at :: len(names)], self.block_named(names[at]))
+        if self.signed and self.scheme.sign_seed is not None:
+            hashes = digests.murmur_each(keys, self.scheme.sign_seed)
+        return column, self._signs(hashes)
+
+    def columns_by_seed(self, feature: Feature, seeds: Array) -> Array:
+        """Seeds by levels: each level's first column."""
+        if feature.parents:
+            return np.array([replace(self, seed=seed).place(feature)[0] for seed in seeds.tolist()])
+        feature = self._keyed(feature)
+        return self._columns(feature, self._digests(feature, seeds))
+
+    def assign_feature(self, feature: Feature) -> Assignment:
+        if self.scheme.cuts_at and not feature.parents:
+            return self._assign_pieces(feature)
+        return self._assign([feature])
+
+    def _assign(self, features: Sequence[Feature]) -> Assignment:
+        starts = np.cumsum([0, *map(len, features)])
+        columns = np.empty((starts[-1], self.n_entries), np.int32)
+        signs = np.empty(columns.shape, np.int8)
+
+        def fill(task: tuple[Placer, int, int, slice]) -> None:
+            place, which, start, span = task
+            columns[start:][span, which], signs[start:][span, which] = place(span)
+
+        tasks = []
+        for feature, start in zip(features, starts, strict=False):
+            for which in range(self.n_entries if len(feature) else 0):
+                place = self.placer(feature, which)
+                tasks += [(place, which, start, span) for span in blocks(len(feature), _LEVELS_PER_TASK)]
+        if columns.size > 2 * _LEVELS_PER_TASK:
+            in_threads(fill, tasks)
+        else:
+            list(map(fill, tasks))
+        return Assignment(columns, signs if self.n_entries == 1 else signs * self.scale, self.n_columns, self.signed)
+
+    def _assign_pieces(self, feature: Feature) -> Assignment:
+        """A level writes the sum of what its pieces write. To textrecipes, a missing level is the text NA."""
+        cut = pc.split_pattern(feature.levels.fill_null("NA"), self.scheme.cuts_at)
+        pieces = self._assign([Feature(feature.name, cut.values)])
+        by_level = Cells(np.arange(len(pieces)), cut.offsets.to_numpy())
+        return replace(Assignment.of_matrix(pieces.encode(by_level)), signed=self.signed)
 
     def assign(self, levels: Levels) -> Assignment:
-        parts = [feature.take(span) for feature in levels.features for span in blocks(len(feature), 2**18)]
-        placed = in_threads(self.place, parts) if len(levels) > 2**18 else map(self.place, parts)
-        columns, signs = zip(*placed, strict=True)
-        column, sign = np.concatenate(columns), np.concatenate(signs, dtype=np.int8, casting="unsafe")
-        return Assignment(column, sign, self.n_columns, self.signed, self, tuple(levels.names))
+        if self.scheme.cuts_at:
+            return Assignment.stacked(list(map(self.assign_feature, levels.features)))
+        return self._assign(levels.features)
 
     def key_ids(self, levels: Levels) -> Array:
         """Numbers that are equal for levels with equal keys: their columns in two huge, unrelated tables."""
         other_seed = None if self.scheme.seed is None else self.seed_in_force ^ 1
-        first = replace(self, n_columns=2**31 - 1, signed=False).assign(levels).column
-        second = replace(self, n_columns=2**31 - 19, signed=False, seed=other_seed).assign(levels).column
-        return np.asarray(first.astype(np.int64) << 31 | second)
+        plain = replace(self, signed=False, n_hashes=1, stride=1, widths=())
+        ids = np.zeros(len(levels), np.int64)
+        for huge in (replace(plain, n_columns=2**31 - 1), replace(plain, n_columns=2**31 - 19, seed=other_seed)):
+            ids = ids << 31 ^ huge.assign(levels).columns.clip(0).sum(axis=1, dtype=np.int64)
+        return ids
+
+    def state(self) -> dict[str, Any]:
+        """Plain data, from which `from_state` makes the same hasher."""
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Hasher":
+        tuples: dict[str, Any] = {name: tuple(value) for name, value in state.items() if isinstance(value, list)}
+        return cls(**{**state, **tuples})

@@ -1,6 +1,8 @@
 """Hash functions over arrays of keys, and the ways that tools reduce a hash to a column."""
 
 import hashlib
+import struct
+from collections.abc import Sequence
 from itertools import repeat
 
 import mmh3
@@ -38,9 +40,43 @@ def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
     return out
 
 
+def murmur_words(words: Sequence[Array], seed: int) -> Array:
+    """Unsigned MurmurHash3 of keys of 64-bit words, little-endian. `words` has an array for each position."""
+    if not is_worth_a_kernel(len(words[0]), _LEAST_FOR_KERNEL):
+        keys = np.column_stack(words).astype("<u8").view(f"V{8 * len(words)}")
+        return murmur_each(keys.ravel().tolist(), seed)
+    from aliaskit.hashing.kernels import absorb_words, finish_words
+
+    state = np.full(len(words[0]), seed, np.uint32)
+    for word in words:
+        absorb_words(word, state)
+    finish_words(8 * len(words), state)
+    return state
+
+
+def missing_hash(feature: str, seed: int) -> int:
+    """The hash of a feature's name and a byte that no text holds."""
+    return mmh3.mmh3_32_uintdigest(feature.encode() + b"\xff", seed)
+
+
+def later_seed(seed: int, which: int) -> int:
+    """The seed of a level's hash number `which`, counted from 0."""
+    return mmh3.mmh3_32_uintdigest(bytes([which]), seed) if which else seed
+
+
+def siphash(keys: pa.Array, salt: tuple[int, int]) -> Array:
+    try:
+        from siphash24 import siphash24
+    except ImportError:
+        raise InputError("A salt needs SipHash. Install aliaskit's keras extra, or: pip install siphash24") from None
+    secret = struct.pack("<QQ", *salt)
+    hashes = (siphash24(key, key=secret).intdigest() for key in _as_bytes(keys))
+    return np.fromiter(hashes, np.int64, len(keys)).view(np.uint64)[None]
+
+
 def md5(keys: pa.Array) -> Array:
     digests = [hashlib.md5(key, usedforsecurity=False).digest() for key in _as_bytes(keys)]
-    return np.frombuffer(b"".join(digests), _MD5)[None]
+    return np.frombuffer(bytearray().join(digests), _MD5)[None]
 
 
 def fingerprint64(keys: pa.Array) -> Array:
@@ -69,6 +105,8 @@ def signed_remainder(hashes: Array, width: int) -> Array:
 
 
 def wide_remainder(hashes: Array, width: int) -> Array:
+    if hashes.dtype != _MD5:  # The hashes of a cross.
+        return remainder(hashes, width)
     return remainder(hashes["high"] % width * (2**64 % width) + hashes["low"] % width, width)
 
 

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from numpy import uint32, uint64
 
 from aliaskit.base.compiling import kernel
-from aliaskit.base.types import Array
+from aliaskit.base.types import Array, Word
 
 
 def _unaligned_word(_context: Any, data: Any, at: Any) -> Any:
@@ -29,22 +29,22 @@ _word_at = intrinsic(_unaligned_word)
 
 
 @kernel
-def _rotate(word: Any, bits: int) -> Any:
+def _rotate(word: Word, bits: int) -> Word:
     return uint32(uint32(word << uint32(bits)) | uint32(word >> uint32(32 - bits)))
 
 
 @kernel
-def _scramble(word: Any) -> Any:
+def _scramble(word: Word) -> Word:
     return uint32(_rotate(uint32(word * uint32(0xCC9E2D51)), 15) * uint32(0x1B873593))
 
 
 @kernel
-def _absorb(state: Any, word: Any) -> Any:
+def _absorb(state: Word, word: Word) -> Word:
     return uint32(_rotate(uint32(state ^ _scramble(word)), 13) * uint32(5) + uint32(0xE6546B64))
 
 
 @kernel
-def _avalanche(state: Any) -> Any:
+def _avalanche(state: Word) -> Word:
     state = uint32(uint32(state ^ (state >> uint32(16))) * uint32(0x85EBCA6B))
     state = uint32(uint32(state ^ (state >> uint32(13))) * uint32(0xC2B2AE35))
     return uint32(state ^ (state >> uint32(16)))
@@ -84,6 +84,19 @@ def hash_keys(data: Array, offsets: Array, prefix: Array, seeds: Array, out: Arr
                 state = _absorb(state, uint32(pending))
                 pending >>= uint64(32)
             found[key] = _avalanche(uint32(state ^ _scramble(uint32(pending)) ^ uint32(length)))
+
+
+@kernel
+def absorb_words(words: Array, state: Array) -> None:
+    """Eight more bytes of each key."""
+    for key in range(len(state)):
+        state[key] = _absorb(_absorb(state[key], uint32(words[key])), uint32(words[key] >> uint64(32)))
+
+
+@kernel
+def finish_words(length: int, state: Array) -> None:
+    for key in range(len(state)):
+        state[key] = _avalanche(uint32(state[key] ^ uint32(length)))
 
 
 @kernel

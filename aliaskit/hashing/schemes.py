@@ -1,9 +1,9 @@
 """The table of schemes: each tool's rule for turning a feature and a level into a column and a sign."""
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,8 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
 from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Feature
-from aliaskit.data.spelling import TEXT, NoSpellingError, Spelling, python_float
-from aliaskit.hashing import digests
+from aliaskit.data.spelling import NoSpellingError, Spelling, python_float
+from aliaskit.hashing import crossing, digests, vw
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,18 @@ class Scheme:
     constant: tuple[str, int] | None = None  # The name and hash of a constant that shares the table.
     hashes_missing: bool = False
     is_fast: bool = True  # Hashing every row beats finding the distinct levels first.
+    cross: crossing.Crossing = crossing.by_digests
+    has_quantities: bool = False
+    has_self_crosses: bool = False
+    needs_seed: bool = False  # Left to itself, the tool draws one at random.
+    later_key: Callable[[Feature, Array], Array] | None = None  # For later hashes, if `key` does not mix all of a key.
+    cuts_at: str | None = None  # The tool cuts each level here, and writes every piece.
+    is_per_feature: bool = False  # The tool always gives each feature a block of its own.
+    writes_quotient: bool = False  # Half of the width takes the hash's remainder, and half its quotient.
+
+    @property
+    def has_own_crosses(self) -> bool:
+        return self.cross is not crossing.by_digests
 
     @property
     def has_text_keys(self) -> bool:
@@ -44,7 +56,7 @@ class Scheme:
     def digest(self, feature: Feature, seeds: Array) -> Array:
         """Hashes, as seeds by levels."""
         if isinstance(self.key, str):
-            return digests.murmur(feature.levels, self.prefix(feature.name), seeds)
+            return digests.murmur(feature.levels, "" if feature.is_quantity else self.prefix(feature.name), seeds)
         return self.key(feature, seeds)
 
 
@@ -78,34 +90,28 @@ def _hashingtf(feature: Feature, seeds: Array) -> Array:
     return hashes
 
 
-_VW_SYNTAX = r"[\x00-\x20:|]"
+def _integers(feature: Feature, _seeds: Array) -> Array:
+    """Identifiers as their own hashes."""
+    digits = feature.levels.fill_null("0")
+    others = digits.filter(pc.invert(pc.match_substring_regex(digits, r"^-?[0-9]+$")))
+    for kind in () if len(others) else (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            return np.array(digits.cast(kind))[None]
+    found = quoted(others[0].as_py()) if len(others) else "integers of over 64 bits"
+    raise InputError(
+        f"A remainder needs integer identifiers, and {quoted(feature.name)} holds {found}. Number the levels as your "
+        "pipeline does, or use a scheme that hashes text."
+    )
 
 
-def _vw(reads_digits: bool, feature: Feature, seeds: Array) -> Array:
-    name, levels = feature.name, feature.levels
-    refused = levels.filter(pc.match_substring_regex(levels, f"{_VW_SYNTAX}|^$"))[:1].to_pylist()
-    for text in [name] if re.search(_VW_SYNTAX, name) else refused:
-        raise InputError(
-            f"Vowpal Wabbit's text format cannot hold {quoted(text)} of feature {quoted(name)}: a colon, a bar "
-            "or a space is syntax, and a token cannot be empty. Replace them as your pipeline does, often with _."
-        )
-    if reads_digits and name.isascii() and name.isdigit():
-        namespace = ((seeds.astype(np.int64) + int(name[-32:]) % 2**32) % 2**32).astype(np.uint32)
-    else:
-        namespace = digests.murmur(pa.array([name], TEXT), "", seeds)[:, 0]
-    hashes = digests.murmur(levels, "", namespace)
-    if reads_digits:
-        is_number = np.asarray(pc.ascii_is_decimal(levels).fill_null(False))
-        if is_number.any():
-            hashes[:, is_number] = _wrapped(levels.filter(is_number)) + namespace[:, None]
-    return hashes
+@cache
+def _river_seed(seed: int) -> int:
+    return int(np.random.RandomState(seed).randint(0, 2**32, dtype=np.uint32))
 
 
-def _wrapped(digits: pa.Array) -> Array:
-    """Digit strings modulo 2^32, which only their last 32 digits affect."""
-    if pc.max(pc.binary_length(digits)).as_py() < 20:
-        return np.asarray(digits.cast(pa.uint64())).astype(np.uint32)
-    return np.array([int(text[-32:]) % 2**32 for text in digits.to_pylist()], np.uint32)
+def _river(feature: Feature, seeds: Array) -> Array:
+    prefix = "" if feature.is_quantity else f"{feature.name}="
+    return digests.murmur(feature.levels, prefix, np.array(list(map(_river_seed, seeds.tolist()))))
 
 
 _SKLEARN = Scheme(
@@ -116,6 +122,7 @@ _SKLEARN = Scheme(
     seed=0,
     has_signs=True,
     signed=True,
+    has_quantities=True,
 )
 _R = Scheme(
     Spelling("R", booleans=None, floats=_whole_float, dates=False),
@@ -126,15 +133,36 @@ _R = Scheme(
     has_signs=True,
     sign_seed=79193439,
     constant=("R's intercept", 0),
+    cross=crossing.as_r,
+    has_quantities=True,
 )
 _VW = Scheme(
     Spelling("Vowpal Wabbit"),
-    partial(_vw, True),
+    partial(vw.digest, True),
     digests.remainder,
     "vw -b {bits}",
     seed=0,
     powers_of_two=True,
     constant=("Vowpal Wabbit's constant", 11650396),
+    is_fast=False,
+    cross=crossing.as_vowpal_wabbit,
+    has_quantities=True,
+    has_self_crosses=True,
+    later_key=partial(vw.digest, False),
+)
+_TEXT2VEC = replace(
+    _R,
+    key="",
+    constant=None,
+    width_code="hash_vectorizer(..., hash_size = {width})",
+    cross=crossing.by_digests,
+    has_quantities=False,
+)
+_MODULO = Scheme(
+    Spelling("a remainder", booleans=None, floats=_whole_float, dates=False),
+    _integers,
+    digests.remainder,
+    "identifier % {width}",
     is_fast=False,
 )
 
@@ -142,11 +170,15 @@ SCHEMES = {
     "sklearn": _SKLEARN,
     "sklearn-string": replace(_SKLEARN, key=""),
     "r-featurehashing": _R,
-    "r-text2vec": replace(
-        _R,
-        key="",
-        constant=None,
-        width_code="hash_vectorizer(..., hash_size = {width})",
+    "r-text2vec": _TEXT2VEC,
+    "r-textrecipes": replace(
+        _TEXT2VEC,
+        width_code="step_dummy_hash(..., num_terms = {each})",
+        signed=True,
+        hashes_missing=True,
+        is_fast=False,
+        cuts_at=" ",
+        is_per_feature=True,
     ),
     "spark": Scheme(
         Spelling("Spark", booleans=("false", "true"), floats=_java_float, dates=False),
@@ -154,6 +186,7 @@ SCHEMES = {
         digests.signed_remainder,
         "hasher.setNumFeatures({width})",
         seed=42,
+        has_quantities=True,
     ),
     "spark-hashingtf": Scheme(
         Spelling("Spark's HashingTF", booleans=None, floats=None, dates=False),
@@ -164,13 +197,14 @@ SCHEMES = {
         hashes_missing=True,
     ),
     "vw": _VW,
-    "vw-all": replace(_VW, key=partial(_vw, False), width_code="vw --hash all -b {bits}"),
+    "vw-all": replace(_VW, key=partial(vw.digest, False), width_code="vw --hash all -b {bits}"),
     "keras": Scheme(
         Spelling("Keras", booleans=("false", "true"), floats=_whole_float, dates=False),
         lambda feature, _seeds: digests.fingerprint64(feature.levels),
         digests.remainder,
-        "keras.layers.Hashing(num_bins={width})",
+        "keras.layers.Hashing(num_bins={each})",
         is_fast=False,
+        cross=crossing.as_keras,
     ),
     "category-encoders": Scheme(
         Spelling("category_encoders", floats=None, dates=False, missing=False),
@@ -179,4 +213,14 @@ SCHEMES = {
         "hashing_encoder.set_params(n_components={width})",
         is_fast=False,
     ),
+    "river": replace(
+        _SKLEARN,
+        spelling=Spelling("river"),
+        key=_river,
+        reduce=digests.signed_remainder,
+        width_code="preprocessing.FeatureHasher(n_features={width}, seed={seed})",
+        needs_seed=True,
+    ),
+    "modulo": _MODULO,
+    "quotient-remainder": replace(_MODULO, width_code="two tables of {half} rows", writes_quotient=True),
 }

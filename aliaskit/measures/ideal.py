@@ -12,6 +12,7 @@ import numpy as np
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
+from aliaskit.measures import several_hashes
 from aliaskit.measures.tallies import Tally
 
 _MAX_LEVELS = 10**15
@@ -38,9 +39,13 @@ def surplus_share(n_levels: int, n_columns: int) -> float:
     return total
 
 
-def equal_count_tally(n_levels: int, n_columns: int, signed: bool, in_table: int | None = None) -> Tally:
+def equal_count_tally(
+    n_levels: int, n_columns: int, signed: bool, in_table: int | None = None, n_hashes: int = 1
+) -> Tally:
     """The expected tally of `n_levels` equally frequent levels, among `in_table` that share the columns."""
     others = (n_levels if in_table is None else in_table) - 1
+    if n_hashes > 1:
+        return _several_hashes_tally(n_levels, others, n_columns, signed, n_hashes)
     aliased, surplus = _chance_hit(others, n_columns), surplus_share(n_levels, n_columns)
     used = n_columns * _chance_hit(n_levels, n_columns)
     is_crowded = n_levels > n_columns  # Each form of the difference cancels at the other extreme.
@@ -58,6 +63,15 @@ def equal_count_tally(n_levels: int, n_columns: int, signed: bool, in_table: int
     )
 
 
+def _several_hashes_tally(n_levels: int, others: int, n_columns: int, signed: bool, n_hashes: int) -> Tally:
+    """A level is absent from a given column with chance (1 - 1/m)^h, whatever the other levels do."""
+    aliased = n_levels * several_hashes.chance_aliased(max(others, 0), n_columns, n_hashes)
+    identical = n_levels * several_hashes.chance_identical(max(others, 0), n_columns * (1 + signed), n_hashes)
+    used = n_columns * _chance_hit(n_levels * n_hashes, n_columns)
+    alone = n_levels * n_columns * _chance_hit(n_hashes, n_columns) * _chance_alone(others * n_hashes, n_columns)
+    return Tally(n_levels, n_levels, used, max(used - alone, 0.0), aliased, identical, aliased, math.nan)
+
+
 def _chance_alone(others: int, slots: int) -> float:
     return math.exp(others * math.log1p(-1 / slots)) if slots > 1 else float(others == 0)
 
@@ -71,7 +85,12 @@ class Spectrum:
 
     @classmethod
     def of(cls, weights: Array) -> "Spectrum":
-        weight, n_levels = np.unique(weights, return_counts=True)
+        if weights.dtype.kind == "i" and weights.max(initial=0) < 4 * len(weights):  # Quicker than a sort.
+            n_levels = np.bincount(weights)
+            weight = np.flatnonzero(n_levels)
+            n_levels = n_levels[weight]
+        else:
+            weight, n_levels = np.unique(weights, return_counts=True)
         if len(weight) > _MOST_WEIGHTS:
             # Weights within 0.2% of each other act as their mean, to about one part in ten million.
             _, first = np.unique(np.floor(np.log(weight) / 0.002), return_index=True)
@@ -80,16 +99,19 @@ class Spectrum:
         return cls(weight.astype(float), n_levels)
 
 
-def expected_tallies(spectra: Sequence[Spectrum], n_columns: int, signed: bool) -> tuple[list[Tally], Tally]:
+def expected_tallies(
+    spectra: Sequence[Spectrum], n_columns: int, signed: bool, n_hashes: int = 1
+) -> tuple[list[Tally], Tally]:
     """The expected tally of each of several features that share one table, and of all together."""
     in_table = sum(int(spectrum.n_levels.sum()) for spectrum in spectra)
-    aliased = _chance_hit(in_table - 1, n_columns)
+    together = equal_count_tally(in_table, n_columns, signed, n_hashes=n_hashes)
+    aliased = together.levels_aliased / max(in_table, 1)
+    losses = _expected_loss(spectra, n_columns) if n_hashes == 1 else [math.nan] * len(spectra)
     tallies = []
-    for spectrum, lost in zip(spectra, _expected_loss(spectra, n_columns), strict=True):
+    for spectrum, lost in zip(spectra, losses, strict=True):
         weight = float(spectrum.weight @ spectrum.n_levels)
-        tally = equal_count_tally(int(spectrum.n_levels.sum()), n_columns, signed, in_table)
+        tally = equal_count_tally(int(spectrum.n_levels.sum()), n_columns, signed, in_table, n_hashes)
         tallies.append(replace(tally, weight=weight, weight_aliased=weight * aliased, weight_lost=lost))
-    together = equal_count_tally(in_table, n_columns, signed)
     pooled = replace(reduce(add, tallies), columns_used=together.columns_used, columns_shared=together.columns_shared)
     return tallies, pooled
 

@@ -1,11 +1,14 @@
 """Who shares a column with whom, and the measures that follow."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from aliaskit.base.threads import in_threads, in_turn
 from aliaskit.base.types import Array
 
 MEASURES = (
@@ -77,24 +80,46 @@ class Sharing:
         group[packed.astype(np.uint32)] = np.cumsum(np.append(False, column[1:] != column[:-1]))
         return group
 
+    @cached_property
+    def _has_silent(self) -> bool:
+        return bool(self.column.min() < 0)
+
+    @cached_property
+    def _group_levels(self) -> Array:
+        return np.bincount(self.group)
+
+    @cached_property
+    def _group_weight(self) -> Array:
+        return np.bincount(self.group, self.weight)
+
+    @cached_property
+    def _is_shared(self) -> Array:
+        return self._group_levels > 1
+
+    @cached_property
+    def _slot(self) -> Array:
+        """A column with a sign."""
+        return self.group if self.sign is None else 2 * self.group + (self.sign < 0)
+
+    @cached_property
+    def _slot_is_shared(self) -> Array:
+        return self._is_shared if self.sign is None else np.bincount(self._slot) > 1
+
     @property
     def column_levels(self) -> Array:
-        return np.bincount(self.group).take(self.group)
+        return self._group_levels.take(self.group)
 
     @cached_property
     def column_weight(self) -> Array:
-        return np.bincount(self.group, self.weight).take(self.group)
+        return self._group_weight.take(self.group)
 
     @cached_property
     def aliased(self) -> Array:
-        return (np.bincount(self.group) > 1).take(self.group)
+        return self._is_shared.take(self.group)
 
     @cached_property
     def identical(self) -> Array:
-        if self.sign is None:
-            return self.aliased
-        slot = 2 * self.group + (self.sign < 0)
-        return np.asarray(np.bincount(slot).take(slot) > 1)
+        return self._slot_is_shared.take(self._slot)
 
     @property
     def column_share(self) -> Array:
@@ -105,25 +130,61 @@ class Sharing:
         """Each level's weight times the share of its column that belongs to others."""
         return np.asarray(self.weight * (1 - self.column_share))
 
-    def tally(self, span: slice | Array = slice(None)) -> Tally:
-        """The tally of some levels. Their partners may be any levels."""
-        weight, aliased, group = self.weight[span], self.aliased[span], self.group[span]
-        writes = self.column[span] >= 0
+    def column_counts(self, span: slice = slice(None)) -> tuple[int, int]:
+        """The columns that some levels occupy, and how many of those hold several levels."""
+        is_used = np.zeros(len(self._group_levels), bool)
+        is_used[self.group[span]] = True
+        if self._has_silent:
+            is_used[self.group[span][self.column[span] < 0]] = False
+        return int(np.count_nonzero(is_used)), int(np.count_nonzero(is_used & self._is_shared))
+
+    def tallies(self, spans: Sequence[slice]) -> list[Tally]:
+        """The tally of each run of levels. Their partners may be any levels."""
+        _ = self._group_weight, self._is_shared, self._slot_is_shared, self._has_silent  # Once, not in each thread.
+        return (in_threads if len(self.column) > 200_000 else in_turn)(self.tally, spans)
+
+    def tally(self, span: slice = slice(None)) -> Tally:
+        weight, group = self.weight[span], self.group[span]
+        aliased = self._is_shared.take(group)
+        identical = aliased if self.sign is None else self._slot_is_shared.take(self._slot[span])
+        n_used, n_shared = self.column_counts(span)
         return Tally(
             levels=len(weight),
             weight=ordered_sum(weight),
-            columns_used=np.count_nonzero(np.bincount(group, writes)),
-            columns_shared=np.count_nonzero(np.bincount(group, writes & aliased)),
+            columns_used=n_used,
+            columns_shared=n_shared,
             levels_aliased=np.count_nonzero(aliased),
-            levels_identical=np.count_nonzero(self.identical[span]),
+            levels_identical=np.count_nonzero(identical),
             weight_aliased=ordered_sum(weight * aliased),
-            weight_lost=ordered_sum(self.lost[span]),
+            weight_lost=ordered_sum(weight * (1 - weight / self._group_weight.take(group))),
         )
 
 
 def ordered_sum(values: Array) -> float:
-    """A sum whose last digit does not depend on the order in which an engine returned the levels."""
-    return float(np.sort(values).sum())
+    """A sum of values of 0 or more, whose last digit does not depend on the order in which an engine returned them.
+
+    Each value is cut into whole multiples of two powers of two, which add up exactly.
+    """
+    top = float(values.max(initial=0))
+    if not top > 0:
+        return top
+    n_bits = 52 - len(values).bit_length()
+    unit = 2.0 ** (math.frexp(top)[1] - n_bits)
+    scaled = values / unit
+    whole = np.rint(scaled)
+    scaled -= whole
+    scaled *= 2.0**n_bits
+    return float((whole.sum() + np.rint(scaled, out=scaled).sum() / 2.0**n_bits) * unit)
+
+
+def has_twin(owner: Array, column: Array, value: Array) -> Array:
+    """For each owner of entries, whether another has the same columns and values. `owner` ascends from 0."""
+    mixed = column.astype(np.uint64) << np.uint64(32) | value.astype(np.float32).view(np.uint32)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64, so that sums of entries differ.
+        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(multiplier)
+    digest = np.add.reduceat(mixed ^ mixed >> np.uint64(31), np.flatnonzero(np.diff(owner, prepend=-1)))
+    ordered = np.sort(digest)
+    return np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]])
 
 
 def signal_lost_floor(weight: Array, n_columns: int) -> float:

@@ -61,7 +61,7 @@ def _stack(design: Design, members: Array) -> dict[str, Any]:
     levels, shown = design.levels, members[:6]
     parts = [
         {
-            "level": level_text(levels.text[level].as_py(), 40),
+            "level": level_text(levels.text_at(np.array([level]))[0].as_py(), 40),
             "feature": printable(levels.names[levels.feature_index[level]], 24),
             "sign": "−" if design.assignment.sign[level] < 0 else "+",
             "share": float(design.sharing.column_share[level]),

@@ -26,7 +26,7 @@ def search_index(design: Design, budget: int) -> dict[str, Any]:
     columns, n_listed = [], 0
     for members in design.members_of(groups[np.argsort(first)], levels.count):
         shown = members[:per_column]
-        names = [level_text(level, 120) for level in levels.text.take(shown).to_pylist()]
+        names = [level_text(level, 120) for level in levels.text_at(shown).to_pylist()]
         fields = (
             levels.feature_index[shown].tolist(),
             names,

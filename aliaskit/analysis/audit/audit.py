@@ -1,6 +1,6 @@
 """What is aliased in the user's own design."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from aliaskit.analysis.audit.verdict import Judgement
 from aliaskit.analysis.design import TOLERABLE_LOSS, Design, open_encoding
 from aliaskit.analysis.result import Advice, Result, table
 from aliaskit.base import checks
+from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, level_phrase, percent, quoted
 from aliaskit.data import distinct
@@ -61,7 +62,7 @@ class Audit(Result):
             "encoder": self._encoding.label,
             "n_columns": self.design.assignment.n_columns,
             "n_rows": levels.n_rows,
-            "weighting": "count" if levels.token_weight is None else "tfidf",
+            "weighting": "count" if levels.squares is None else "tfidf",
             "unseen": "Good-Turing estimate" if self._new_levels is None else "measured on new_data",
             "frequency_ratio": self._frequency_ratio,
             "cv": self._cv,
@@ -126,7 +127,7 @@ class Audit(Result):
                 "near_zero_variance": ratio > self._frequency_ratio,
                 "p_zero_cv": resampling.chance_zero_in_fold(rows, levels.n_rows, self._cv),
                 "p_zero_bootstrap": resampling.chance_zero_in_bootstrap(rows, levels.n_rows),
-                "approximate": len(levels.features) > 1 or levels.is_text,
+                "approximate": len(levels.features) > 1 or levels.has_lists,
             },
             copy=False,
         )
@@ -169,7 +170,7 @@ class Audit(Result):
         at = design.levels.names.index(feature)
         asked, known = Table({feature: [level]}), design.levels.features[at]
         text, _ = self._encoding.spelling.spell(feature, distinct.typed(distinct.plain(asked.column(feature))))
-        position = int(known.positions(text)[0])
+        position = int(known.find(Feature(feature, text))[0])
         if position >= 0:
             position += design.levels.starts[at]
             column, sign = design.assignment.column[position], design.assignment.sign[position]
@@ -239,7 +240,7 @@ class Audit(Result):
 
 
 def _level_table(design: Design, positions: Array) -> pd.DataFrame:
-    sharing, weight = design.sharing, design.levels.token_weight
+    sharing, weight = design.sharing, design.levels.squares
     return design.levels.table(
         positions,
         column=design.assignment.column.astype(np.int64),
@@ -306,13 +307,17 @@ def audit(
         y = source.series(y)
 
     encoding = open_encoding(encoder, source, names, counts, y)
-    levels = encoding.count(source, names, counts, tfidf)
+    if weighting is not None and hasattr(encoding, "weighting"):
+        encoding = replace(encoding, weighting=weighting)  # type: ignore[call-arg]
+    elif tfidf:
+        raise InputError("weighting='tfidf' needs documents. Pass a HashingVectorizer as the encoder.")
+    levels = encoding.count(source, counts)
     encoding = encoding.fitted_to(levels)
-    design = Design(levels, encoding.assign(levels, source))
+    design = Design(levels, encoding.assign(levels, source), encoding.hasher)
     new_levels = None
     if new_data is not None:
         later = Table(new_data, "new_data", rename=source.names)
         later.find(names, "feature in new_data")
-        new = encoding.count(later, names, counts if counts in later.names else None)
+        new = encoding.count(later, counts if counts in later.names else None)
         new_levels = unseen.observed(design, Design(new, encoding.assign(new, later)))
     return Audit(design, encoding, new_levels, frequency_ratio, cv)

@@ -64,7 +64,7 @@ def _top(design: Design, is_candidate: Array, score: Array | None = None) -> int
 
 def _named(design: Design, members: Array) -> str:
     levels = design.levels
-    unit = "occurrence" if levels.is_text else "row"
+    unit = "occurrence" if levels.has_lists else "row"
     phrases = [f"{levels.phrase(level)} ({counted(levels.count[level], unit)})" for level in members[:3]]
     return listing(phrases, 3, len(members))
 
@@ -144,10 +144,10 @@ def _across_features(context: Context) -> Iterator[Finding]:
 
 def _block_advice(design: Design) -> str:
     """Blocks stop features from mixing, but an even split can starve the one with the most levels."""
-    hasher, width = design.assignment.hasher, design.assignment.n_columns
+    hasher, width = design.hasher, design.assignment.n_columns
     if hasher is None or width < len(design.levels.features):
         return "Give each feature columns of its own."
-    in_blocks = replace(hasher, blocks=design.assignment.key_names).assign(design.keyed_levels)
+    in_blocks = replace(hasher, blocks=tuple(design.levels.names)).assign(design.levels)
     loss = Design(design.levels, in_blocks).worst_loss
     if loss < design.worst_loss:
         return f"Switch to HashEncoder(per_feature=True), under which the worst feature loses {percent(loss)}."
@@ -164,7 +164,7 @@ def _log_tail(observed: float, mean: float) -> float:
 
 def _beyond_chance(context: Context) -> Iterator[Finding]:
     design = context.design
-    if design.assignment.hasher is None:
+    if design.hasher is None:
         return
     for at, (span, block) in enumerate(zip(design.levels.spans, design.ranges(), strict=True)):
         n_levels, width = int((design.assignment.column[span] >= 0).sum()), len(block)
@@ -184,14 +184,14 @@ def _beyond_chance(context: Context) -> Iterator[Finding]:
 
 
 def _equal_keys(context: Context) -> Iterator[Finding]:
-    design, hasher = context.design, context.design.assignment.hasher
+    design, hasher = context.design, context.design.hasher
     suspects = np.flatnonzero(design.sharing.aliased & (design.assignment.column >= 0))
     if hasher is None or not len(suspects):
         return
     if hasher.scheme.has_text_keys and len(design.levels.features) == 1:  # Distinct levels after one prefix.
         return
     key = np.full(len(design.levels), -1)
-    key[suspects] = hasher.key_ids(design.keyed_levels.take(suspects))
+    key[suspects] = hasher.key_ids(design.levels.take(suspects))
     has_twin = np.isin(key, _repeated(key[suspects]))
     if has_twin.any():
         share, at = _worst_share(design, has_twin * design.levels.weight)
@@ -233,7 +233,7 @@ def _empty_columns(context: Context) -> Iterator[Finding]:
 
 
 def _constant(context: Context) -> Iterator[Finding]:
-    design, hasher = context.design, context.design.assignment.hasher
+    design, hasher = context.design, context.design.hasher
     if hasher is None or hasher.scheme.constant is None:
         return
     name, value = hasher.scheme.constant
@@ -293,7 +293,7 @@ def _vanishing(context: Context) -> Iterator[Finding]:
     column_count = np.bincount(design.sharing.group, design.levels.rows)
     is_fragile = chance_zero_in_bootstrap(column_count, design.levels.n_rows) >= 0.1
     rows = is_fragile[design.sharing.group] * (design.assignment.column >= 0) * design.levels.count
-    share, at = _worst_share(Design(replace(design.levels, token_weight=None), design.assignment), rows)
+    share, at = _worst_share(Design(replace(design.levels, squares=None), design.assignment), rows)
     if share >= _MATERIAL_ROWS:
         yield (
             share / 10,
@@ -307,7 +307,7 @@ def _vanishing(context: Context) -> Iterator[Finding]:
 
 def _new_levels(context: Context) -> Iterator[Finding]:
     unseen = context.unseen
-    if unseen and context.design.assignment.hasher and unseen["unseen_rows_inherit"] >= TOLERABLE_LOSS:
+    if unseen and context.design.hasher and unseen["unseen_rows_inherit"] >= TOLERABLE_LOSS:
         yield (
             unseen["unseen_rows_inherit"],
             (

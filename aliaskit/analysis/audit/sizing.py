@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aliaskit.adapters.encoding import Encoding, hash_encoder
+from aliaskit.adapters.encoding import Encoding
 from aliaskit.analysis.design import Design
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks, in_threads, n_threads
 from aliaskit.base.types import Array
 from aliaskit.base.wording import percent, quoted
-from aliaskit.hashing.assignment import Assignment, Hasher
+from aliaskit.hashing.assignment import Hasher
+from aliaskit.hashing.options import HashOptions
 
 MAX_BITS = 30
 MAX_TRIES = 1_000_000
@@ -38,7 +39,7 @@ class Recommendation:
     @property
     def encoder(self) -> Any:
         """An unfitted encoder like the audited one, at this width."""
-        return self._encoding.resized_encoder(self.n_columns)
+        return resized_encoder(self._encoding, self.n_columns)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,27 @@ class SeedChoice:
 
 
 def hash_encoder_code(hasher: Hasher) -> str:
-    return f"ak.HashEncoder({', '.join(f'{name}={value!r}' for name, value in hasher.options().items())})"
+    return f"ak.HashEncoder({', '.join(f'{name}={value!r}' for name, value in _arguments(hasher).items())})"
+
+
+def _arguments(hasher: Hasher) -> dict[str, Any]:
+    signed = None if hasher.signed == hasher.scheme.signed else hasher.signed
+    return HashOptions(hasher.n_columns, hasher.scheme_name, signed, hasher.seed, bool(hasher.blocks)).arguments()
+
+
+def hash_encoder(hasher: Hasher) -> Any:
+    from aliaskit.encoders.hashed import HashEncoder
+
+    return HashEncoder(**_arguments(hasher))
+
+
+def resized_encoder(encoding: Encoding, n_columns: int) -> Any:
+    from sklearn.base import clone
+
+    if encoding.encoder is not None and encoding.width_option is not None:
+        return clone(encoding.encoder).set_params(**{encoding.width_option: n_columns})
+    assert encoding.hasher
+    return hash_encoder(encoding.hasher.resized(n_columns))
 
 
 def can_resize(encoding: Encoding) -> bool:
@@ -65,23 +86,15 @@ def can_resize(encoding: Encoding) -> bool:
 
 
 def _reallocated(design: Design, encoding: Encoding, width: int) -> Design:
-    return Design(design.levels, encoding.resized_encoder(width).lookup_for(design.levels).assign(design.levels))
+    return Design(design.levels, resized_encoder(encoding, width).lookup_for(design.levels).assign(design.levels))
 
 
 def _rehasher(design: Design, hasher: Hasher) -> Callable[[int], Design]:
-    """The same design at other widths. Keys are hashed once."""
-    features = design.keyed_levels.features
-    hashes = [hasher.scheme.digest(feature, hasher.seeds)[0] for feature in features]
-
-    def resized(width: int) -> Design:
-        column = np.concatenate([*map(replace(hasher, n_columns=width).columns, features, hashes)])
-        return Design(design.levels, Assignment(column, design.assignment.sign, width))
-
-    return resized
+    return lambda width: Design.hashed(design.levels, hasher.resized(width))
 
 
 def _least_width(design: Design) -> int:
-    hasher = design.assignment.hasher
+    hasher = design.hasher
     return max(len(hasher.blocks), 1) if hasher else len(design.levels.features)
 
 
@@ -91,7 +104,7 @@ def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> R
             f"recommend must try other widths, and cannot tell what {encoding.label} would do at them. "
             "Audit a HashEncoder with the matching scheme, or a FrequencyAwareEncoder."
         )
-    hasher = design.assignment.hasher
+    hasher = design.hasher
     resized = _rehasher(design, hasher) if hasher else partial(_reallocated, design, encoding)
 
     @cache
@@ -128,7 +141,9 @@ def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:
     ours = hash_encoder_code(replace(hasher, n_columns=2**bits))
     if hasher.seed is not None or hasher.blocks:  # Options that only HashEncoder has.
         return ours
-    own_tool = hasher.scheme.width_code.format(width=2**bits, bits=bits)
+    own_tool = hasher.scheme.width_code.format(
+        width=2**bits, bits=bits, each=2**bits, half=2**bits // 2, seed=hasher.seed
+    )
     if encoding.encoder is None:
         return own_tool
     return (
@@ -139,19 +154,19 @@ def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:
 def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:
     from aliaskit.hashing.occupancy import weigh_sharing
 
-    hasher = design.assignment.hasher
+    hasher = design.hasher
     tries = checks.whole_number("tries", tries, most=MAX_TRIES)
-    if hasher is None or hasher.scheme.seed is None or design.levels.is_text:
+    if hasher is None or hasher.scheme.seed is None or design.levels.has_lists:
         raise InputError(f"best_seed needs a hash that takes a seed, and {encoding.label} has none to set.")
-    levels = design.keyed_levels
+    levels = design.levels
     if tries * len(levels) > _MAX_HASHES:
         raise InputError(f"tries times the levels is {tries * len(levels):,}, past the limit of {_MAX_HASHES:,}.")
     # The present seed comes last, so the answer is never worse than what the user has.
-    seeds = np.append(np.arange(tries, dtype=np.uint32), hasher.seeds)
+    seeds = np.append(np.arange(tries, dtype=np.uint32), np.uint32(hasher.seed_in_force))
     totals = levels.by_feature(levels.weight)
 
     def worst_losses(span: slice) -> Array:
-        parts = [hasher.columns(feature, hasher.scheme.digest(feature, seeds[span])) for feature in levels.features]
+        parts = [hasher.columns_by_seed(feature, seeds[span]) for feature in levels.features]
         columns = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         lost = weigh_sharing(columns, hasher.n_columns, levels.weight, levels.starts)[1]
         return np.asarray((lost / totals).max(axis=1))
@@ -166,7 +181,7 @@ def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:
 
 def loss_curve(design: Design) -> pd.DataFrame:
     """The worst feature's loss against width: under this hash, under an ideal one, and at the floor."""
-    hasher, present, at = design.assignment.hasher, design.assignment.n_columns, design.worst
+    hasher, present, at = design.hasher, design.assignment.n_columns, design.worst
     size = len(design.levels).bit_length()
     widths = sorted({present, *(2**bits for bits in range(max(size - 7, 1), min(size + 6, MAX_BITS) + 1))})
     widths = [width for width in widths if width >= _least_width(design) or width == present]

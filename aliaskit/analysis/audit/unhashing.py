@@ -61,7 +61,9 @@ def _partners(design: Design) -> Any:
     """For each level, the heaviest others in its column, as `feature=level` joined by commas."""
     levels, sharing = design.levels, design.sharing
     features = pa.array(levels.names, TEXT).take(levels.feature_index)
-    names = pc.binary_join_element_wise(features, levels.text.fill_null("(missing)"), pa.scalar("=", TEXT))
+    names = pc.binary_join_element_wise(
+        features, levels.text_at(np.arange(len(levels))).fill_null("(missing)"), pa.scalar("=", TEXT)
+    )
     order = np.lexsort((-levels.weight, sharing.group))
     first = np.searchsorted(sharing.group[order], sharing.group)
     rank = np.argsort(order) - first

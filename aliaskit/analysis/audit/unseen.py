@@ -16,7 +16,7 @@ def observed(design: Design, new: Design) -> dict[str, Array]:
     gets none. Rows are counts here; `total` turns them into shares.
     """
     pairs = zip(design.levels.features, new.levels.features, strict=True)
-    is_new = np.concatenate([old.positions(feature.levels) < 0 for old, feature in pairs])
+    is_new = np.concatenate([old.find(feature) < 0 for old, feature in pairs])
     inherits = np.isin(new.assignment.column, design.occupied[0])
     kinds = (is_new, is_new & inherits, is_new & ~inherits)
     found = {name: new.levels.by_feature(kind * new.levels.count) for name, kind in zip(UNSEEN, kinds, strict=True)}
@@ -29,7 +29,7 @@ def good_turing(design: Design) -> dict[str, Array]:
     levels, assignment = design.levels, design.assignment
     once = levels.by_feature(levels.count == 1)
     found = {"unseen_rows": once, "total": levels.by_feature(levels.count)}
-    targets = assignment.unseen or (design.ranges() if assignment.hasher else None)
+    targets = assignment.unseen or (design.ranges() if design.hasher else None)
     if targets is None:  # Nothing says what a foreign encoder does with a level that it has not met.
         return found
     if len(targets[0]) == assignment.n_columns:

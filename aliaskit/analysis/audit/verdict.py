@@ -48,7 +48,7 @@ class Judgement:
     def _rival(self) -> _Rival | None:
         """The same width spent by frequency, where that is an option the user has not taken."""
         levels, assignment = self.design.levels, self.design.assignment
-        if self.is_healthy or levels.is_text or assignment.unseen or assignment.n_columns < len(levels.features):
+        if self.is_healthy or levels.has_lists or assignment.unseen or assignment.n_columns < len(levels.features):
             return None
         rival = Design(levels, allocate(levels, assignment.n_columns).assign(levels))
         return _Rival(rival.worst_loss, rival.measures_mixing_only, rival.pooled_tally.measures()["rows_aliased"])
@@ -76,7 +76,7 @@ class Judgement:
             ]
         if design.worst_loss == 0:
             return [f"At {width}, no level shares a column, so no signal is lost."]
-        method = "hashing" if design.assignment.hasher else "this encoding"
+        method = "hashing" if design.hasher else "this encoding"
         found = [f"At {width}, expect {method} to lose {_about(design.worst_loss)} of the signal in {feature}."]
         rival = self._rival
         if rival is None:
@@ -112,7 +112,7 @@ class Judgement:
         if self.frequency_helps:
             text = "Keep the width, and give the most frequent levels columns of their own."
             steps.append(Advice(text, f"ak.FrequencyAwareEncoder(n_columns={width})"))
-        hasher = design.assignment.hasher
+        hasher = design.hasher
         if self.wider and not design.measures_mixing_only:
             verb, loss = "Or use" if steps else "Use", _about(self.wider.signal_lost)
             text = f"{verb} {self.wider.n_columns:,} columns, where the worst feature would lose {loss}."
@@ -121,7 +121,7 @@ class Judgement:
             named = replace(hasher, scheme_name="sklearn", signed=True, seed=None)
             text = "No width is enough, because some keys are equal. Switch to keys that carry the feature's name."
             steps.insert(0, Advice(text, sizing.hash_encoder_code(named)))
-        if not design.levels.is_text:
+        if not design.levels.has_lists:
             text = "If you have an outcome, measure what each encoder costs on held-out rows."
             steps.append(Advice(text, f'ak.compare(data, {design.levels.names!r}, y="outcome", n_columns={width})'))
         return steps

@@ -17,7 +17,7 @@ from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
 from aliaskit.base.wording import quoted
-from aliaskit.data.levels import Rows
+from aliaskit.data.rows import Rows
 from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.effect_aware import EffectAwareEncoder
 from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder
@@ -65,7 +65,7 @@ class Entry:
         if self.name == "none":
             return sparse.csr_array((len(train), 0)), sparse.csr_array((len(test), 0))
         if self.name in HASHES:
-            hasher = Hasher.checked("sklearn", self.budget or 0, self.name == "signed-hash", None)
+            hasher = Hasher("sklearn", self.budget or 0, self.name == "signed-hash")
             return _hashed(hasher, inputs.rows, train, test)
         encoder = _BUILDERS[self.name](self.budget or 0, inputs.codes, train)
         if isinstance(encoder, OneHotEncoder | OrdinalEncoder):

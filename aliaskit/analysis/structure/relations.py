@@ -10,7 +10,7 @@ import numpy as np
 
 from aliaskit.base.types import Array
 from aliaskit.base.wording import quoted
-from aliaskit.data.levels import Rows
+from aliaskit.data.rows import Rows
 
 # Unrelated features nearly always show it within this many rows, so the rest are never read.
 _FIRST_ROWS = 4096

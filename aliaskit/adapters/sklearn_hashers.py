@@ -1,0 +1,131 @@
+"""scikit-learn's FeatureHasher and HashingVectorizer, and the inputs that FeatureHasher is really given."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from aliaskit.adapters.encoding import Encoding
+from aliaskit.base import checks
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Frame
+from aliaskit.data.levels import Levels
+from aliaskit.data.rows import Rows
+from aliaskit.hashing.options import HashOptions
+from aliaskit.io.cells import holds_lists
+from aliaskit.io.counting import read_row_weights
+from aliaskit.io.frames import Table, as_list, require_rows
+from aliaskit.io.tokens import code_tokens
+
+_MOST_KEYS = 200  # Records with more distinct keys are bags of tokens, and so one list feature.
+
+
+@dataclass(frozen=True)
+class TextEncoding(Encoding):
+    """A HashingVectorizer, whose one feature is a list of tokens."""
+
+    weighting: str | None = None
+
+    def count(self, table: Table, counts: str | None = None, weights: str | None = None) -> Levels:
+        name = self.plan.inputs[0]
+        table = table.with_rows([name, *filter(None, [counts, weights])], "Auditing text")
+        repeats, weight = read_row_weights(table, counts, weights)
+        levels = code_tokens(name, table.column(name), self.encoder, self.weighting, repeats, weight).levels
+        require_rows(levels.n_rows, table.argument)
+        return levels if levels.weight.all() else levels.take(np.flatnonzero(levels.weight))
+
+    def read(self, table: Table) -> Rows:
+        name = self.plan.inputs[0]
+        return code_tokens(name, table.column(name), self.encoder, self.weighting)
+
+
+def of_vectorizer(encoder: HashingVectorizer, names: list[str]) -> TextEncoding:
+    if len(names) > 1:
+        raise InputError(f"A HashingVectorizer reads one text feature; got {len(names)}. Name one in features.")
+    signed = encoder.alternate_sign and not encoder.binary  # binary=True overwrites every cell with 1, signs included.
+    options = HashOptions(encoder.n_features, "sklearn-string", None if signed else False)
+    hasher, plan = options.resolve(names)
+    return TextEncoding("hashing (HashingVectorizer)", plan, hasher, encoder, hasher.spelling, options, "n_features")
+
+
+def of_feature_hasher(encoder: FeatureHasher, table: Table, names: list[str]) -> Encoding:
+    """In dict and pair mode a float is a quantity. Integers in a frame may be codes, so they are refused."""
+    mode = checks.choice("input_type", encoder.input_type, ("dict", "pair", "string"))
+    is_bare = mode == "string" or (len(names) == 1 and not table.is_lazy and _holds_records(table, names[0]))
+    numeric = [] if is_bare else [name for name in names if _holds_floats(table, name)]
+    signed = None if checks.flag("alternate_sign", encoder.alternate_sign) else False
+    options = HashOptions(
+        encoder.n_features, "sklearn-string" if is_bare else "sklearn", signed, numeric=numeric or None
+    )
+    hasher, plan = options.resolve(names)
+    spelling = hasher.spelling
+    if not is_bare:
+        spelling = replace(spelling, tool="FeatureHasher in dict or pair mode", numbers_are_quantities=True)
+    with_gaps = [name for name in names if name not in numeric or _has_gaps(table, name)]
+    label = "hashing (FeatureHasher)"
+    return Encoding(label, plan, hasher, encoder, spelling, options, "n_features", fails_on_missing=tuple(with_gaps))
+
+
+def _holds_floats(table: Table, name: str) -> bool:
+    if table.engine is not None:
+        return bool(table.engine.collect_schema()[name].is_float())
+    column = table.column(name)
+    return bool(column.dtype.kind == "f" or (column.dtype == object and pd.api.types.infer_dtype(column) == "floating"))
+
+
+def _has_gaps(table: Table, name: str) -> bool:
+    return bool(table.with_rows([name], "Reading a quantity").series(name).isna().any()) if not table.is_lazy else False
+
+
+def _holds_records(table: Table, name: str) -> bool:
+    if not holds_lists(table.column(name)):
+        return False
+    cells = (cell for cell in table.series(name) if np.iterable(cell) and len(cell))
+    first = next(cells, [""])
+    return isinstance(first, Mapping) or not np.isscalar(next(iter(first)))
+
+
+def as_frame(data: Frame, features: object, encoder: FeatureHasher) -> Frame:
+    """FeatureHasher's own input, an iterable of lists, dicts or pairs, as a frame. Other data is left as it is."""
+    rows = list(data) if isinstance(data, Iterator) else data
+    if not isinstance(rows, list | tuple) or not rows or isinstance(rows[0], str) or not np.iterable(rows[0]):
+        return rows
+    names = as_list(features)
+    lone_name = names[0] if len(names) == 1 else "x0"
+    if encoder.input_type == "string":
+        is_table = len(names) != 1 and all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows)
+        return rows if is_table and len(rows[0]) else {lone_name: [list(row) for row in rows]}
+    records = [list(row.items() if isinstance(row, Mapping) else row) for row in rows]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for record in records for pair in record):
+        return rows
+    columns = _columns_by_key(records)
+    if columns is None or (len(names) == 1 and lone_name not in columns):
+        return {lone_name: records}
+    return pd.DataFrame(columns)
+
+
+def _columns_by_key(records: list[list[tuple[str, object]]]) -> dict[str, pd.Series] | None:
+    """A feature for each key, unless there are too many, or some key has both text and numbers."""
+    cells: dict[str, dict[int, list[object]]] = {}
+    for row, record in enumerate(records):
+        for key, value in record:
+            cells.setdefault(key, {}).setdefault(row, []).append(value)
+        if len(cells) > _MOST_KEYS:
+            return None
+    columns = {}
+    for key, by_row in cells.items():
+        values = [value for cell in by_row.values() for value in cell if not pd.isna(value)]  # type: ignore[call-overload]
+        n_text = sum(isinstance(value, str) for value in values)
+        lists = [by_row.get(row, []) for row in range(len(records))]
+        if n_text == 0:
+            columns[key] = pd.Series([np.array(cell, float).sum() for cell in lists])
+        elif n_text < len(values):
+            return None
+        elif all(len(cell) == 1 for cell in lists):
+            columns[key] = pd.Series([cell[0] for cell in lists], dtype=object)
+        else:
+            columns[key] = pd.Series(lists, dtype=object)
+    return columns or None

@@ -1,0 +1,68 @@
+"""The combinations of several features' levels, found from their codes alone."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aliaskit.base.types import Array
+from aliaskit.data import distinct
+from aliaskit.data.spelling import TEXT
+
+
+def _packed(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """One integer for each combination: its codes as the digits of a number with mixed bases."""
+    key = codes[0].astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    for code, size in zip(codes[1:], sizes[1:], strict=True):
+        key *= size
+        np.add(key, code, out=key, casting="unsafe")
+    return key
+
+
+def _unpacked(keys: Array, sizes: Sequence[int]) -> list[Array]:
+    digits = []
+    for size in reversed(sizes[1:]):
+        rest = keys // size
+        digits.append((keys - rest * size).astype(np.int32))
+        keys = rest
+    return [keys.astype(np.int32), *reversed(digits)]
+
+
+def number_combinations(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array], Array]:
+    """The codes of each distinct combination, and each entry's position among those.
+
+    `codes` has an array for each parent, and `sizes` that parent's number of levels.
+    """
+    if not len(codes[0]):
+        return list(codes), codes[0]
+    if math.prod(sizes) >= 2**63:  # Number the first two alone, which leaves at most one value an entry.
+        first, position = number_combinations(codes[:2], sizes[:2])
+        rest, position = number_combinations([position, *codes[2:]], [len(first[0]), *sizes[2:]])
+        return [*(part[rest[0]] for part in first), *rest[1:]], position
+    keys, position = distinct.factorize(_packed(codes, sizes))
+    return _unpacked(keys.to_numpy(), sizes), position
+
+
+def count_combinations(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array], Array]:
+    """The codes of each distinct combination, and how often it occurs."""
+    if math.prod(sizes) >= 2**63 or not len(codes[0]):
+        found, position = number_combinations(codes, sizes)
+        return found, np.bincount(position)
+    keys = _packed(codes, sizes)
+    if math.prod(sizes) <= len(keys) // 2:
+        count = np.bincount(keys)
+        used = np.flatnonzero(count)
+        return _unpacked(used, sizes), count[used]
+    keys.sort()  # Several times quicker than a hash table, when no entry needs its position.
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    return _unpacked(keys[firsts], sizes), np.diff(firsts, append=len(keys))
+
+
+def spell_combinations(parts: Sequence[pa.Array]) -> pa.Array:
+    r"""The parents' levels joined by *. A backslash goes before their own * and \, and \N is a missing one."""
+    escaped = [
+        pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "*", "\\*").fill_null("\\N") for part in parts
+    ]
+    return pc.binary_join_element_wise(*escaped, pa.scalar("*", TEXT))
