@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from aliaskit.analysis.effects.effects import effects as effects
     from aliaskit.analysis.simulation import Curves as Curves
     from aliaskit.analysis.simulation import collision_curves as collision_curves
+    from aliaskit.analysis.structure.analysis import alias_structure as alias_structure
+    from aliaskit.analysis.structure.structure import AliasStructure as AliasStructure
     from aliaskit.base.errors import InputError as InputError
     from aliaskit.encoders.effect_aware import EffectAwareEncoder as EffectAwareEncoder
     from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder as FrequencyAwareEncoder
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.1"
 
 _HOMES = {
+    "AliasStructure": "analysis.structure.structure",
     "Audit": "analysis.audit.audit",
     "Comparison": "analysis.compare.comparison",
     "Curves": "analysis.simulation",
@@ -31,6 +34,7 @@ _HOMES = {
     "FrequencyAwareEncoder": "encoders.frequency_aware",
     "HashEncoder": "encoders.hashed",
     "InputError": "base.errors",
+    "alias_structure": "analysis.structure.analysis",
     "audit": "analysis.audit.audit",
     "collision_curves": "analysis.simulation",
     "columns_needed": "measures.ideal",

@@ -46,7 +46,7 @@ def export(result: Any, kind: str) -> bytes:
         return as_json(result, max_rows=None).encode()
     if kind == "csv":
         frame = flat(getattr(result, result.tables[0]))
-        for name in frame.select_dtypes("str"):
+        for name in frame.select_dtypes(exclude=["number", "bool"]):
             frame[name] = frame[name].map(_inert, na_action="ignore")
         return str(frame.to_csv(index=False, lineterminator="\n")).encode()
     from aliaskit.reporting import figures
@@ -54,7 +54,8 @@ def export(result: Any, kind: str) -> bytes:
     return figures.render(figures.MAIN[result.kind], result, kind)
 
 
-def _inert(text: str) -> str:
+def _inert(cell: object) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    text = ", ".join(cell) if isinstance(cell, list) else str(cell)
     is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
     return "'" * bool(is_formula) + printable(text)

@@ -1,10 +1,9 @@
-"""Figures. Each draws on the axes it is given, in colours that colour-blind readers can tell apart."""
+"""Figures. Each draws on the axes it is given."""
 
 import io
 import re
 import threading
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import matplotlib
@@ -13,47 +12,27 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
-from aliaskit.base.wording import printable
 from aliaskit.measures.ideal import expected_aliasing
+from aliaskit.reporting.structure import main_figure
+from aliaskit.reporting.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    INK,
+    MUTED,
+    ORANGE,
+    Drawing,
+    add_legend,
+    label_text,
+    style_axes,
+)
 
-Drawing = Callable[[Any, Any], None]
-
-# From Okabe and Ito's palette. In a page, each stands for the CSS variable of its name.
-COLOURS = {
-    "blue": "#0072b2",
-    "orange": "#d55e00",
-    "green": "#009e73",
-    "ink": "#1c2128",
-    "muted": "#5f6b78",
-    "line": "#d9dee4",
-}
-BLUE, ORANGE, GREEN, INK, MUTED, LINE = COLOURS.values()
 _MOST_POINTS = 600
 _rc_lock = threading.Lock()  # matplotlib's settings are global.
 
 
-def _text(text: str, most: int = 28) -> str:
-    """Users' text must not be read as mathematics."""
-    return printable(text, most).replace("$", r"\$")
-
-
-def _style(ax: Any, x: str, y: str = "", grid: str = "y") -> None:
-    ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.spines["bottom"].set_color(MUTED)
-    ax.tick_params(colors=MUTED, labelcolor=INK, labelsize=9, left=False)
-    ax.grid(axis=grid, color=LINE, linewidth=0.7)
-    ax.set_axisbelow(True)
-    ax.set_xlabel(x, color=INK, fontsize=10)
-    ax.set_ylabel(y, color=INK, fontsize=10)
-
-
-def _legend(ax: Any, columns: int = 2) -> None:
-    options = {"frameon": False, "fontsize": 9, "labelcolor": INK, "borderaxespad": 0.2, "columnspacing": 1.2}
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1.01), ncols=columns, **options)
-
-
 def _width_axes(ax: Any, widths: Any, y: str) -> None:
-    _style(ax, "Columns", y)
+    style_axes(ax, "Columns", y)
     ax.set_xscale("log", base=2)
     low, high = int(np.floor(np.log2(min(widths)))), int(np.ceil(np.log2(max(widths))))
     ax.set_xticks(2.0 ** np.arange(low, high + 1, -(-(high - low + 1) // 5)))
@@ -96,7 +75,7 @@ def collision_curves(curves: Any, ax: Any) -> None:
         )
     _width_axes(ax, span, "Share of levels (±2 SE)")
     _mark_width(ax, curves.n_levels, "Full dummy coding")
-    _legend(ax)
+    add_legend(ax)
 
 
 def simulated_loss(curves: Any, ax: Any) -> None:
@@ -115,7 +94,7 @@ def simulated_loss(curves: Any, ax: Any) -> None:
     )
     _width_axes(ax, [*rows["n_columns"], curves.n_levels], "Signal lost (±2 SE)")
     _mark_width(ax, curves.n_levels, "Full dummy coding")
-    _legend(ax)
+    add_legend(ax)
 
 
 def loss_against_width(audit: Any, ax: Any) -> None:
@@ -128,8 +107,8 @@ def loss_against_width(audit: Any, ax: Any) -> None:
         [width], [audit.worst_signal_lost], "*", color=ORANGE, markersize=15, markeredgecolor=INK, label="Your design"
     )
     word = "Mixing" if audit.design.measures_mixing_only else "Signal lost"
-    _width_axes(ax, curve.index, f"{word} in {_text(audit.worst_feature, 20)}")
-    _legend(ax)
+    _width_axes(ax, curve.index, f"{word} in {label_text(audit.worst_feature, 20)}")
+    add_legend(ax)
 
 
 def signs(audit: Any, ax: Any) -> None:
@@ -138,7 +117,7 @@ def signs(audit: Any, ax: Any) -> None:
     _ideal_curves(ax, int(found["n_levels"]), widths.min(), widths.max(), labels)
     _width_axes(ax, widths, "Share of levels, ideal hash")
     _mark_width(ax, found["n_columns"], "Your width")
-    _legend(ax)
+    add_legend(ax)
 
 
 def level_effects(effects: Any, ax: Any) -> None:
@@ -154,8 +133,8 @@ def level_effects(effects: Any, ax: Any) -> None:
         ax.plot(
             *points, marker, color=colour, markersize=4, alpha=alpha, markeredgewidth=float(marker == "x"), label=label
         )
-    _style(ax, "Effect under one-hot", "Effect as encoded", "both")
-    _legend(ax, 3)
+    style_axes(ax, "Effect under one-hot", "Effect as encoded", "both")
+    add_legend(ax, 3)
 
 
 def _intervals(ax: Any, labels: list[str], values: Any, errors: Any, is_reference: Any, x: str) -> None:
@@ -164,7 +143,7 @@ def _intervals(ax: Any, labels: list[str], values: Any, errors: Any, is_referenc
         ax.errorbar(value, at, xerr=1.96 * error, fmt=marker, color=colour, markersize=5, capsize=3)
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
-    _style(ax, x, grid="x")
+    style_axes(ax, x, grid="x")
     ax.locator_params(axis="x", nbins=5)
 
 
@@ -172,14 +151,15 @@ def covariate_shift(effects: Any, ax: Any, name: str) -> None:
     row = effects.covariates.loc[name]
     values, errors = row[["reference", "encoded"]].astype(float), row[["reference_se", "encoded_se"]].astype(float)
     _intervals(
-        ax, ["one-hot", "encoded"], values, errors, [True, False], f"Coefficient of {_text(name)} (95% interval)"
+        ax, ["one-hot", "encoded"], values, errors, [True, False], f"Coefficient of {label_text(name)} (95% interval)"
     )
 
 
 def _encoder_labels(names: Any, widths: Any) -> list[str]:
     repeats = pd.Index(names).duplicated(keep=False)
     return [
-        _text(name) + f" {width:,}" * bool(repeat) for name, width, repeat in zip(names, widths, repeats, strict=True)
+        label_text(name) + f" {width:,}" * bool(repeat)
+        for name, width, repeat in zip(names, widths, repeats, strict=True)
     ]
 
 
@@ -187,7 +167,7 @@ def covariate_by_encoder(comparison: Any, ax: Any, name: str) -> None:
     rows = comparison.covariates.xs(name, level="covariate")
     labels, is_reference = _encoder_labels(rows.index, rows["n_columns"]), np.arange(len(rows)) == 1
     _intervals(
-        ax, labels, rows["coefficient"], rows["se"], is_reference, f"Coefficient of {_text(name)} (95% interval)"
+        ax, labels, rows["coefficient"], rows["se"], is_reference, f"Coefficient of {label_text(name)} (95% interval)"
     )
     ax.axvline(rows["coefficient"].iloc[1], color=BLUE, linewidth=1, linestyle=(0, (2, 2)))
 
@@ -195,7 +175,7 @@ def covariate_by_encoder(comparison: Any, ax: Any, name: str) -> None:
 def encoder_scores(comparison: Any, ax: Any) -> None:
     rows, score = comparison.table, f"Held-out {comparison.summary['score']}"
     if rows.index.is_unique:
-        labels, is_reference = [_text(name) for name in rows.index], np.arange(len(rows)) == 1
+        labels, is_reference = [label_text(name) for name in rows.index], np.arange(len(rows)) == 1
         _intervals(ax, labels, rows["test_score"], rows["test_score_se"], is_reference, f"{score} (95% interval)")
         ax.axvline(rows["test_score"].iloc[1], color=BLUE, linewidth=1, linestyle=(0, (2, 2)))
         return
@@ -219,12 +199,14 @@ def encoder_scores(comparison: Any, ax: Any) -> None:
             linewidth=1.3,
             label=name,
         )
-    ax.axhline(rows["test_score"].iloc[1], color=INK, linewidth=1, linestyle=(0, (2, 2)), label=_text(rows.index[1]))
+    ax.axhline(
+        rows["test_score"].iloc[1], color=INK, linewidth=1, linestyle=(0, (2, 2)), label=label_text(rows.index[1])
+    )
     limits = ax.get_ylim()
     _width_axes(ax, curves["n_columns"], f"{score} (±1 SE)")
     ax.set_ylim(limits)
     ax.yaxis.set_major_formatter("{x:.3g}")
-    _legend(ax, 3)
+    add_legend(ax, 3)
 
 
 MAIN: dict[str, Drawing] = {
@@ -232,6 +214,7 @@ MAIN: dict[str, Drawing] = {
     "audit": loss_against_width,
     "effects": level_effects,
     "comparison": encoder_scores,
+    "structure": main_figure,
 }
 
 

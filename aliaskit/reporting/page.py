@@ -20,7 +20,7 @@ _NOTEBOOK_SEARCH_BYTES = 150_000
 
 
 def write_report(path: str | os.PathLike[str], *results: Result) -> Path:
-    """Write the results of `audit`, `effects`, `compare` and `collision_curves` as one HTML page.
+    """Write the results of `audit`, `effects`, `compare`, `alias_structure` and `collision_curves` as one HTML page.
 
     The page loads nothing from outside, and the same results give the same bytes. For one result, the
     extension may also be .png, .svg or .pdf (its main figure), .csv (its main table) or .json (all tables).
@@ -31,8 +31,8 @@ def write_report(path: str | os.PathLike[str], *results: Result) -> Path:
     for result in results or [None]:
         if not isinstance(result, Result):
             raise InputError(
-                "write_report takes results of audit, effects, compare or collision_curves after the path; got "
-                f"{type(result).__name__ if results else 'none'}."
+                "write_report takes results of audit, effects, compare, alias_structure or collision_curves after the "
+                f"path; got {type(result).__name__ if results else 'none'}."
             )
     if kind in ("html", "htm"):
         content = render_page(results).encode()
@@ -83,6 +83,7 @@ def render_page(results: Sequence[Any], search_bytes: int = _SEARCH_BYTES) -> st
         verdict=[sentence for result in results for sentence in result.verdict],
         advice=list(advice.values()),
         sections=sections,
+        kinds=kinds,
         parameters=[(result.kind, _described(result.parameters)) for result in results],
         version=aliaskit.__version__,
     )

@@ -1,7 +1,6 @@
 """What a page shows of each kind of result."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,31 +13,15 @@ from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, level_text, listing, percent, printable
 from aliaskit.io.covariates import is_spline_term
 from aliaskit.reporting import figures
-from aliaskit.reporting.tables import Grid, biased_levels, grid, main_grid
+from aliaskit.reporting.parts import Chart, Panel
+from aliaskit.reporting.structure import structure_panels
+from aliaskit.reporting.tables import biased_levels, grid, main_grid
 
 _SIGNS = (
     "A signed hash gives each level +1 or −1. Two levels with opposite signs in one column are no longer identical, "
     "but they still have one coefficient: the model must now give them opposite effects instead of equal ones. "
     "So fewer levels are identical, while the share aliased and the signal lost stay as they were."
 )
-
-
-@dataclass(frozen=True)
-class Chart:
-    drawing: figures.Drawing
-    caption: str
-    height: float = 3.6
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    text: str = ""
-    bullets: list[str] = field(default_factory=list)
-    charts: list[Chart] = field(default_factory=list)
-    stacks: list[dict[str, Any]] = field(default_factory=list)
-    grids: list[Grid] = field(default_factory=list)
-    has_search: bool = False
 
 
 def _curves(curves: Any) -> Iterator[Panel]:
@@ -112,7 +95,7 @@ def _audit(audit: Any) -> Iterator[Panel]:
     )
     n_shared = max(design.pooled_tally.columns_shared, len(worst))
     text = "The columns that lose most signal." if costliest else "No level shares a column."
-    yield Panel("The worst collisions", text, grids=[grid(worst, list(worst), total=n_shared)], has_search=True)
+    yield Panel("The worst collisions", text, grids=[grid(worst, list(worst.columns), total=n_shared)], has_search=True)
 
     columns = audit.columns
     fragile = columns[columns["p_zero_bootstrap"] >= 0.01].sort_values("count", kind="stable")
@@ -212,5 +195,6 @@ PANELS: dict[str, Callable[[Any], Iterator[Panel]]] = {
     "audit": _audit,
     "effects": _effects,
     "comparison": _comparison,
+    "structure": structure_panels,
     "curves": _curves,
 }

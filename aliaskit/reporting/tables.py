@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from aliaskit.analysis.result import flat
-from aliaskit.base.wording import level_text
+from aliaskit.base.wording import level_text, listing
 
 Format = Callable[[Any], str]
 
@@ -27,6 +27,12 @@ def _estimates(values: pd.Series) -> Format:
     typical = sizes.quantile(0.75) if len(sizes) else 1.0
     places = max(1 - math.floor(math.log10(typical)), 3 if typical < 100 else 0)
     return ("{:.3g}" if places > 7 or typical >= 1e9 else f"{{:z,.{places}f}}").format
+
+
+def _inflation(value: float) -> str:
+    if math.isinf(value):
+        return "infinite"
+    return f"{value:,.2f}" if value < 1e6 else f"{value:.2g}"
 
 
 def _sign(value: int) -> str:
@@ -80,6 +86,16 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "test_score_se": ("SE", "{:z.3f}".format),
     "retained": ("Gain kept", _share),
     "retained_se": ("SE of gain kept", _share),
+    "term": ("Term", _TEXT),
+    "df": ("Degrees of freedom", _whole),
+    "df_estimable": ("Estimable", _whole),
+    "aliased_with": ("Aliased with", lambda terms: listing([level_text(term, 30) for term in terms], 3)),
+    "gvif": ("Variance inflation", _inflation),
+    "se_inflation": ("SE inflation", _inflation),
+    "cell": ("Empty cell", lambda cell: level_text(cell, 120)),
+    "fitted": ("Coefficient", _TEXT),
+    "omitted": ("Omitted column", _TEXT),
+    "weight": ("Weight", "{:z.3g}".format),
 }
 
 
@@ -118,6 +134,12 @@ def main_grid(result: Any) -> Grid:
     if result.kind == "curves":
         columns = ["levels_aliased", "levels_aliased_expected", "levels_identical", "levels_identical_expected"]
         return grid(result.table.query("signed"), ["n_columns", "columns_used", *columns, "signal_lost"], 100)
+    if result.kind == "structure":
+        terms = result.terms.query("df > 0")
+        if len(terms) > 40:  # Those that lose something must not be the ones left out.
+            terms = terms.iloc[(terms["df"] == terms["df_estimable"]).argsort(kind="stable")]
+        columns = ["term", "df", "df_estimable", "aliased_with", "gvif", "se_inflation"]
+        return grid(terms.dropna(axis="columns", how="all"), columns, 40)
     if result.kind == "audit":
         features = result.features.sort_values("signal_lost", ascending=False, kind="stable")
         losses = ["signal_lost", "signal_lost_expected", "signal_lost_floor"]

@@ -48,7 +48,9 @@ def describe(result: Any) -> str:
     console, grid = _console(), main_grid(result)
     remarks = [f"- {sentence}" for sentence in getattr(result, "findings", None) or getattr(result, "notes", [])]
     steps = [line for step in result.advice for line in (f"- {step.text}", f"    {step.code}") if line.strip()]
-    parts = [result.verdict, _table(grid) if grid.rows else [], remarks, ["What to do", *steps] if steps else []]
+    equations = result.short_equations[:8] + result.alias_chains[:16] if result.kind == "structure" else []
+    table: Table | list[str] = _table(grid) if grid.rows else []
+    parts = [result.verdict, table, equations, remarks, ["What to do", *steps] if steps else []]
     with console.capture() as captured:
         for part in filter(lambda part: part != [], parts):
             for item in [part] if isinstance(part, Table) else map(printable, part):

@@ -96,8 +96,12 @@ def describe_relation(relation: Relation) -> str:
 
 
 def groupings_of(rows: Rows) -> list[Grouping]:
-    pairs = zip(rows.levels.features, rows.codes, strict=True)
-    return [Grouping(feature.name, codes, len(feature)) for feature, codes in pairs]
+    """Lists and quantities do not put each row in one level, so they are left out."""
+    return [
+        Grouping(feature.name, cells.codes, len(feature), tuple(parent.name for parent in feature.parents))
+        for feature, cells in zip(rows.levels.features, rows.cells, strict=True)
+        if cells.is_single and not feature.is_list
+    ]
 
 
 def relations_among(groupings: Sequence[Grouping], *, disconnected: bool = True) -> list[Relation]:

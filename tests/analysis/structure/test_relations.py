@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from aliaskit.adapters.opening import open_encoding
 from aliaskit.analysis.structure.relations import (
     Grouping,
     Relation,
@@ -10,7 +11,8 @@ from aliaskit.analysis.structure.relations import (
     find_relations,
     relations_among,
 )
-from aliaskit.io.counting import code_rows
+from aliaskit.hashing.options import HashOptions
+from aliaskit.io.coding import code_rows
 from aliaskit.io.frames import Table
 
 
@@ -38,8 +40,13 @@ def test_what_is_true_of_any_data_is_no_finding():
     assert find_relations(rows) == []
     assert constant_within(rows, "x", np.arange(30.0)) == []
     assert constant_within(rows, "x", np.ones(30)) == []
-    a, b = np.divmod(np.arange(24) % 12, 4)
-    assert relations_among([Grouping("a", a, 3), Grouping("a*b", 4 * a + b, 12, ("a", "b"))]) == []
+
+
+def test_crosses_lists_and_quantities_are_passed_over():
+    a, b, c = np.unravel_index(np.arange(48) % 24, (2, 3, 4))
+    table = Table({"a": a, "b": b, "c": c, "tags": [[f"t{code}"] for code in a], "price": a + 1.0})
+    encoding = open_encoding(HashOptions(crosses=2, numeric=["price"]), table, table.names)
+    assert find_relations(encoding.code(table)) == []
 
 
 def test_the_last_row_counts():

@@ -1,0 +1,180 @@
+"""An alias structure in words and equations."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction as Ratio
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from aliaskit.analysis.structure.fraction import Effect, Fraction
+from aliaskit.analysis.structure.matrix import INTERCEPT
+from aliaskit.analysis.structure.relations import Relation, describe_relation
+from aliaskit.base.wording import counted, listing, printable, quoted
+
+if TYPE_CHECKING:
+    from aliaskit.analysis.structure.structure import AliasStructure
+
+# The customary line for a variance inflation factor, applied to its geometric mean over a term's columns.
+HIGH_INFLATION = 10
+_MOST_SENTENCES = 5
+_ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X")
+
+
+def equation(column: str, others: Sequence[str], weights: Sequence[float], n_more: int = 0) -> str:
+    """Columns whose weights have one size share a bracket."""
+    by_size: dict[str, list[tuple[str, float]]] = {}
+    for name, weight in zip(others, weights, strict=True):
+        by_size.setdefault(_size(weight), []).append((printable(name), weight))
+    parts = []
+    for size, members in by_size.items():
+        if size == "1":
+            parts += members
+            continue
+        sign = members[0][1]
+        inner = _signed_sum([(name, weight * sign) for name, weight in members])
+        inner = f"({inner})" if len(members) > 1 else inner
+        parts.append((f"{inner} / {size[2:]}" if size.startswith("1/") else f"{size} * {inner}", sign))
+    rest = f" + … ({counted(n_more, 'more column')})" if n_more else ""
+    return f"{printable(column)} = {_signed_sum(parts) or '0'}{rest}"
+
+
+def chain(effects: Sequence[Effect]) -> str:
+    return " = ".join("-" * (sign < 0) + (printable(":".join(factors)) or "I") for factors, sign in effects)
+
+
+def verdict(result: "AliasStructure") -> list[str]:
+    sentences = [_rank(result.summary)]
+    is_encoded = result.parameters["input"] == "encoder"
+    relations = [_relation(Relation(*record), is_encoded) for record in result._relations]
+    sentences += _first_few(relations, "relation", "relations")
+    if not is_encoded:
+        terms = result.terms
+        short = terms.index[terms["df_estimable"] < terms["df"]]
+        sentences += _first_few([_term(result, name) for name in short[:_MOST_SENTENCES]], "term", "terms", len(short))
+    sentences += _fraction(result._fraction)
+    sentences += _omitted(result.partial_aliases, result.alias_matrix)
+    sentences += _inflation(result.terms)
+    if n_dropped := result.summary["n_dropped"]:
+        sentences.append(f"This leaves out {counted(n_dropped, 'row')} that a fit would drop.")
+    return sentences
+
+
+def _size(weight: float) -> str:
+    ratio = Ratio(abs(weight)).limit_denominator(100)
+    is_simple = abs(ratio - abs(weight)) <= 1e-12 * abs(weight) and ratio.numerator < 20
+    return str(ratio) if is_simple else f"{abs(weight):.12g}"
+
+
+def _signed_sum(parts: Sequence[tuple[str, float]]) -> str:
+    if not parts:
+        return ""
+    (first, sign), *rest = parts
+    return "-" * (sign < 0) + first + "".join(f" {'-' if weight < 0 else '+'} {name}" for name, weight in rest)
+
+
+def _first_few(sentences: list[str], noun: str, table: str, total: int | None = None) -> list[str]:
+    n_more = (total or len(sentences)) - _MOST_SENTENCES
+    rest = [f"The table '{table}' has {counted(n_more, f'more such {noun}')}."] if n_more > 0 else []
+    return sentences[:_MOST_SENTENCES] + rest
+
+
+def _rank(summary: pd.Series) -> str:
+    opening = f"The design has {counted(summary['n_columns'], 'column')} and rank {summary['rank']:,}"
+    n_empty = summary["n_empty"]
+    n_sums = summary["n_columns"] - summary["rank"] - n_empty
+    if not n_empty + n_sums:
+        return f"{opening}, so every coefficient can be estimated."
+    causes = []
+    if n_sums:
+        predicate = "is a combination" if n_sums == 1 else "are combinations"
+        causes.append(f"{counted(n_sums, 'column')} {predicate} of earlier ones")
+    if n_empty:
+        causes.append(f"{counted(n_empty, 'column')} {'is' if n_empty == 1 else 'are'} all zero")
+    too_few = (
+        f" It has only {counted(summary['n_rows'], 'row')}." if n_sums and summary["rank"] == summary["n_rows"] else ""
+    )
+    return f"{opening}: {listing(causes)}.{too_few}"
+
+
+def _relation(relation: Relation, is_encoded: bool) -> str:
+    clause = describe_relation(relation)
+    opening = clause[0].upper() + clause[1:]
+    if is_encoded:  # Where levels share columns, a coarser feature can add what the finer one has lost.
+        return f"{opening}."
+    consequences = {
+        "nested": f"so {quoted(relation.other)} adds nothing to {quoted(relation.feature)}",
+        "duplicate": "so either adds nothing to the other",
+        "disconnected": "so levels in different sets cannot be compared in a model with both",
+        "constant": f"so it adds nothing to {quoted(relation.feature)}",
+    }
+    return f"{opening}, {consequences[relation.kind]}."
+
+
+def _term(result: "AliasStructure", name: str) -> str:
+    term = result.terms.loc[name]
+    freedom = "1 degree of freedom" if term["df"] == 1 else f"{term['df']:,} degrees of freedom"
+    kept = f"{term['df_estimable']:,}" if term["df_estimable"] else "none"
+    opening = f"{quoted(name)} has {freedom} and keeps {kept}"
+    causes = []
+    if n_cells := int(term["n_empty_cells"]):
+        cells = result.empty_cells.query("term == @name")["cell"]
+        shown = "; ".join([printable(cell, 80) for cell in cells[:2]] + ["…"] * (n_cells > 2))
+        causes.append(f"{counted(n_cells, 'cell')} {'is' if n_cells == 1 else 'are'} empty ({shown})")
+    # Equations mention a term's own margins because of its coding, so other terms are the news.
+    own = set(result._variables[name])
+    partners = [
+        other for other in term["aliased_with"] if other != INTERCEPT and not set(result._variables[other]) <= own
+    ]
+    if partners or (term["aliased_with"] and not causes):
+        names = ["itself" if other == name else quoted(other) for other in partners or term["aliased_with"]]
+        causes.insert(0, f"it is aliased with {listing(names)}")
+    return f"{opening}: {', and '.join(causes or ['the rest is zero in every row'])}."
+
+
+def _fraction(fraction: Fraction | None) -> Iterator[str]:
+    if fraction is None:
+        return
+    resolution = fraction["resolution"]
+    if resolution is None:
+        grade = f"over {2 * fraction['order']}"
+    else:
+        grade = _ROMAN[resolution - 1] if resolution <= len(_ROMAN) else str(resolution)
+    meanings = {
+        2: ": some main effects are aliased with each other",
+        3: ": some main effects are aliased with two-factor interactions",
+        4: ": main effects are clear of two-factor interactions, but some of those are aliased with each other",
+    }
+    meaning = meanings.get(resolution or 0, "")
+    if resolution is not None and resolution > 4:
+        meaning = ": main effects and two-factor interactions are all clear of each other"
+    size = f"2^({len(fraction['factors'])}-{fraction['n_generators']})"
+    factors = listing([quoted(name) for name in fraction["factors"]], 6)
+    yield f"The factors {factors} form a regular {size} fraction of resolution {grade}{meaning}."
+
+
+def _omitted(aliases: pd.DataFrame, matrix: pd.DataFrame | None) -> Iterator[str]:
+    if matrix is None:
+        return
+    biased = aliases[aliases["column"] != INTERCEPT]
+    if biased.empty:
+        yield f"The omitted terms would bias no coefficient{' but the intercept' * bool(len(aliases))}."
+        return
+    column, omitted, weight = biased.iloc[int(biased["weight"].abs().round(9).to_numpy().argmax())]
+    n_biased = counted(biased["column"].nunique(), "coefficient")
+    yield (
+        f"The omitted terms, if they have effects, bias {n_biased}. The largest weight is in {quoted(column)}, which "
+        f"carries {weight:.3g} times the coefficient of {quoted(omitted)}."
+    )
+
+
+def _inflation(terms: pd.DataFrame) -> Iterator[str]:
+    inflation = terms["se_inflation"][np.isfinite(terms["se_inflation"])]
+    high = inflation[inflation**2 >= HIGH_INFLATION]
+    if high.empty:
+        return
+    worst = high.idxmax()
+    factor = f"{high.max():,.1f}" if high.max() < 100 else f"{high.max():,.0f}"
+    averaged = ", on average over its columns" if terms["df_estimable"][worst] > 1 else ""
+    others = f" For {counted(len(high) - 1, 'other term')} it is over 3." if len(high) > 1 else ""
+    yield f"Correlation with other terms multiplies the standard error of {quoted(worst)} by {factor}{averaged}.{others}"
