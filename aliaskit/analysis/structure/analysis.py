@@ -86,8 +86,9 @@ def alias_structure(
         gvif = partial.variance_inflation(model, is_kept, is_aliased)
     empty = {term: _empty_cells(model, term) for term in model.terms}
     weights = dependencies.weights
+    rows = {"n_rows": values.shape[0], "n_dropped": model.n_dropped, "most_missing": model.most_missing}
     return AliasStructure(
-        model.source | {"tolerance": tolerance, "n_rows": values.shape[0], "n_dropped": model.n_dropped},
+        model.source | {"tolerance": tolerance} | rows,
         model.columns.names,
         model.terms,
         model.term,
@@ -106,6 +107,8 @@ def alias_structure(
 def _read(data: Frame, formula: Any, against: Any, features: Any, encoder: Estimator, names: Any) -> ModelMatrix:
     if formula is not None and features is not None:
         raise InputError(f"Pass {option('formula')} or {option('features')}, not both.")
+    if type(formula).__module__.startswith(("formulaic", "patsy")):
+        raise InputError(f"formula must be text, such as 'a*b + x'; got a {type(formula).__name__}.")
     if not isinstance(formula, str) or encoder is not None:
         features = formula if features is None else features
         formula = None
@@ -152,7 +155,7 @@ def _relations(model: ModelMatrix, is_aliased: Array) -> list[Relation]:
     for name, values in model.numbers.items():
         if name in involved and groupings:
             found += constant_among(groupings, name, values)[:1]
-    return found
+    return sorted(found, key=lambda relation: relation.kind == "disconnected")
 
 
 def _empty_cells(model: ModelMatrix, term: str) -> tuple[int, list[str]]:

@@ -70,13 +70,21 @@ def read_formula(table: Table, formula: str | Sequence[str], against: str | None
     """A list of names in place of a formula stands for an intercept and those columns as categories."""
     is_list = not isinstance(formula, str)
     parsed = ParsedFormula(formula, against, table.names)
-    frame, n_dropped = _complete_rows(table, parsed)
+    frame, gaps = _read_rows(table, parsed)
+    is_kept = ~reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
+    most_missing = None if is_kept.all() else max(gaps, key=lambda name: gaps[name].sum())
+    if not is_kept.any():
+        raise InputError(
+            f"Every row has a missing value, most often in {quoted(most_missing)}. Fill it or leave it out."
+        )
     variables = {}
     for factor in parsed.factors:
         name = str(factor.expr)
-        is_feature = is_list and name in formula
-        variables[name] = categorical(name, frame[name]) if is_feature else read_variable(factor, frame)
-    blocks = _term_columns(parsed.fitted + parsed.omitted, variables, len(frame))
+        if is_list and name in formula:
+            variables[name] = categorical(name, frame[name][is_kept])
+        else:
+            variables[name] = read_variable(factor, frame, is_kept)
+    blocks = _term_columns(parsed.fitted + parsed.omitted, variables, int(is_kept.sum()))
     fitted = blocks[: len(parsed.fitted)]
     if not sum(len(block.names) for block in fitted):
         raise InputError(f"The formula {quoted(formula)} makes no columns. Name at least one term.")
@@ -92,7 +100,8 @@ def read_formula(table: Table, formula: str | Sequence[str], against: str | None
         labels={name: variable.labels for name, variable in variables.items() if variable.labels is not None},
         numbers={name: values for name, variable in variables.items() if (values := variable.numbers) is not None},
         omitted=Columns.joined(blocks[len(fitted) :]).checked() if parsed.omitted else None,
-        n_dropped=n_dropped,
+        n_dropped=int((~is_kept).sum()),
+        most_missing=most_missing,
     )
 
 
@@ -123,20 +132,13 @@ def _name(term: Term) -> str:
     return INTERCEPT if term == ONE else ":".join(str(factor.expr) for factor in term.factors)
 
 
-def _complete_rows(table: Table, parsed: ParsedFormula) -> tuple[pd.DataFrame, int]:
-    """The rows that a model would be fitted to, and how many others there are. The outcome need not be in the table."""
+def _read_rows(table: Table, parsed: ParsedFormula) -> tuple[pd.DataFrame, dict[str, Array]]:
+    """The columns that are read, and where each variable is missing. The outcome need not be in the table."""
     outcomes = [name for name in parsed.outcomes if name in table.names]
     names = table.find(list(dict.fromkeys(parsed.columns + outcomes)) or table.names[:1], "column")
     frame = table.with_rows(names, "alias_structure").to_pandas(names)
     gaps = {str(factor.expr): missing_rows(factor, frame) for factor in parsed.factors}
-    gaps |= {name: frame[name].isna().to_numpy() for name in outcomes}
-    is_dropped = reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
-    if is_dropped.all():
-        worst = max(gaps, key=lambda name: gaps[name].sum())
-        raise InputError(f"Every row has a missing value, most often in {quoted(worst)}. Fill it or leave it out.")
-    if is_dropped.any():
-        frame = frame[~is_dropped].reset_index(drop=True)
-    return frame, int(is_dropped.sum())
+    return frame, gaps | {name: frame[name].isna().to_numpy() for name in outcomes}
 
 
 def _term_columns(terms: list[Term], variables: Mapping[str, Variable], n_rows: int) -> list[Columns]:

@@ -81,6 +81,7 @@ class ModelMatrix:
     source : the arguments, for the result's `parameters`.
     groupings, labels, numbers : the categorical variables, their levels' names by variable, and the numeric variables.
     omitted : the columns that `against` names.
+    n_dropped, most_missing : the rows left out, and the variable with most gaps, or None if their weight is zero.
     """
 
     columns: Columns
@@ -92,6 +93,7 @@ class ModelMatrix:
     numbers: dict[str, Array] = field(default_factory=dict)
     omitted: Columns | None = None
     n_dropped: int = 0
+    most_missing: str | None = None
 
 
 def check_columns(n_columns: int, what: str) -> None:

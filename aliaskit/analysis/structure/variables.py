@@ -66,11 +66,12 @@ def categorical(name: str, series: pd.Series) -> Variable:
     return Variable(name, full, reduced, Grouping(name, indicators.indices, size), values.categories)
 
 
-def read_variable(factor: Factor, frame: pd.DataFrame) -> Variable:
+def read_variable(factor: Factor, frame: pd.DataFrame, is_kept: Array) -> Variable:
+    """The variable in the rows that are kept. An expression such as `lag(x)` still sees all rows."""
     column = plain_column(factor)
     if column is None:
-        return _computed(factor, frame)
-    series = frame[column]
+        return _computed(factor, frame, set(np.flatnonzero(~is_kept).tolist()))
+    series = frame[column][is_kept]
     if column != factor.expr or not is_number(series):
         return categorical(factor.expr, series)
     values = sparse.csr_array(as_floats(series)[:, None])
@@ -119,12 +120,12 @@ def scale_of(factor: Factor) -> float:
     return float(ast.literal_eval(factor.expr))
 
 
-def _computed(factor: Factor, frame: pd.DataFrame) -> Variable:
+def _computed(factor: Factor, frame: pd.DataFrame, dropped: set[int]) -> Variable:
     name = str(factor.expr)
-    alone = _evaluate([Term([factor])], frame)
+    alone = _evaluate([Term([factor])], frame, dropped)
     is_single = any(is_single_precision(frame[column].dtype) for column in columns_read(factor))
     full = _columns(alone, is_single)
-    beside_intercept = _columns(_evaluate([ONE, Term([factor])], frame), is_single)
+    beside_intercept = _columns(_evaluate([ONE, Term([factor])], frame, dropped), is_single)
     reduced = None
     if beside_intercept.names[1:] != full.names:
         reduced = beside_intercept.take(np.arange(1, len(beside_intercept.names)))
@@ -141,14 +142,13 @@ def _columns(matrix: Any, is_single: bool) -> Columns:
     return Columns(list(matrix.model_spec.column_names), values, precision_of(values, is_single))
 
 
-def _evaluate(terms: list[Term], frame: pd.DataFrame, dropped: set[int] | None = None) -> Any:
-    """With a set, rows that come out missing are added to it. Otherwise they are an error."""
-    action = "raise" if dropped is None else "drop"
+def _evaluate(terms: list[Term], frame: pd.DataFrame, dropped: set[int]) -> Any:
+    """Without the `dropped` rows. Rows that come out missing are added to them."""
     # Another column named C or log would hide the function.
     frame = frame[columns_read(terms[-1].factors[0])]
     try:
         with np.errstate(all="ignore"):
-            return Formula(terms).get_model_matrix(frame, drop_rows=dropped, output="sparse", na_action=action)
+            return Formula(terms).get_model_matrix(frame, drop_rows=dropped, output="sparse")
     except Exception as error:  # A formula is the user's own code, and may raise anything.
         reason = printable(str(error.__cause__ or error), 200)
         raise InputError(f"The formula's term {quoted(str(terms[-1]))} cannot be computed: {reason}") from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction as Ratio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ def chain(effects: Sequence[Effect]) -> str:
 
 
 def verdict(result: "AliasStructure") -> list[str]:
-    sentences = [_rank(result.summary)]
+    sentences = [_rank(result.summary), *_dropped(result.parameters)]
     is_encoded = result.parameters["input"] == "encoder"
     relations = [_relation(Relation(*record), is_encoded) for record in result._relations]
     sentences += _first_few(relations, "relation", "relations")
@@ -55,8 +55,6 @@ def verdict(result: "AliasStructure") -> list[str]:
     sentences += _fraction(result._fraction)
     sentences += _omitted(result.partial_aliases, result.alias_matrix)
     sentences += _inflation(result.terms)
-    if n_dropped := result.summary["n_dropped"]:
-        sentences.append(f"This leaves out {counted(n_dropped, 'row')} that a fit would drop.")
     return sentences
 
 
@@ -97,6 +95,13 @@ def _rank(summary: pd.Series) -> str:
     return f"{opening}: {listing(causes)}.{too_few}"
 
 
+def _dropped(parameters: dict[str, Any]) -> Iterator[str]:
+    if parameters["n_dropped"]:
+        name = parameters["most_missing"]
+        cause = "a weight of zero" if name is None else f"a missing value, most often in {quoted(name)}"
+        yield f"That is on {counted(parameters['n_rows'], 'row')}, leaving out {parameters['n_dropped']:,} with {cause}."
+
+
 def _relation(relation: Relation, is_encoded: bool) -> str:
     clause = describe_relation(relation)
     opening = clause[0].upper() + clause[1:]
@@ -129,7 +134,8 @@ def _term(result: "AliasStructure", name: str) -> str:
     if partners or (term["aliased_with"] and not causes):
         names = ["itself" if other == name else quoted(other) for other in partners or term["aliased_with"]]
         causes.insert(0, f"it is aliased with {listing(names)}")
-    return f"{opening}: {', and '.join(causes or ['the rest is zero in every row'])}."
+    zeros = f"{'the rest' if term['df_estimable'] else 'it'} is zero in every row"
+    return f"{opening}: {', and '.join(causes or [zeros])}."
 
 
 def _fraction(fraction: Fraction | None) -> Iterator[str]:
@@ -177,4 +183,5 @@ def _inflation(terms: pd.DataFrame) -> Iterator[str]:
     factor = f"{high.max():,.1f}" if high.max() < 100 else f"{high.max():,.0f}"
     averaged = ", on average over its columns" if terms["df_estimable"][worst] > 1 else ""
     others = f" For {counted(len(high) - 1, 'other term')} it is over 3." if len(high) > 1 else ""
-    yield f"Correlation with other terms multiplies the standard error of {quoted(worst)} by {factor}{averaged}.{others}"
+    effect = f"multiplies the standard error of {quoted(worst)} by {factor}{averaged}"
+    yield f"Correlation with other terms {effect}.{others}"

@@ -185,6 +185,7 @@ def test_estimable_means_in_the_span_of_the_rows(seed):
         "bs(x, df=4) + b:poly(z, 2) + x",
         "cr(x, df=4) + center(z) + z + I(n > 1) + np.exp(Q('a b'))",
         "y ~ .",
+        "lag(x, 4) + C(a, contr.sum) + center(z)",
     ],
 )
 def test_the_columns_are_formulaic_s(mixed, formula):
@@ -259,6 +260,11 @@ def test_an_encoded_column_belongs_to_the_feature_that_writes_it():
     )
     expected = [*owners.value_counts()[["a", "b", "ab"]], 16 - len(owners)]
     assert ak.alias_structure(frame, encoder=encoder).terms["df"].tolist() == expected
+
+
+def test_the_verdict_names_the_cause_of_dropped_rows(mixed):
+    verdict = ak.alias_structure(mixed.assign(z=mixed["z"].mask(mixed.index < 50)), "lag(x) + z").verdict
+    assert verdict[1] == "That is on 30 rows, leaving out 50 with a missing value, most often in 'z'."
 
 
 def test_times_are_seconds():
