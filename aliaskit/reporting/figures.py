@@ -246,6 +246,7 @@ def inline_svg(drawing: Drawing, result: Any, height: float, salt: str) -> str:
 
     def restyle(tag: re.Match[str]) -> str:
         text = re.sub(r' xmlns(:\w+)?="[^"]*"|(?<=<g) id="[^"]*"|font-family: [^;"]*;?', "", tag[0])
+        text = text.replace("fill: #ffffff", "fill: none")  # A white ground would hide the labels of a dark page.
         for name, colour in COLOURS.items():
             text = text.replace(f": {colour}", f": var(--{name})")
         return text

@@ -82,10 +82,11 @@ def degrees_of_freedom(structure: "AliasStructure", ax: Axes) -> None:
 def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
     summary = structure.summary
     n_dependent = summary["n_columns"] - summary["rank"]
-    text = (
-        f"{counted(summary['n_columns'], 'column')} on {counted(summary['n_rows'], 'row')} have rank "
-        f"{summary['rank']:,}. Where columns are aliased, the earlier ones keep the degrees of freedom."
-    )
+    text = f"The rank is {summary['rank']:,}, of {counted(summary['n_columns'], 'column')}."
+    if n_dependent:
+        text += " Where columns are aliased, the earlier ones keep the degrees of freedom."
+    if np.isinf(structure.terms["gvif"]).any():
+        text += " Inflation is infinite on both sides of a dependency, since neither side's coefficients are unique."
     caption = "What each term adds to the columns before it."
     height = 1.2 + 0.25 * min(len(structure.terms), _MOST_BARS)
     charts = [Chart(degrees_of_freedom, caption, height)] if n_dependent else []
@@ -106,7 +107,7 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
         )
         yield Panel("Bias from omitted terms", text, grids=[grid(aliases, list(aliases), _MOST_LINES)])
     if (size := len(structure.correlations)) > 1:
-        caption = f"The correlations of {size} columns. Blank is under 0.025, and full colour is complete aliasing."
+        caption = f"The correlations of {size} columns. Blank is under 0.025, and full colour is ±1."
         if structure.alias_matrix is not None:
             caption += " Omitted columns lie past the lines."
         text = "Correlated columns are partly aliased: their effects can be told apart, but less precisely."

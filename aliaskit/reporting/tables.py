@@ -123,7 +123,7 @@ def grid(frame: pd.DataFrame, columns: Sequence[str], most: int = 15, total: int
     def cell(name: str, value: Any, numeric: bool) -> Cell:
         if numeric and pd.isna(value):
             return Cell("–")
-        return Cell(formats[name](value), float(f"{value:.12g}") if numeric else None)
+        return Cell(formats[name](value), float(f"{min(value, 1e300):.12g}") if numeric else None)
 
     rows = [[*map(cell, names, row, is_numeric)] for row in shown[names].itertuples(index=False)]
     return Grid([_COLUMNS[name][0] for name in names], is_numeric, rows, (total or len(frame)) - len(rows))

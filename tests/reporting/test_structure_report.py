@@ -36,6 +36,7 @@ def test_the_page_has_each_part(tmp_path):
     for part in ("<code>C:D = A:B</code>", "<code>I = A:B:C:D</code>", "Bias from omitted terms", "var(--blue)"):
         assert part in page
     assert "hashing" not in page
+    assert "#ffffff" not in page
 
 
 @pytest.mark.parametrize("extension", ["html", "svg"])

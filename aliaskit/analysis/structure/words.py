@@ -99,7 +99,8 @@ def _dropped(parameters: dict[str, Any]) -> Iterator[str]:
     if parameters["n_dropped"]:
         name = parameters["most_missing"]
         cause = "a weight of zero" if name is None else f"a missing value, most often in {quoted(name)}"
-        yield f"That is on {counted(parameters['n_rows'], 'row')}, leaving out {parameters['n_dropped']:,} with {cause}."
+        rows = counted(parameters["n_rows"], "row")
+        yield f"That is on {rows}, leaving out {parameters['n_dropped']:,} with {cause}."
 
 
 def _relation(relation: Relation, is_encoded: bool) -> str:
