@@ -1,0 +1,128 @@
+"""A table's rows a chunk at a time, from any engine, and columns that are understood only once all have been seen."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from aliaskit.base.errors import InputError
+from aliaskit.base.threads import blocks
+from aliaskit.base.types import Array, Frame
+from aliaskit.base.wording import quoted
+from aliaskit.data.outcome import as_numbers
+from aliaskit.io.frames import Table
+
+
+def chunks(table: Table, names: Sequence[str], n_rows: int) -> Iterator[Table]:
+    """Tables in memory with the columns `names` and about `n_rows` rows each, in the table's own order."""
+    names = list(dict.fromkeys(names))
+    if not table.is_lazy:
+        yield from _slices(table, names, n_rows)
+        return
+    frame = table.select(names)
+    native = frame.to_native()
+    if frame.implementation.is_polars():
+        for part in native.collect_batches(chunk_size=n_rows):
+            if len(part):
+                yield Table(part.rename(dict(zip(part.columns, names, strict=True))))
+    elif hasattr(native, "to_delayed"):
+        for partition in native.to_delayed():
+            yield from _slices(Table(partition.compute().set_axis(names, axis=1)), names, n_rows)
+    else:
+        for part in _gathered(_arrow_batches(frame, n_rows), n_rows):
+            yield Table(part.rename_columns(names))
+
+
+def _slices(table: Table, names: list[str], n_rows: int) -> Iterator[Table]:
+    if 0 < table.n_rows <= n_rows:
+        yield table
+        return
+    for span in blocks(table.n_rows, n_rows):
+        if table.engine is None:
+            yield Table(pd.DataFrame({name: table.series(name).iloc[span] for name in names}))
+        else:
+            yield Table(table.engine[span].to_native())
+
+
+def _arrow_batches(frame: Frame, n_rows: int) -> Iterable[pa.RecordBatch]:
+    if frame.implementation.is_duckdb():
+        reader: Iterable[pa.RecordBatch] = frame.to_native().arrow(n_rows)
+        return reader
+    if frame.implementation.is_pyspark() or frame.implementation.is_pyspark_connect():
+        return _spark_batches(frame.to_native())
+    return list(frame.collect().to_arrow().to_batches(n_rows))
+
+
+def _spark_batches(frame: Frame) -> Iterator[pa.RecordBatch]:
+    """Spark hands over one partition at a time only as rows, so each row here is a whole Arrow batch."""
+
+    def packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
+
+    for row in frame.mapInArrow(packed, "batch binary").toLocalIterator():
+        yield from pa.ipc.open_stream(row["batch"])
+
+
+def _gathered(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    n_held = 0
+    for batch in batches:
+        held.append(batch)
+        n_held += len(batch)
+        if n_held >= n_rows:
+            yield pa.Table.from_batches(held)
+            held = []
+            n_held = 0
+    if n_held:
+        yield pa.Table.from_batches(held)
+
+
+class Recorder:
+    """Turns the chunks of one column into floats: its numbers, or else codes for its labels.
+
+    What kind of outcome or covariate a column is depends on all of its rows. `witness` is a short series on which
+    the rules for whole columns decide as they would on this one.
+    """
+
+    def __init__(self, name: str, as_labels: bool = False) -> None:
+        self.name = name
+        self.has_labels = as_labels
+        self._is_categorical = False
+        self._seen = pd.Index([], dtype=object)
+
+    def record(self, series: pd.Series) -> Array:
+        """`series` has no gaps."""
+        self._is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
+        is_settled = len(self._seen) > 0
+        if not (self.has_labels or self._is_categorical):
+            numbers = as_numbers(series, f"The column {quoted(self.name)}")
+            if numbers is not None:
+                self._seen = pd.Index(_extremes_and_another(np.append(self._seen.to_numpy(float), numbers)))
+                return numbers
+            if is_settled:
+                raise InputError(f"{quoted(self.name)} holds numbers in some rows and text in others. Convert it.")
+        self.has_labels = True
+        try:
+            codes, labels = pd.factorize(series)
+        except (TypeError, NotImplementedError) as error:
+            raise InputError(f"{quoted(self.name)} must hold one plain value a row.") from error
+        found = pd.Index(labels.astype(object), dtype=object)
+        self._seen = self._seen.append(found[~found.isin(self._seen)]).astype(object)
+        return np.asarray(self._seen.get_indexer(found)[codes], float)
+
+    def witness(self) -> pd.Series:
+        """Every label in the order of its code; or the least number, the greatest and, if there is one, another."""
+        series = pd.Series(self._seen, name=self.name)
+        return series.astype("category") if self._is_categorical else series
+
+
+def _extremes_and_another(numbers: Array) -> Array:
+    low = numbers.min()
+    high = numbers.max()
+    between = numbers[np.argmax((numbers > low) & (numbers < high))]
+    return np.unique([low, between, high])

@@ -1,0 +1,135 @@
+"""Rows in a random order, however many there are. Those that memory should not hold wait in a file."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aliaskit.base.types import Array
+from aliaskit.data.rows import Cells, ends_of
+from aliaskit.measures.online import copy_runs
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows: their levels as one set of cells, and `numbers`, which has a line for each number of a row."""
+
+    cells: Cells
+    numbers: Array
+
+    def __len__(self) -> int:
+        return self.cells.n_rows
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence[Cells], numbers: Array) -> "Block":
+        """Each row gets the entries of every part."""
+        if all(part.is_single for part in parts):
+            codes = np.stack([part.codes for part in parts], axis=1).ravel()
+            return cls(Cells(codes, np.arange(0, len(codes) + 1, len(parts))), numbers)
+        ends = np.sum([part.row_ends() for part in parts], axis=0)
+        codes = np.empty(ends[-1], np.int32)
+        values = np.ones(ends[-1], np.float32) if any(part.values is not None for part in parts) else None
+        targets = ends[:-1].copy()
+        for part in parts:
+            runs = part.row_ends()[:-1].astype(np.int64), part.lengths().astype(np.int64), targets
+            copy_runs(part.codes.astype(np.int32, copy=False), *runs, codes)
+            if values is not None and part.values is not None:
+                copy_runs(part.values.astype(np.float32, copy=False), *runs, values)
+            targets += runs[1]
+        return cls(Cells(codes, ends, values), numbers)
+
+    @classmethod
+    def stacked(cls, blocks: Sequence["Block"]) -> "Block":
+        """The rows of each block in turn."""
+        if len(blocks) == 1:
+            return blocks[0]
+        parts = [block.cells for block in blocks]
+        values = None
+        if any(part.values is not None for part in parts):
+            values = np.concatenate([_values_of(part) for part in parts])
+        ends = ends_of(np.concatenate([part.lengths() for part in parts]))
+        cells = Cells(np.concatenate([part.codes for part in parts]), ends, values)
+        return cls(cells, np.concatenate([block.numbers for block in blocks], axis=1))
+
+    def take(self, rows: Array) -> "Block":
+        old_ends = self.cells.row_ends()
+        starts = old_ends.take(rows)
+        lengths = old_ends[1:].take(rows) - starts
+        ends = ends_of(lengths)
+
+        def moved(entries: Array) -> Array:
+            out = np.empty(ends[-1], entries.dtype)
+            copy_runs(entries, starts, lengths, ends[:-1], out)
+            return out
+
+        values = None if self.cells.values is None else moved(self.cells.values)
+        return Block(Cells(moved(self.cells.codes), ends, values), self.numbers.take(rows, axis=1))
+
+
+def _values_of(cells: Cells) -> Array:
+    return np.ones(len(cells.codes), np.float32) if cells.values is None else cells.values
+
+
+class Shelf:
+    """A list of blocks, in a temporary file if it `spills`.
+
+    The file has no name, so the system removes it however the process ends.
+    """
+
+    def __init__(self, spills: bool) -> None:
+        self.lengths: list[int] = []
+        self._held: list[Block] = []
+        self._places: list[int] = []
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile() if spills else None  # noqa: SIM115
+        if self._file is not None:
+            weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def append(self, block: Block) -> None:
+        self.lengths.append(len(block))
+        if self._file is None:
+            self._held.append(block)
+            return
+        self._places.append(self._file.seek(0, 2))
+        pickle.dump(block, self._file, protocol=5)
+
+    def __getitem__(self, at: int) -> Block:
+        if self._file is None:
+            return self._held[at]
+        with self._lock:
+            self._file.seek(self._places[at])
+            block: Block = pickle.load(self._file)
+        return block
+
+    def __iter__(self) -> Iterator[Block]:
+        return (self[at] for at in range(len(self)))
+
+
+def shuffled(blocks: Iterable[Block], n_piles: int, rng: np.random.Generator) -> Iterator[Block]:
+    """The rows of `blocks` in a uniformly random order, as about `n_piles` blocks.
+
+    Each row is dealt to a random pile, and then each pile is shuffled (Rao, 1961). Only one is in memory at a time.
+    """
+    if n_piles == 1:
+        whole = list(blocks)
+        if whole:
+            block = Block.stacked(whole)
+            yield block.take(rng.permutation(len(block)))
+        return
+    pieces = Shelf(spills=True)
+    for block in blocks:
+        pile = rng.integers(n_piles, size=len(block), dtype=np.uint16 if n_piles < 2**16 else np.uint32)
+        order = np.argsort(pile, kind="stable")
+        for rows in np.split(order, np.cumsum(np.bincount(pile, minlength=n_piles))[:-1]):
+            pieces.append(block.take(rows))
+    for at in range(n_piles if len(pieces) else 0):
+        block = Block.stacked([pieces[piece] for piece in range(at, len(pieces), n_piles)])
+        if len(block):
+            yield block.take(rng.permutation(len(block)))
