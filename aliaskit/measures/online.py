@@ -112,9 +112,7 @@ def learn(
 
 
 @kernel
-def encode(
-    ends: Array, levels: Array, amounts: Array, columns: Array, values: Array
-) -> tuple[Array, Array, Array]:
+def encode(ends: Array, levels: Array, amounts: Array, columns: Array, values: Array) -> tuple[Array, Array, Array]:
     """Rows by levels times levels by columns, as CSR. Without `amounts`, every level in a row counts 1.
 
     Entries of one row in one column are added up. Kept apart, they would count as independent evidence.

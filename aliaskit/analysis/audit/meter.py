@@ -42,7 +42,11 @@ class Meter:
         self._folds = folds_of(training.n_rows, len(training.shelf))
         n = len(levels)
         self._one_hot_assignment = Assignment.single(np.arange(n, dtype=np.int32), None, n)
-        self._none = self._passes(Assignment.single(np.full(n, -1, np.int32), None, 0)).deviances(self._folds, [0])[0].sum(axis=0)
+        self._none = (
+            self._passes(Assignment.single(np.full(n, -1, np.int32), None, 0))
+            .deviances(self._folds, [0])[0]
+            .sum(axis=0)
+        )
         self._step, found = tuned(partial(self._passes(self._one_hot_assignment).deviances, self._folds), -3)
         self._one_hot = found.sum(axis=0)
         self._gains = self._none - self._one_hot
