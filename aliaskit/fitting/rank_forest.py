@@ -14,9 +14,6 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from aliaskit.base.types import Array, Sparse
 from aliaskit.fitting.rank_basis import check_entries, column_lengths
 
-# The allowance for rounding covers a sum of this many rows. Errors grow as the root of a longer path.
-_SHORT_PATH = 16
-
 
 @dataclass(frozen=True)
 class Absorbed:
@@ -70,8 +67,9 @@ def absorb(matrix: Sparse, precision: Array, first: Array, second: Array) -> Abs
     rest = matrix[:, others]
     factors = matrix[:, nodes]
     forest = _Forest(factors, len(first))
-    potentials, depth = forest.path_sums(rest)
-    error = precision[others] * np.sqrt(max(depth / _SHORT_PATH, 1))
+    potentials = forest.path_sums(rest)
+    error = precision[others]
+    # A sum that should cancel, and is left as rounding error, would put its level into an equation.
     potentials.data[np.abs(potentials.data) <= (error * column_peaks(rest))[potentials.indices]] = 0
     potentials.eliminate_zeros()
 
@@ -127,17 +125,15 @@ class _Forest:
     def _graph(self, ends: Array) -> Sparse:
         return sparse.csr_array((np.ones(ends.shape[1], bool), (ends[0], ends[1])), (self.ground + 1,) * 2)
 
-    def path_sums(self, columns: Sparse) -> tuple[Sparse, int]:
-        """For each node, the signed sum of the rows on its path to the ground; and a bound on the paths' length."""
+    def path_sums(self, columns: Sparse) -> Sparse:
+        """For each node, the signed sum of the rows on its path to the ground. Each round doubles the reach."""
         sums = self.steps @ columns
         ancestor = self.parent
-        depth = 1
         while (ancestor != self.ground).any():
             check_entries(2 * sums.nnz)
             sums = sums + sums[ancestor]
             ancestor = ancestor[ancestor]
-            depth *= 2
-        return sparse.csr_array(sums[: self.ground]), depth
+        return sparse.csr_array(sums[: self.ground])
 
     def floating_sets(self) -> Sparse:
         """A row of ones for each connected set that does not reach the ground: its potentials can all move at once."""

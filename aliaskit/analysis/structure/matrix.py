@@ -185,7 +185,7 @@ def _sparse_columns(data: Frame, argument: str) -> Columns:
     if data.ndim != 2 or data.dtype.kind not in "biuf" or not data.shape[1]:
         raise InputError(f"{argument} must have columns of real numbers; got shape {data.shape} of {data.dtype}.")
     check_columns(data.shape[1], argument)
-    values = sparse.csr_array(data, dtype=float, copy=True)
+    values: Sparse = sparse.csr_array(data).astype(float)
     values.sum_duplicates()
     values.eliminate_zeros()
     names = [f"x{at}" for at in range(values.shape[1])]

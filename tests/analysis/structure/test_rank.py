@@ -8,6 +8,7 @@ from scipy import sparse
 
 import aliaskit as ak
 from aliaskit.fitting import rank, rank_basis
+from aliaskit.fitting.rank_echelon import Eliminator
 from tests.analysis.structure.designs import assert_matches_svd, planted, weights_of
 
 EPOCH = 1.7e9
@@ -64,6 +65,58 @@ def test_dependencies_among_epoch_seconds_are_exact(span):
     assert ak.alias_structure(frame, "g + tx + t*x").equations == ["t:x = tx"]
     terms = ak.alias_structure(frame, "opened + t*g").terms
     assert terms.query("df_estimable < df")["aliased_with"].to_dict() == {"g": ["opened"]}
+
+
+def test_a_term_far_smaller_than_the_rest_is_kept():
+    frame = timed(3600).assign(wait=np.arange(500) % 2 / 1000).eval("end = t + wait")
+    assert ak.alias_structure(frame, "g + t + end + wait").equations == ["wait = -t + end"]
+
+
+def test_rounding_names_no_level():
+    rng = np.random.default_rng(0)
+    a = np.repeat(np.arange(40), 4)
+    b = a + np.tile([0, 1], 80)
+    frame = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=40)[a] + 0.3 * (b == 7)})
+    assert_matches_svd(
+        ak.alias_structure(frame, "x + C(a) + C(b)"), model_matrix("x + C(a) + C(b)", frame).to_numpy(float)
+    )
+
+
+def test_a_tiny_weight_is_no_pivot():
+    level = np.arange(24) % 6
+    u = np.array([0, 0.7, 0, 0.3, 1.1, 1e-11])
+    v = np.array([0, 0.9, 0.4, 1.3, 0.2, 0.6])
+    frame = pd.DataFrame({"u": u[level], "v": v[level], "g": level})
+    assert_matches_svd(ak.alias_structure(frame, "u + v + C(g)"), model_matrix("u + v + C(g)", frame).to_numpy(float))
+
+
+def crowded(seed, n_rows=150):
+    """More levels than rows, so that equations are long and take many steps."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: rng.integers(size, size=n_rows) for name, size in {"a": 60, "b": 70, "c": 90}.items()})
+    return frame.assign(d=frame["b"] % 9).astype("category")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_levels_than_rows(seed):
+    frame = crowded(seed)
+    assert_matches_svd(ak.alias_structure(frame, "d + a + b + c"), model_matrix("d + a + b + c", frame).to_numpy(float))
+
+
+@pytest.mark.parametrize("fault", ["a wrong weight", "a level that is rounding error"])
+def test_equations_that_elimination_spoils_are_found_again(fault, monkeypatch):
+    frame = timed(60).eval("u = opened - 1.7e9").eval("v = 2 * u")
+    expected = ak.alias_structure(frame, "u + v + g").equations
+    combine = Eliminator.combine
+
+    def spoiled(self, mix, rows):
+        found = combine(self, mix, rows).toarray()
+        if rows.shape[0] < rows.shape[1] and len(found) == 1:
+            found[0, 1 if fault == "a wrong weight" else 3] += 1e-3 if fault == "a wrong weight" else 1e-13
+        return sparse.csr_array(found)
+
+    monkeypatch.setattr(Eliminator, "combine", spoiled)
+    assert ak.alias_structure(frame, "u + v + g").equations == expected
 
 
 def test_powers_of_a_year():
