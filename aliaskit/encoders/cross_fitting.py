@@ -1,83 +1,154 @@
 """Grouping levels by effect, and giving each training row a column that its own outcome did not choose."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
-from aliaskit.base.compiling import kernel
-from aliaskit.base.threads import in_threads, in_turn
-from aliaskit.base.types import Array
-from aliaskit.data.distinct import LARGE, count_codes
+from aliaskit.base.types import Array, Sparse
+from aliaskit.data.response import Response
 from aliaskit.data.rows import Rows
+from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.fitting.folds import Split
+from aliaskit.encoders.matrix import Part, build_matrix
 from aliaskit.fitting.grouping import nearest, optimal_centres
-from aliaskit.fitting.shrinkage import Shrunk, shrink_effects
+from aliaskit.fitting.held_out import Effects, Fold, cross_fit
+from aliaskit.fitting.working import Working, working_outcomes
+from aliaskit.io.covariates import Terms
 
-# A column is starved when training gives it under this share of the rows that `transform` would.
-_STARVED = 0.2
-
-
-def group_by_effect(
-    rows: Rows, y: Array, budget: int, splits: Sequence[Callable[[], Split]]
-) -> tuple[Lookup, list[tuple[Array, Array]]]:
-    """The table for later use, and for each feature the training rows' groups with each group's column."""
-    levels, y = rows.levels, y - y.mean()
-    scale = float(np.sqrt(np.einsum("i,i", y, y) / len(y)))
-    y /= scale
-    full = shrink_effects(rows, y, np.arange(len(y)))
-    effects = [full.effect[span] for span in levels.spans]
-    centres = optimal_centres(effects, [full.count[span] for span in levels.spans], budget)
-    groups = list(map(nearest, centres, effects))
-    middles = [int(nearest(centre, np.zeros(1))[0]) for centre in centres]
-
-    def out_of_fold(make_split: Callable[[], Split]) -> tuple[Array, list[Array]]:
-        train, test = make_split()
-        fold = shrink_effects(rows, y, train, full.ratio)
-        tables = []
-        for at, span in enumerate(levels.spans):
-            group = nearest(centres[at], fold.effect[span])
-            settled = _settled(full, fold, at, span)
-            group[settled] = groups[at][settled]
-            tables.append(group)
-        return test, tables
-
-    trained = [np.full(len(y), middle, np.int16) for middle in middles]
-    for test, tables in (in_threads if len(y) > LARGE // 10 else in_turn)(out_of_fold, splits):
-        for code, table, out in zip(rows.codes, tables, trained, strict=True):
-            _encode_rows(test, code, table, out)
-
-    pools: dict[int, tuple[int, str]] = {}
-    column, unseen, training = np.empty(len(levels), np.int32), [], []
-    for at, span in enumerate(levels.spans):
-        later = np.bincount(groups[at], full.count[span], len(centres[at]))
-        kept = centres[at][count_codes(trained[at], len(later)) >= _STARVED * later]
-        first = len(pools)
-        column_of_group = first + nearest(kept, centres[at])
-        column[span] = column_of_group[groups[at]]
-        unseen.append(range(column_of_group[middles[at]], column_of_group[middles[at]] + 1))
-        pools |= {first + slot: (at, f"group_{slot}({centre * scale + 0.0:+.3g})") for slot, centre in enumerate(kept)}
-        training.append((trained[at], column_of_group))
-    details = {"effect": full.effect * scale}
-    lookup = Lookup(levels, column, len(pools), tuple(unseen), pools, True, uses_outcome=True, details=details)
-    return lookup, training
+# A column costs the model that follows one parameter. A group must recover this many times that cost.
+_COLUMN_COST = 1.5
+_ARRIVALS_SHARE = 0.25  # The most of the spare columns that go to levels which arrive late.
 
 
-def _settled(full: Shrunk, fold: Shrunk, at: int, span: slice) -> Array:
-    """Levels that keep their final group in this fold, so that a cut point nearby cannot split them.
+@dataclass(frozen=True)
+class Grouped:
+    """The table for later use, and the cross-fitted columns of the training rows."""
 
-    The fold's training rows alone must pin the effect down, and agree with all rows. Otherwise the final
-    group would carry the held-out outcomes, as when a level lives mostly in one held-out group.
-    """
-    count, ratio = fold.count[span], full.ratio[at]
-    level = np.flatnonzero(count >= 30)
-    n, gap = count[level], np.abs(fold.effect[span][level] - full.effect[span][level])
-    is_well_observed = (n * ratio >= 9) | (n >= 0.02 * count.sum())
-    agrees = gap <= np.sqrt(full.noise) * np.maximum(3 / np.sqrt(n), np.sqrt(ratio) / 4)
-    return level.compress(is_well_observed & agrees)
+    lookup: Lookup
+    parts: list[Part]
+
+    def matrix(self) -> Sparse:
+        """Training rows by columns."""
+        n_rows = self.lookup.levels.n_rows
+        return sparse.csr_array(build_matrix(self.parts, n_rows, self.lookup.n_columns, float, in_order=True))
 
 
-@kernel
-def _encode_rows(test: Array, code: Array, table: Array, out: Array) -> None:
-    for row in test:
-        out[row] = table[code[row]]
+@dataclass(frozen=True)
+class CrossFit:
+    """Level effects fitted on all rows and on each fold, from which groups of any width are cut."""
+
+    rows: Rows
+    outcomes: list[Working]
+    effects: dict[int, Effects]  # By position, for the features that show any signal.
+    noise: float
+
+    @classmethod
+    def of(cls, rows: Rows, response: Response, splits: Sequence[Fold], terms: Terms | None = None) -> "CrossFit":
+        """`splits` are (train, test) positions among the rows, or calls that give them. `terms` are covariates."""
+        terms = terms or None
+        outcomes = working_outcomes(response, terms) if splits else []
+        return cls(rows, outcomes, *cross_fit(rows, outcomes, splits, terms))
+
+    def grouped(self, budget: int) -> Grouped:
+        """At most `budget` columns. The groups are cut on the held-out effects, so each has training rows."""
+        levels = self.rows.levels
+        spare = checked_budget(budget, len(levels.features)) - len(levels.features)
+        own = self._own_columns(math.ceil(_ARRIVALS_SHARE * spare))
+        centres = self._centres(own, spare - sum(map(len, own.values())))
+        column = np.empty(len(levels), np.int32)
+        pools: dict[int, tuple[int, str]] = {}
+        unseen = []
+        parts = []
+        first = 0
+        for at, (span, cells) in enumerate(zip(levels.spans, self.rows.cells, strict=True)):
+            if at in self.effects:
+                layout = _Layout(first, centres[at], own[at], self.effects[at])
+                names = self._group_names(at, centres[at])
+                column[span] = layout.of_levels()
+                middle = layout.of_unseen()
+                parts.append(Part(partial(layout.of_entries, cells.codes), cells.ends, cells.values))
+            else:
+                names = ["group_0(+0)"]
+                column[span] = middle = first
+                parts.append(Part(partial(_one_column, first), cells.ends, cells.values))
+            pools |= {first + slot: (at, name) for slot, name in enumerate(names)}
+            unseen.append(range(middle, middle + 1))
+            first += len(names) + len(own.get(at, ()))
+        lookup = Lookup(
+            levels, column, first, tuple(unseen), pools, on_purpose=True, uses_outcome=True, details=self._details()
+        )
+        return Grouped(lookup, parts)
+
+    def _own_columns(self, most: int) -> dict[int, Array]:
+        """For each feature, the levels that get a column to themselves."""
+        claims = [(-claim, at, level) for at, found in self.effects.items() for level, claim in found.claims.items()]
+        granted = sorted(claims)[:most]
+        return {at: np.array([level for _, owner, level in granted if owner == at], int) for at in self.effects}
+
+    def _centres(self, own: dict[int, Array], spare: int) -> dict[int, Array]:
+        if not self.effects:
+            return {}
+        points = [effects.held_out for effects in self.effects.values()]
+        weights = [self._entry_weights(at, own[at]) for at in self.effects]
+        centres = optimal_centres(points, weights, len(points) + spare, _COLUMN_COST * self.noise)
+        return dict(zip(self.effects, centres, strict=True))
+
+    def _entry_weights(self, at: int, own: Array) -> Array | None:
+        """How much an error in each entry's effect counts; None if equally."""
+        cells = self.rows.cells[at]
+        factors = []
+        if self.outcomes[0].weights is not None:
+            factors.append(cells.for_entries(self.outcomes[0].weights))
+        if cells.values is not None:
+            factors.append(cells.values.astype(float) ** 2)
+        if len(own):
+            factors.append(np.isin(cells.codes, own, invert=True).astype(float))
+        return math.prod(factors[1:], start=factors[0]) if factors else None
+
+    def _group_names(self, at: int, centres: Array) -> list[str]:
+        if len(self.outcomes) > 1:
+            return [f"group_{slot}" for slot in range(len(centres))]
+        effects = (centres - self.effects[at].mean)[:, 0] * self.outcomes[0].unit
+        return [f"group_{slot}({effect + 0.0:+.3g})" for slot, effect in enumerate(effects)]
+
+    def _details(self) -> dict[str, Array]:
+        """Effects as users see them: on the outcome's scale, and measured from the mean over rows."""
+        levels = self.rows.levels
+        details = {outcome.name: np.zeros(len(levels)) for outcome in self.outcomes}
+        for at, effects in self.effects.items():
+            centred = effects.served - effects.mean
+            for outcome, values in zip(self.outcomes, centred.T, strict=True):
+                details[outcome.name][levels.spans[at]] = values * outcome.unit
+        return details or {"effect": np.zeros(len(levels))}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """One feature's columns from `first` on: a column for each centre, and then one for each of its `own` levels."""
+
+    first: int
+    centres: Array
+    own: Array
+    effects: Effects
+
+    def of_levels(self) -> Array:
+        column = self.first + nearest(self.centres, self.effects.served)
+        column[self.own] = self.first + len(self.centres) + np.arange(len(self.own))
+        return column
+
+    def of_unseen(self) -> int:
+        return self.first + int(nearest(self.centres, self.effects.unseen)[0])
+
+    def of_entries(self, codes: Array, span: slice) -> tuple[Array, int]:
+        column = self.first + nearest(self.centres, self.effects.held_out[span])
+        for slot, level in enumerate(self.own):
+            column[codes[span] == level] = self.first + len(self.centres) + slot
+        return column, 1
+
+
+def _one_column(column: int, span: slice) -> tuple[Array, int]:
+    return np.full(span.stop - span.start, column, np.int32), 1

@@ -1,40 +1,64 @@
 """EffectAwareEncoder: levels of similar effect share a column, on purpose."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from aliaskit.base.errors import InputError
-from aliaskit.data.outcome import as_series, read_outcome
+from aliaskit.base.types import Column, Frame, Output
+from aliaskit.base.wording import quoted
+from aliaskit.data.outcome import as_series
+from aliaskit.data.response import read_response, read_weights
 from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.base import AllocatingEncoder
-from aliaskit.encoders.matrix import Entries, looked_up
+from aliaskit.encoders.matrix import Part
 from aliaskit.fitting.folds import generator, group_codes, lazy_splits
 from aliaskit.io.coding import code_rows
+from aliaskit.io.covariates import Covariate, Terms, covariate_forms
+from aliaskit.io.frames import Table
 
 
 class EffectAwareEncoder(AllocatingEncoder):
     """Put levels of similar effect in one column, so that sharing costs little and a column reads as a group.
 
-    Effects are fitted jointly for all features and shrunk by empirical Bayes. Groups are the exact
-    count-weighted optimum, and the budget goes to the features with signal; one without gets one column.
-    The missing level is a level like any other. Unseen levels join the group nearest the mean outcome.
+    Effects are fitted jointly for all features, adjusted for any covariates and shrunk by empirical Bayes. The
+    budget goes to the features with signal, and one without gets one column. The order of the features does not
+    matter. The missing level is a level like any other, and unseen levels join the group of a typical level.
 
     Train on `fit_transform`, which cross-fits. `fit` and then `transform` on the same rows leaks the outcome.
 
     Parameters
     ----------
     n_columns : int
-        The most columns to write. Groups that would add under 0.001% of the signal are not made.
+        The most columns to write. A group is made only if it recovers more than its coefficient costs the model.
     cv : int, splitter or (train, test) pairs
-        The folds of `fit_transform`. A number shuffles the rows, or the groups if they are given. Rows that
-        no fold tests count as unseen.
+        The folds. A number shuffles the rows, or the groups if they are given. Rows that no fold tests count as
+        unseen. Keep the folds few: with one for each row, a column tells a tree the row's own outcome.
     random_state : int or None
         Seeds the folds when `cv` is a number.
-    family : {"gaussian", "binomial", "poisson"} or None
+    crosses : int or list of tuples, optional
+        Combinations of features to encode as well, such as `[("user", "item")]`. 2 is every pair.
+    split : dict, optional
+        For features whose cells are joined lists, the text between their levels, as in `{"tags": ","}`.
+    covariates : str, list or dict, optional
+        Columns of X that adjust the effects and are not written. Give them to the model too. A dict gives each a
+        form: "numeric", "categorical", "spline" or "bins". `transform` does not need them.
+    family : {"gaussian", "binomial", "poisson", "multinomial"} or None
         Overrides the reading of the outcome. Effects are on the outcome's own scale in every family.
     sparse_output, dtype
         As for `HashEncoder`.
+
+    Attributes
+    ----------
+    mapping_ : DataFrame
+        Each level's feature, count, column and `effect`. An outcome of classes has `effect_CLASS` for each.
+    unseen_columns_ : dict
+        For each feature, the column of levels that `fit` did not see.
+    n_columns_ : int
+        The width of the output.
+    family_ : str
+        How the outcome was read.
 
     Examples
     --------
@@ -51,6 +75,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         *,
         crosses: Any = None,
         split: Any = None,
+        covariates: Any = None,
         family: str | None = None,
         sparse_output: bool = True,
         dtype: Any = np.float64,
@@ -60,6 +85,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         self.random_state = random_state
         self.crosses = crosses
         self.split = split
+        self.covariates = covariates
         self.family = family
         self.sparse_output = sparse_output
         self.dtype = dtype
@@ -72,33 +98,71 @@ class EffectAwareEncoder(AllocatingEncoder):
     def expected_failed_checks(self) -> dict[str, str]:
         """For `check_estimator`: the checks that no cross-fitting transformer can meet on data with signal."""
         reason = "fit_transform cross-fits, so it differs from fit and then transform"
-        return dict.fromkeys(("check_transformer_general", "check_transformer_data_not_an_array"), reason)
+        return dict.fromkeys(("check_transformer_general", "check_transformer_data_not_an_array"), reason) | {
+            "check_sample_weight_equivalence_on_dense_data": "a heavy row is one observation, and copies are several"
+        }
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn the groups. To train a model on these same rows, use `fit_transform`."""
-        self._learn(X, y, groups)
+    def fit(self, X: Frame, y: Column = None, groups: Column = None, sample_weight: Column = None) -> Self:
+        """Learn the groups. To train a model on these same rows, use `fit_transform`.
+
+        Parameters
+        ----------
+        X : frame or array
+            The features, and any covariates.
+        y : array-like
+            Numbers, or the labels of two or more classes.
+        groups : array-like, optional
+            Rows with equal values stay in one fold.
+        sample_weight : array-like, optional
+            How much each row counts, beside the others. Their scale does not matter.
+        """
+        self._learn(X, y, groups, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Any:
+    def fit_transform(self, X: Frame, y: Column = None, groups: Column = None, sample_weight: Column = None) -> Output:
         """Learn the groups, and encode each row from the other folds' outcomes.
 
-        This differs from `fit` and then `transform`. Rows with equal `groups` stay in one fold.
+        This differs from `fit` and then `transform`. The arguments are those of `fit`.
         """
-        return self._output(self._learn(X, y, groups), self.lookup_.levels.n_rows)
+        return self._output(self._learn(X, y, groups, sample_weight), self.lookup_.levels.n_rows)
 
-    def _learn(self, X: Any, y: Any, groups: Any) -> list[Entries]:
-        from aliaskit.encoders.cross_fitting import group_by_effect  # Serving never needs numba.
+    def _learn(self, X: Frame, y: Column, groups: Column, sample_weight: Column) -> list[Part]:
+        from aliaskit.encoders.cross_fitting import CrossFit  # Serving never needs numba.
 
         table = self._table_to_fit(X)
-        plan = self.plan_for(table.names)
-        budget = checked_budget(self.n_columns, len(plan.names))
+        forms = _covariate_forms(table, self.covariates)
+        plan = self.plan_for(table.features(None, {"a covariate": list(forms)}))
         if y is None:
             raise InputError("EffectAwareEncoder requires y to be passed, but the target y is None. Pass the outcome.")
         table = table.with_rows(table.names, "EffectAwareEncoder")
-        rows = code_rows(table, plan)
-        outcome = read_outcome(as_series(y, "y", table.n_rows), self.family)
-        splits = lazy_splits(self.cv, outcome.values, group_codes(groups, table.n_rows), generator(self.random_state))
-        self.lookup_, training = group_by_effect(rows, outcome.values, budget, splits)
-        self.family_ = outcome.family
+        response = read_response(as_series(y, "y", table.n_rows), self.family)
+        if sample_weight is not None:
+            weights = read_weights(as_series(sample_weight, "sample_weight", table.n_rows), "sample_weight")
+            response = replace(response, weights=weights)
+        budget = checked_budget(self.n_columns, len(plan.names))
+        splits = lazy_splits(self.cv, response.values, group_codes(groups, table.n_rows), generator(self.random_state))
+        grouped = CrossFit.of(code_rows(table, plan), response, splits, _read_terms(table, forms)).grouped(budget)
+        self.lookup_ = grouped.lookup
+        self.family_ = response.family
         self._remember(table, plan, self.lookup_.n_columns)
-        return [looked_up(*pair) for pair in training]
+        return grouped.parts
+
+
+def _covariate_forms(table: Table, covariates: object) -> dict[str, object]:
+    forms = covariate_forms(covariates)
+    return dict(zip(table.find(list(forms), "covariate"), forms.values(), strict=True))
+
+
+def _read_terms(table: Table, forms: dict[str, object]) -> Terms | None:
+    """Every row needs its columns, so a gap in a covariate gets a term of its own and the row is kept."""
+    covariates = []
+    for name, form in forms.items():
+        series = table.series(name)
+        is_gap = series.isna()
+        if is_gap.all():
+            raise InputError(f"The covariate {quoted(name)} is missing in every row. Leave it out.")
+        if is_gap.any():
+            covariates.append(Covariate.read(is_gap, "numeric"))
+            series = series.iloc[np.where(is_gap, is_gap.argmin(), series.index)]
+        covariates.append(Covariate.read(series, form))
+    return Terms.of(covariates, table.n_rows) if covariates else None

@@ -1,107 +1,218 @@
-"""The exact weighted k-means grouping of numbers on a line, for several features under one budget."""
+"""Weighted k-means groups of effects, for several features under one budget."""
 
 import heapq
 from collections.abc import Sequence
-from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from aliaskit.base.compiling import kernel
-from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array
 
 # A group that would recover less than this share of all the signal is not worth a column.
-_LEAST_GAIN = 1e-5
-_RUN = 2**14  # Once the starts at the ends of a run are known, it is a task of its own that fits the cache.
+_LEAST_SHARE = 1e-5
+_N_BINS = 2**13
+_MOST_POINTS = 10_000
+_LLOYD_STEPS = 10
 
 
-@kernel
-def _add_group(
-    weight: Array, total: Array, before: Array, earliest: Array, best: Array, start: Array, ends: tuple[int, int, int]
-) -> None:
-    """Part of one layer of the dynamic programme, over cumulative weights and totals.
+class Grouping(Protocol):
+    """One feature's groups, added one at a time."""
 
-    `best[j]` is the largest sum of total^2 / weight over groupings of the first j values, and `start[j]` is
-    where its last group starts. Starts rise with j and with the layer, which bounds each search. `ends` is
-    (low, high, step): fill every step-th j between those two, whose own starts are known.
+    signal: float  # The weighted sum of squares about the mean.
+
+    def offer(self) -> float:
+        """How much one more group would lower the squared error."""
+
+    def accept(self) -> None:
+        """Add the group last offered."""
+
+    def centres(self) -> Array:
+        """Groups by dimensions, in ascending order of the first."""
+
+
+def optimal_centres(points: Sequence[Array], weights: Sequence[Array | None], budget: int, cost: float) -> list[Array]:
+    """The centres of each feature's groups, with at most `budget` in all, and each group worth more than `cost`.
+
+    A feature's points are rows by dimensions. On a line its error is convex in its number of groups, so giving each
+    next group to the feature that gains most is exact.
     """
-    n, (low, high, step) = len(weight) - 1, ends
-    stride = step
-    while low + 2 * stride < high:
-        stride *= 2
-    while stride >= step:
-        for end in range(low + stride, high, 2 * stride):
-            last = end - 1 if end + stride > n else min(start[end + stride], end - 1)
-            first = min(max(start[end - stride], earliest[end]), last)
-            top, where = -1.0, first
-            for cut in range(np.uint64(first), np.uint64(last + 1)):
-                value = before[cut] + (total[end] - total[cut]) ** 2 / (weight[end] - weight[cut])
-                if value > top:
-                    top, where = value, np.int64(cut)
-            best[end], start[end] = top, where
-        stride //= 2
+    groupings = list(map(_grouping, points, weights))
+    least = max(cost, _LEAST_SHARE * sum(grouping.signal for grouping in groupings))
+    queue = sorted((-grouping.offer(), at) for at, grouping in enumerate(groupings))
+    for _ in range(budget - len(groupings)):
+        loss, at = heapq.heappop(queue)
+        if -loss <= least:
+            break
+        groupings[at].accept()
+        heapq.heappush(queue, (-groupings[at].offer(), at))
+    return [grouping.centres() for grouping in groupings]
 
 
-class _Grouping:
-    """One feature's optimal groupings, extended a group at a time."""
+def nearest(centres: Array, points: Array) -> Array:
+    """The position of each point's nearest centre."""
+    if centres.shape[1] == 1:
+        return _nearest_on_a_line(np.ascontiguousarray(centres[:, 0]), np.ascontiguousarray(points[:, 0]))
+    return _nearest_in_space(centres, points)
 
-    def __init__(self, values: Array, weights: Array) -> None:
-        order = np.argsort(values)
-        values, weights = values[order], weights[order]
-        ends = np.append(np.flatnonzero(np.diff(values)), len(values) - 1)
-        self.weight = np.append(0.0, np.cumsum(weights)[ends])
-        self.total = np.append(0.0, np.cumsum(weights * values)[ends])
+
+def _grouping(points: Array, weights: Array | None) -> Grouping:
+    if not len(points) or (weights is not None and not weights.any()):
+        return _grouping(np.zeros((1, points.shape[1]), points.dtype), None)
+    if points.shape[1] == 1:
+        return _OnALine(np.ascontiguousarray(points[:, 0]), weights)
+    return _InSpace(points, np.ones(len(points)) if weights is None else weights)
+
+
+class _OnALine:
+    """The optimum by dynamic programming, with cuts between narrow bins of the values."""
+
+    def __init__(self, values: Array, weights: Array | None) -> None:
+        bins = _binned(values, weights, float(values.min()), float(values.max()))
+        weight, total = bins[bins[:, 0] > 1e-12 * bins[:, 0].sum()].T
+        self.weight = np.append(0.0, np.cumsum(weight))
+        self.total = np.append(0.0, np.cumsum(total))
         self.best = self.total**2 / np.maximum(self.weight, 1e-300)
-        self.signal = float((weights * values**2).sum() - self.best[-1])
+        self.signal = float((total**2 / weight).sum() - self.best[-1])
         self.starts = [np.zeros(len(self.weight), np.int32)]
         self.n_groups = 1
 
-    def gain_of_next_group(self) -> float:
+    def offer(self) -> float:
         if self.n_groups >= len(self.weight) - 1:
             return 0.0
-        before, self.best = self.best, np.zeros(len(self.best))
-        self.starts.append(np.zeros(len(self.best), np.int32))
-        fill = partial(_add_group, self.weight, self.total, before, self.starts[-2], self.best, self.starts[-1])
-        is_long = len(self.best) > 2 * _RUN
-        fill((0, len(self.best), _RUN if is_long else 1))
-        if is_long:
-            in_threads(fill, [(run.start, run.stop, 1) for run in blocks(len(self.best), _RUN)])
+        before = self.best
+        self.best, start = _add_group(self.weight, self.total, before, self.starts[-1])
+        self.starts.append(start)
         return float(self.best[-1] - before[-1])
+
+    def accept(self) -> None:
+        self.n_groups += 1
 
     def centres(self) -> Array:
         edges = [len(self.weight) - 1]
         for start in reversed(self.starts[: self.n_groups]):
             edges.append(int(start[edges[-1]]))
         cuts = np.unique(edges)
-        return np.asarray(np.diff(self.total[cuts]) / np.diff(self.weight[cuts]))
+        return np.asarray(np.diff(self.total[cuts]) / np.diff(self.weight[cuts]))[:, None]
 
 
-def optimal_centres(values: Sequence[Array], weights: Sequence[Array], budget: int) -> list[Array]:
-    """Ascending group means for each feature that minimise the weighted squared error with `budget` groups.
+class _InSpace:
+    """Groups of a sample of the points: each next group halves one along its main axis, and Lloyd's steps end it."""
 
-    Each feature's error is convex in its number of groups, so giving each next group to the feature that
-    gains most is exact.
-    """
-    groupings = [_Grouping(*pair) for pair in zip(values, weights, strict=True)]
-    least = _LEAST_GAIN * sum(grouping.signal for grouping in groupings)
-    queue = sorted((-grouping.gain_of_next_group(), at) for at, grouping in enumerate(groupings))
-    for left in range(budget - len(groupings), 0, -1):
-        gain, at = heapq.heappop(queue)
-        if -gain <= least:
-            break
-        groupings[at].n_groups += 1
-        if left > 1:
-            heapq.heappush(queue, (-groupings[at].gain_of_next_group(), at))
-    return [grouping.centres() for grouping in groupings]
+    def __init__(self, points: Array, weights: Array) -> None:
+        if np.count_nonzero(weights) > _MOST_POINTS:
+            drawn = np.random.default_rng(0).choice(len(points), _MOST_POINTS, p=weights / weights.sum())
+            points = points[drawn]
+            weights = np.full(_MOST_POINTS, weights.sum() / _MOST_POINTS)
+        self.points = points[weights > 0].astype(float)
+        self.weights = weights[weights > 0]
+        everything = np.arange(len(self.points))
+        self.signal = float(self.weights @ ((self.points - self._mean(everything)) ** 2).sum(axis=1))
+        self.groups = [everything]
+        self.halvings = [self._halving(everything)]
+
+    def offer(self) -> float:
+        return max(gain for gain, _ in self.halvings)
+
+    def accept(self) -> None:
+        at = int(np.argmax([gain for gain, _ in self.halvings]))
+        _, halves = self.halvings.pop(at)
+        del self.groups[at]
+        self.groups += halves
+        self.halvings += map(self._halving, halves)
+
+    def centres(self) -> Array:
+        centres = np.array(list(map(self._mean, self.groups)))
+        for _ in range(_LLOYD_STEPS):
+            group = nearest(centres, self.points)
+            centres = np.array([self._mean(np.flatnonzero(group == at)) for at in np.unique(group)])
+        return centres[np.argsort(centres[:, 0])]
+
+    def _mean(self, members: Array) -> Array:
+        return np.asarray(self.weights[members] @ self.points[members] / self.weights[members].sum())
+
+    def _halving(self, members: Array) -> tuple[float, list[Array]]:
+        """The gain from the best cut across a group's main axis, and the two halves."""
+        weights = self.weights[members]
+        centred = self.points[members] - self._mean(members)
+        _, axes = np.linalg.eigh(centred.T @ (centred * weights[:, None]))
+        along = centred @ axes[:, -1]
+        line = _OnALine(along, weights)
+        gain = line.offer()
+        if gain <= 0:
+            return 0.0, []
+        line.accept()
+        is_high = along > line.centres().mean()
+        return gain, [members[~is_high], members[is_high]]
 
 
 @kernel
-def nearest(centres: Array, values: Array) -> Array:
+def _binned(values: Array, weights: Array | None, low: float, high: float) -> Array:
+    """The weight and the weighted total of the values in each of equal bins."""
+    bins = np.zeros((_N_BINS, 2))
+    scale = (_N_BINS - 1) / (high - low) if high > low else 0.0
+    for at in range(len(values)):
+        weight = 1.0 if weights is None else weights[at]
+        slot = np.uint32((values[at] - low) * scale)
+        bins[slot, 0] += weight
+        bins[slot, 1] += weight * values[at]
+    return bins
+
+
+@kernel
+def _add_group(weight: Array, total: Array, before: Array, earliest: Array) -> tuple[Array, Array]:
+    """One layer of the dynamic programme, over cumulative weights and totals.
+
+    `best[j]` is the largest sum of total^2 / weight over groupings of the first j values, and `start[j]` is
+    where its last group starts. Starts rise with j and with the layer, which bounds each search.
+    """
+    n = len(weight) - 1
+    best = np.zeros(n + 1)
+    start = np.zeros(n + 1, np.int32)
+    stride = 1
+    while 2 * stride <= n:
+        stride *= 2
+    while stride >= 1:
+        for end in range(stride, n + 1, 2 * stride):
+            last = end - 1 if end + stride > n else min(start[end + stride], end - 1)
+            first = min(max(start[end - stride], earliest[end]), last)
+            top = -1.0
+            where = first
+            for cut in range(np.uint64(first), np.uint64(last + 1)):
+                value = before[cut] + (total[end] - total[cut]) ** 2 / (weight[end] - weight[cut])
+                if value > top:
+                    top = value
+                    where = np.int64(cut)
+            best[end] = top
+            start[end] = where
+        stride //= 2
+    return best, start
+
+
+@kernel
+def _nearest_on_a_line(centres: Array, values: Array) -> Array:
     """A binary search that takes one step for all values at a time, which leaves no branch to mispredict."""
-    cuts, found, left = (centres[1:] + centres[:-1]) / 2, np.zeros(len(values), np.int32), len(centres)
+    cuts = (centres[1:] + centres[:-1]) / 2
+    found = np.zeros(len(values), np.int32)
+    left = len(centres)
     while left > 1:
         half = left // 2
         for at in range(len(values)):
             found[at] += half * (cuts[np.uint32(found[at] + half - 1)] < values[at])
         left -= half
+    return found
+
+
+@kernel
+def _nearest_in_space(centres: Array, points: Array) -> Array:
+    found = np.zeros(len(points), np.int32)
+    for at in range(len(points)):
+        least = np.inf
+        for group in range(len(centres)):
+            distance = 0.0
+            for axis in range(centres.shape[1]):
+                distance += (points[at, axis] - centres[group, axis]) ** 2
+            if distance < least:
+                least = distance
+                found[at] = group
     return found

@@ -1,4 +1,7 @@
-"""Level effects of several features, fitted jointly and shrunk by empirical Bayes."""
+"""One feature's level effects, shrunk by empirical Bayes under a one-way random-effects model.
+
+A level of weight n, whose outcomes total t, has a mean t / n with variance noise * (ratio + 1 / n).
+"""
 
 from dataclasses import dataclass
 
@@ -6,97 +9,81 @@ import numpy as np
 
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
-from aliaskit.data.rows import Rows
 
 # Twice the gain in log-likelihood that a feature needs to count as signal. Noise passes about once in 80.
-_EVIDENCE = 5.0
-_MOST_SWEEPS = 30
+EVIDENCE = 5.0
+_COARSE_RATIOS = np.concatenate([[0], np.logspace(-7, 6, 40)])
+_FINE_STEPS = np.logspace(-1 / 3, 1 / 3, 21)
+# Levels whose weights agree in their first six binary digits are of one size, to the likelihood.
+_DROPPED_BITS = 47
+_LEAST_SIZE = int(np.float64(2.0**-30).view(np.int64)) >> _DROPPED_BITS
+_N_SIZES = 64 * 32
 
 
 @dataclass(frozen=True)
-class Shrunk:
-    """Effects with a row-weighted mean of zero in each feature; zero for levels that have no rows."""
+class Sizes:
+    """Levels tallied by their weight, which is all that the likelihood needs of them."""
 
-    effect: Array
-    count: Array
-    ratio: Array  # For each feature, the variance of its effects over that of the noise.
-    noise: float
+    size: Array
+    n_levels: Array
+    total: Array
+    between: Array  # The sum of total^2 / weight.
+
+    @classmethod
+    def of(cls, weight: Array, total: Array) -> "Sizes":
+        tally = _tally_by_size(weight, weight.view(np.int64), total)
+        n_levels, weights, totals, between = tally[tally[:, 0] > 0].T
+        return cls(weights / n_levels, n_levels, totals, between)
+
+    def variance_ratio(self, within: float, df_within: float, inflation: float = 1.0) -> float:
+        """The variance of the effects over that of the noise, by restricted maximum likelihood.
+
+        `within` is the sum of squares within levels. A level's total has `inflation` times the noise that its
+        weight implies. The ratio is 0 unless the evidence for effects reaches EVIDENCE.
+        """
+        if self.n_levels.sum() < 2 or df_within < 1:  # One level, or one row a level: effects look like noise.
+            return 0.0
+        coarse = self._deviance(_COARSE_RATIOS, within, df_within, inflation)
+        ratios = _COARSE_RATIOS[coarse.argmin()] * _FINE_STEPS
+        fine = self._deviance(ratios, within, df_within, inflation)
+        if coarse[0] - fine.min() < EVIDENCE:
+            return 0.0
+        return float(ratios[fine.argmin()])
+
+    def _deviance(self, ratios: Array, within: float, df_within: float, inflation: float) -> Array:
+        """Minus twice the restricted log-likelihood, with the noise and the mean profiled out."""
+        damping = 1 / (1 + ratios[:, None] * self.size)
+        precision = damping @ (self.size * self.n_levels)
+        between = damping @ self.between - (damping @ self.total) ** 2 / precision
+        squares = within + np.maximum(between, 0) / inflation
+        df = df_within + self.n_levels.sum() - 1
+        return np.asarray(df * np.log(squares) - np.log(damping) @ self.n_levels + np.log(precision))
 
 
 @kernel
-def _add_by_level(code: Array, values: Array, rows: Array, count: Array, total: Array) -> float:
-    squares = 0.0
-    for row in rows:
-        level, value = np.uint32(code[row]), values[row]
-        count[level] += 1
-        total[level] += value
-        squares += value * value
-    return squares
+def _tally_by_size(weight: Array, bits: Array, total: Array) -> Array:
+    tally = np.zeros((_N_SIZES, 4))
+    for level in range(len(weight)):
+        if weight[level] > 0:
+            size = min(max((bits[level] >> _DROPPED_BITS) - _LEAST_SIZE, 0), _N_SIZES - 1)
+            tally[size, 0] += 1
+            tally[size, 1] += weight[level]
+            tally[size, 2] += total[level]
+            tally[size, 3] += total[level] ** 2 / weight[level]
+    return tally
 
 
 @kernel
-def _subtract(code: Array, change: Array, rows: Array, values: Array) -> None:
-    for row in rows:
-        values[row] -= change[np.uint32(code[row])]
-
-
-def shrink_effects(rows: Rows, y: Array, train: Array, ratio: Array | None = None) -> Shrunk:
-    """Backfit on the rows `train` of a standardised `y`. The variance ratios are estimated unless given."""
-    levels, is_joint = rows.levels, len(rows.codes) > 1
-    residual = y.copy() if is_joint else y
-    effect, count = np.zeros(len(levels)), np.zeros(len(levels))
-    ratios, noise = np.zeros(len(rows.codes)) if ratio is None else ratio, 1.0
-    for _ in range(_MOST_SWEEPS if is_joint else 1):
-        moved = 0.0
-        for at, (code, span) in enumerate(zip(rows.codes, levels.spans, strict=True)):
-            if ratio is not None and ratio[at] == 0:
-                continue
-            n, total, old = np.zeros(span.stop - span.start), np.zeros(span.stop - span.start), effect[span]
-            squares = _add_by_level(code, residual, train, n, total)
-            if is_joint:
-                squares += float((old * (2 * total + n * old)).sum())
-                total += n * old
-            if ratio is None:
-                ratios[at], noise = _variance_ratio(n, total, squares)
-            new = _shrunk_means(n, total, ratios[at])
-            if is_joint:
-                _subtract(code, new - old, train, residual)
-                moved += float((n * (new - old) ** 2).sum())
-            effect[span], count[span] = new, n
-        if moved <= 1e-4 * float((count * effect**2).sum()):
-            break
-    return Shrunk(effect, count, ratios, noise)
-
-
-def _shrunk_means(n: Array, total: Array, ratio: float) -> Array:
-    damping = 1 / (1 + n * ratio)
-    centre = (total * damping).sum() / (n * damping).sum()
-    effect = (total - n * centre) * damping * ratio
-    return np.asarray((effect - (n * effect).sum() / n.sum()) * (n > 0))
-
-
-def _variance_ratio(n: Array, total: Array, squares: float) -> tuple[float, float]:
-    """The variance ratio and the noise variance of a one-way random-effects model, by restricted likelihood."""
-    n_rows, size = n.sum(), n.astype(np.intp)
-    n_levels = np.bincount(size)
-    sizes = np.flatnonzero(n_levels[1:]) + 1
-    n_levels = n_levels[sizes]
-    sums, between = np.bincount(size, total)[sizes], np.bincount(size, total**2)[sizes] / sizes
-    if n_levels.sum() in (1, n_rows):  # One level, or one row a level: effects and noise look the same.
-        return 0.0, squares / n_rows
-    within = max(squares - between.sum(), 1e-12 * n_rows)
-
-    def profile(ratios: Array) -> tuple[Array, Array]:
-        damping = 1 / (1 + ratios[:, None] * sizes)
-        precision = (damping * sizes * n_levels).sum(axis=1)
-        spread = (damping * between).sum(axis=1) - (damping * sums).sum(axis=1) ** 2 / precision
-        noise = (within + np.maximum(spread, 0)) / (n_rows - 1)
-        return (n_rows - 1) * np.log(noise) - (np.log(damping) * n_levels).sum(axis=1) + np.log(precision), noise
-
-    coarse = np.concatenate([[0], np.logspace(-7, 6, 40)])
-    deviance, noise = profile(coarse)
-    fine = coarse[deviance.argmin()] * np.logspace(-1 / 3, 1 / 3, 21)
-    fine_deviance, fine_noise = profile(fine)
-    if deviance[0] - fine_deviance.min() < _EVIDENCE:
-        return 0.0, float(noise[0])
-    return float(fine[fine_deviance.argmin()]), float(fine_noise[fine_deviance.argmin()])
+def shrunk_means(weight: Array, total: Array, ratio: float) -> tuple[Array, float]:
+    """Each level's posterior mean effect, and the mean outcome of a typical level, from which effects are measured."""
+    damped_total = 0.0
+    damped_weight = 0.0
+    effect = np.empty(len(weight))
+    for level in range(len(weight)):
+        effect[level] = 1 / (1 + weight[level] * ratio)
+        damped_total += effect[level] * total[level]
+        damped_weight += effect[level] * weight[level]
+    centre = damped_total / damped_weight
+    for level in range(len(weight)):
+        effect[level] *= ratio * (total[level] - weight[level] * centre)
+    return effect, centre

@@ -39,12 +39,12 @@ def test_effects_are_joint(rng):
 
 
 def test_cross_fitting_is_seeded_and_leaves_the_state_of_fit(data):
-    encoder = ak.EffectAwareEncoder()
+    encoder = ak.EffectAwareEncoder(8)
     first = encoder.fit_transform(*data)
-    assert (first != ak.EffectAwareEncoder().fit_transform(*data)).nnz == 0
-    assert (first != ak.EffectAwareEncoder(random_state=1).fit_transform(*data)).nnz > 0
+    assert (first != ak.EffectAwareEncoder(8).fit_transform(*data)).nnz == 0
+    assert (first != ak.EffectAwareEncoder(8, random_state=1).fit_transform(*data)).nnz > 0
     assert (first != encoder.transform(data[0])).nnz > 0
-    pd.testing.assert_frame_equal(encoder.mapping_, ak.EffectAwareEncoder().fit(*data).mapping_)
+    pd.testing.assert_frame_equal(encoder.mapping_, ak.EffectAwareEncoder(8).fit(*data).mapping_)
 
 
 @pytest.mark.parametrize("cv", [2, GroupKFold(2)])
@@ -88,7 +88,6 @@ def test_quality_on_real_data():
         (None, "requires y"),
         ([1, 1, 1], "constant"),
         ([1, None, 2], "missing"),
-        (["a", "b", "c"], "3 labels"),
         ([1, np.inf, 2], "infinite"),
         ([1, 2], "2 values and the data has 3 rows"),
     ],

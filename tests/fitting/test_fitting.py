@@ -1,8 +1,5 @@
-import itertools
-
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit
@@ -10,59 +7,11 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 import aliaskit as ak
 from aliaskit.fitting import glm
 from aliaskit.fitting.folds import Nesting, lazy_splits
-from aliaskit.fitting.grouping import nearest, optimal_centres
 from aliaskit.fitting.model import Model
 from aliaskit.fitting.nested import Side
-from aliaskit.fitting.shrinkage import shrink_effects
 from aliaskit.io.counting import code_rows
 from aliaskit.io.frames import Table
 from tests.helpers import level_effects, random_frame
-
-
-def least_error(values, weights, n_groups):
-    order = np.argsort(values)
-
-    def error(cuts):
-        groups = np.split(order, cuts)
-        return sum(weights[g] @ (values[g] - np.average(values[g], weights=weights[g])) ** 2 for g in groups)
-
-    return min(map(error, itertools.combinations(range(1, len(values)), n_groups - 1)))
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_grouping_is_the_exact_optimum_across_features(seed):
-    rng = np.random.default_rng(seed)
-    values, weights = (
-        [rng.normal(size=10), rng.normal(size=7).round(1)],
-        [rng.integers(1, 50, n) * 1.0 for n in (10, 7)],
-    )
-    budget = int(rng.integers(2, 8))
-    centres = optimal_centres(values, weights, budget)
-    found = sum(w @ (v - c[nearest(c, v)]) ** 2 for v, w, c in zip(values, weights, centres, strict=True))
-    best = min(
-        least_error(values[0], weights[0], n) + least_error(values[1], weights[1], budget - n) for n in range(1, budget)
-    )
-    assert sum(map(len, centres)) <= budget
-    assert found == pytest.approx(best)
-
-
-@pytest.mark.parametrize("n_values", [16, 17, 31, 32, 33, 500])
-def test_grouping_run_by_run_equals_grouping_at_once(rng, monkeypatch, n_values):
-    values, weights = [rng.normal(size=n_values)], [rng.integers(1, 50, n_values) * 1.0]
-    at_once = optimal_centres(values, weights, 9)[0]
-    monkeypatch.setattr("aliaskit.fitting.grouping._RUN", 8)
-    assert optimal_centres(values, weights, 9)[0].tolist() == at_once.tolist()
-
-
-def test_shrinkage_equals_a_mixed_model(rng):
-    frame = random_frame(rng, 1500, (80,))
-    y = level_effects(rng, frame, 0.6) + rng.normal(size=1500)
-    rows = code_rows(Table(frame), ["f0"])
-    found = shrink_effects(rows, y, np.arange(1500))
-    mixed = sm.MixedLM(y, np.ones(1500), rows.codes[0]).fit()
-    expected = np.array([mixed.random_effects[level].iloc[0] for level in range(len(rows.levels))])
-    assert found.ratio[0] == pytest.approx(mixed.cov_re[0, 0] / mixed.scale, rel=0.05)
-    assert found.effect == pytest.approx(expected - np.average(expected, weights=found.count), abs=0.02)
 
 
 @pytest.mark.parametrize("family", glm.FAMILIES)

@@ -1,0 +1,134 @@
+"""Level effects from all rows, for later use, and from the other folds, for each training row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from aliaskit.base.compiling import kernel
+from aliaskit.base.threads import in_threads, in_turn
+from aliaskit.base.types import Array
+from aliaskit.data.distinct import LARGE
+from aliaskit.data.rows import Cells, Rows, runs
+from aliaskit.fitting.backfitting import JointFit, Predictors, fit_jointly, refit
+from aliaskit.fitting.folds import Split
+from aliaskit.fitting.working import Working
+from aliaskit.io.covariates import Terms
+
+Fold: TypeAlias = Split | Callable[[], Split]
+
+# A level arrives in a fold that tests this many of its rows, and this many times as many as it trains on.
+_ARRIVING_ROWS = 20
+_ARRIVING_FACTOR = 4
+
+
+@dataclass(frozen=True)
+class Effects:
+    """One feature's effects. Each array but the last has a column for each working outcome."""
+
+    served: Array  # For each level, from all rows.
+    held_out: Array  # For each entry of the training rows, from the other folds.
+    mean: Array  # One row: the mean of `served` over the entries.
+    unseen: Array  # One row: the effect of a level without rows.
+    claims: dict[int, float]  # For levels that arrive late: the squared error that they should cause in training.
+
+
+def cross_fit(
+    rows: Rows, outcomes: Sequence[Working], folds: Sequence[Fold], terms: Terms | None
+) -> tuple[dict[int, Effects], float]:
+    """The effects of the features that show any signal, by position; and the squared error that a parameter adds."""
+    predictors = Predictors(rows, terms)
+    run = in_threads if rows.levels.n_rows * len(rows.cells) > LARGE // 10 else in_turn
+    fits = run(partial(fit_jointly, predictors), outcomes, "Fitting effects")
+    ratios = sum((fit.recipe.ratios for fit in fits), np.zeros(len(rows.cells)))
+    active: list[int] = np.flatnonzero(ratios).tolist()
+    if not active:
+        return {}, 0.0
+    tested = run(partial(_fit_fold, predictors, outcomes, fits, active), folds, "Cross-fitting")
+    is_tested = np.zeros(rows.levels.n_rows, bool)
+    for test, _ in tested:
+        is_tested[test] = True
+
+    def of_feature(at: int) -> Effects:
+        cells = rows.cells[at]
+        count = rows.levels.count[rows.levels.spans[at]]
+        served = np.column_stack([fit.effects[at] for fit in fits])
+        mean = np.einsum("l,ld->d", count, served)[None] / count.sum()
+        held_out = np.empty((len(cells.codes), len(fits)), np.float32)
+        if is_tested.all():
+            unseen = np.zeros_like(mean)
+            claims = {}
+        else:
+            # Rows that no fold tests count as unseen. They have the mean effect, so that is where they do no harm.
+            unseen = mean
+            held_out[:] = served[count == 0] = unseen
+            claims = _late_arrivals(cells, len(count), folds, ratios[at])
+        for test, values in tested:
+            _scatter(_entries(cells, test), values.pop(at), held_out)
+        return Effects(served, held_out, mean, unseen, claims)
+
+    return dict(zip(active, run(of_feature, active), strict=True)), max(fit.noise for fit in fits)
+
+
+def _fit_fold(
+    predictors: Predictors, outcomes: Sequence[Working], fits: Sequence[JointFit], active: list[int], fold: Fold
+) -> tuple[Array, dict[int, Array]]:
+    """The fold's test rows, and for each feature the effects of their entries."""
+    rows = predictors.rows
+    train, test = _split(fold)
+    is_train = np.zeros(rows.levels.n_rows, bool)
+    is_train[train] = True
+    codes = {at: rows.cells[at].take(test).codes for at in active}
+    values = {at: np.empty((len(codes[at]), len(fits)), np.float32) for at in active}
+    for axis, (outcome, fit) in enumerate(zip(outcomes, fits, strict=True)):
+        effects = refit(predictors, outcome, is_train, fit.recipe)
+        for at in active:
+            values[at][:, axis] = effects[at].take(codes[at])
+            if rows.cells[at].is_single:
+                values[at][:, axis] -= _mean_gap(rows.levels.count[rows.levels.spans[at]], effects[at], fit.effects[at])
+    return test, values
+
+
+def _late_arrivals(cells: Cells, n_levels: int, folds: Sequence[Fold], ratio: float) -> dict[int, float]:
+    """Levels with many rows in a fold that has hardly seen them. Only counts and the variance ratio decide."""
+    blind_rows = np.zeros(n_levels)
+    for train, test in map(_split, folds):
+        n_train = np.bincount(cells.take(train).codes, minlength=n_levels)
+        n_test = np.bincount(cells.take(test).codes, minlength=n_levels)
+        blind_rows += n_test * (n_test >= np.maximum(_ARRIVING_ROWS, _ARRIVING_FACTOR * n_train))
+    return {int(level): float(blind_rows[level] * ratio) for level in np.flatnonzero(blind_rows)}
+
+
+def _split(fold: Fold) -> Split:
+    return fold() if callable(fold) else fold
+
+
+def _entries(cells: Cells, rows: Array) -> Array:
+    if cells.ends is None:
+        return rows
+    return runs(cells.ends[rows], cells.ends[rows + 1] - cells.ends[rows])
+
+
+@kernel
+def _scatter(entries: Array, values: Array, out: Array) -> None:
+    for at in range(len(entries)):
+        for axis in range(out.shape[1]):
+            out[entries[at], axis] = values[at, axis]
+
+
+@kernel
+def _mean_gap(count: Array, fold: Array, full: Array) -> float:
+    """How far a fold's origin is from that of the fit to all rows, going by the levels that it has seen.
+
+    A constant can move between a feature and the intercept. Left in, it would mark each row's fold, and could
+    split a dominant level between columns.
+    """
+    gap = 0.0
+    n_entries = 0
+    for level in range(len(count)):
+        if fold[level] != 0:
+            gap += count[level] * (fold[level] - full[level])
+            n_entries += count[level]
+    return gap / max(n_entries, 1)
