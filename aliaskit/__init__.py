@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from aliaskit.analysis.audit.audit import Audit as Audit
     from aliaskit.analysis.audit.audit import audit as audit
+    from aliaskit.analysis.compare.compare import compare as compare
     from aliaskit.analysis.compare.comparison import Comparison as Comparison
-    from aliaskit.analysis.compare.comparison import compare as compare
     from aliaskit.analysis.effects.effects import Effects as Effects
     from aliaskit.analysis.effects.effects import effects as effects
     from aliaskit.analysis.simulation import Curves as Curves
@@ -38,7 +38,7 @@ _HOMES = {
     "audit": "analysis.audit.audit",
     "collision_curves": "analysis.simulation",
     "columns_needed": "measures.ideal",
-    "compare": "analysis.compare.comparison",
+    "compare": "analysis.compare.compare",
     "effects": "analysis.effects.effects",
     "expected_aliasing": "measures.ideal",
     "write_report": "reporting.page",

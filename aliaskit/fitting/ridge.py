@@ -1,82 +1,148 @@
-"""A ridge model on any encoder's output, and the choice of its penalty."""
+"""A ridge model of any response, and the choice of its penalty on held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from aliaskit.base.types import Array
+from aliaskit.base.types import Array, Sparse
+from aliaskit.data.response import Response
 from aliaskit.fitting import glm
-from aliaskit.fitting.model import Basis, Model
+from aliaskit.fitting.model import Model
 
-PENALTIES = np.logspace(5, -2, 15)
+# In units of one row's information, which is the variance function at the mean.
+PENALTIES = np.logspace(-2, 5, 15)
+_TUNING_TOLERANCE = 1e-2
+_NEGLIGIBLE = 1e-5  # A share of the held-out deviance.
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Training and held-out rows, on the columns that training fills. Covariates are not penalised."""
+    """A design matrix and the response in its rows.
 
-    train: Model
-    test: Model
-    basis: Basis
-
-    @classmethod
-    def of(cls, encoded: tuple[Any, Any], covariates: tuple[Array, Array]) -> "Problem":
-        train, test = (sparse.csr_array(matrix, dtype=float) for matrix in encoded)
-        if train.shape[1] > 4 * train.nnz:  # Time and memory follow the levels, not the width.
-            used = np.unique(train.indices)
-            train, test = _on_columns(train, used), _on_columns(test, used)
-        basis = Basis.of(covariates[0])
-        return cls(Model(train, basis.matrix(covariates[0])), Model(test, basis.matrix(covariates[1])), basis)
-
-    def fit(
-        self,
-        family: glm.Family,
-        y: Array,
-        penalty: float,
-        start: Array | None = None,
-        tolerance: float = 1e-6,
-    ) -> Array:
-        return glm.fit(self.train, family, y, penalty, start, tolerance, strict=False)
-
-    def covariates(self, family: glm.Family, y: Array, penalty: float, coef: Array) -> tuple[Array, Array]:
-        """The covariates' coefficients, and standard errors that treat the ridge as a prior."""
-        model, mean = self.train, family.mean(self.train.predict(coef))
-        terms, weights = self.basis.terms(model.n_sparse), family.variance(mean)
-        variance = np.array([term @ model.solve(weights, penalty, term, 1e-8) for term in terms.T])
-        if family.name == "gaussian":
-            variance *= ((y - mean) ** 2).sum() / max(len(y) - model.effective_size(weights, penalty), 1)
-        known = np.where(self.basis.is_estimable, 1, np.nan)
-        return coef @ terms * known, np.sqrt(variance) * known
-
-
-def _on_columns(matrix: Any, used: Array) -> Any:
-    position = np.searchsorted(used, matrix.indices)
-    is_used = np.append(used, -1)[position] == matrix.indices
-    found = sparse.csr_array(
-        (matrix.data * is_used, position * is_used, matrix.indptr), (matrix.shape[0], max(len(used), 1))
-    )
-    found.eliminate_zeros()
-    return found
-
-
-def choose_penalty(family: glm.Family, folds: Sequence[tuple[Problem, Array, Array]]) -> float:
-    """The penalty with the least held-out deviance over `folds` of (problem, training y, held-out y).
-
-    The path runs from strong to weak, each fit starting from the last, and stops once it is clearly past the best.
+    Coefficients have a row for each of `outcomes`. Means have a column for each class, if there are several.
     """
-    if not folds or not folds[0][0].train.n_sparse:
-        return 1.0
-    penalties = PENALTIES * float(family.variance(folds[0][1].mean(keepdims=True)).clip(0.01)[0])
-    coefs: list[Array | None] = [None] * len(folds)
-    losses: list[float] = []
-    for penalty in penalties:
-        losses.append(0.0)
-        for at, (problem, y_train, y_test) in enumerate(folds):
-            coefs[at] = coef = problem.fit(family, y_train, penalty, coefs[at], 1e-2)
-            losses[-1] += family.deviance(y_test, family.mean(problem.test.predict(coef))).sum()
-        if len(losses) > 2 and losses[-1] > losses[-2] > losses[-3] and losses[-1] > 1.002 * min(losses):
-            break
-    return float(penalties[np.argmin(losses)])
+
+    model: Model
+    response: Response
+
+    def with_columns(self, encoded: Sparse) -> "Problem":
+        """This problem, which has only covariates, with the penalised columns `encoded` before them."""
+        if self.model.n_free:
+            encoded = sparse.csr_array(sparse.hstack([encoded, self.model.z], "csr"))
+        return Problem(replace(self.model, z=encoded), self.response)
+
+    def take(self, rows: Array) -> "Problem":
+        dense = self.model.x.T.take(rows, axis=1).T  # A model reads it column by column.
+        return Problem(replace(self.model, z=self.model.z[rows], x=dense), self.response.take(rows))
+
+    def fit(self, penalty: float, start: Array | None, tolerance: float) -> Array:
+        found = []
+        for at, outcome in enumerate(outcomes(self.response)):
+            found.append(_fit_one(self.model, outcome, penalty, None if start is None else start[at], tolerance))
+        return np.array(found)
+
+    def predict(self, coef: Array) -> Array:
+        """The mean of each row. Classes are fitted one against the rest, and their chances scaled to add up to 1."""
+        if self.response.family == "multinomial":
+            chances = np.column_stack([glm.FAMILIES["binomial"].mean(self.model.predict(row)) for row in coef])
+            return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+        eta = self.model.predict(coef[0])
+        if self.response.offset is not None:
+            eta += self.response.offset
+        return glm.FAMILIES[self.response.family].mean(eta)
+
+
+def outcomes(response: Response) -> list[Response]:
+    """The response itself, or each of its classes against the rest."""
+    return [response.one_against_rest(at) for at in range(len(response.classes))] or [response]
+
+
+def _fit_one(model: Model, outcome: Response, penalty: float, start: Array | None, tolerance: float) -> Array:
+    family = glm.FAMILIES[outcome.family]
+    if outcome.family == "binomial" and outcome.values.min() == outcome.values.max():
+        coef = np.zeros(model.size)  # The intercept would run off without end.
+        coef[model.n_sparse] = family.link(outcome.values[0])
+        return coef
+    given = {"weights": outcome.weights, "offset": outcome.offset}
+    return glm.fit(model, family, outcome.values, penalty, start, tolerance, strict=False, **given)
+
+
+def deviance(response: Response, mean: Array) -> Array:
+    """Each row's deviance, times its weight."""
+    if response.family == "multinomial":
+        found = -2 * np.log(np.maximum(mean[np.arange(len(response)), response.values], 1e-15))
+    else:
+        found = glm.FAMILIES[response.family].deviance(response.values, mean)
+    return np.asarray(found if response.weights is None else found * response.weights)
+
+
+def null_mean(response: Response) -> Array:
+    """Each row's mean under a model of an intercept and the offset alone."""
+    n_rows = len(response)
+    if response.family == "multinomial":
+        totals = np.bincount(response.values, response.weights, len(response.classes))
+        return np.broadcast_to(totals / totals.sum(), (n_rows, len(totals)))
+    if response.offset is None:
+        return np.broadcast_to(np.average(response.values, weights=response.weights), n_rows)
+    problem = Problem(Model(sparse.csr_array((n_rows, 0)), np.ones((n_rows, 1))), response)
+    return problem.predict(problem.fit(0.0, None, 1e-10))
+
+
+def _row_information(response: Response) -> float:
+    means = [np.average(outcome.values, weights=outcome.weights) for outcome in outcomes(response)]
+    family = glm.FAMILIES["binomial" if response.classes else response.family]
+    return max(float(family.variance(np.array(means)).mean()), 0.01)
+
+
+class _Path:
+    """The held-out deviance at each of the penalties that have been tried. A fit starts from its neighbour's."""
+
+    def __init__(self, folds: Sequence[tuple[Problem, Problem]]) -> None:
+        self.folds = folds
+        self.penalties = PENALTIES * _row_information(folds[0][0].response)
+        self.losses: dict[int, float] = {}
+        self.coefs: dict[int, list[Array]] = {}
+
+    def loss(self, step: int) -> float:
+        if step not in self.losses:
+            starts = self.coefs.get(step + 1) or self.coefs.get(step - 1) or [None] * len(self.folds)
+            self.losses[step] = 0.0
+            self.coefs[step] = []
+            for (train, held_out), start in zip(self.folds, starts, strict=True):
+                coef = train.fit(float(self.penalties[step]), start, _TUNING_TOLERANCE)
+                self.losses[step] += float(deviance(held_out.response, held_out.predict(coef)).sum())
+                self.coefs[step].append(coef)
+        return self.losses[step]
+
+    def descend(self, step: int, direction: int) -> int:
+        """Walk from `step` for as long as the loss falls by a share that matters, or falls ever faster."""
+        last_fall = 0.0
+        while 0 <= step + direction < len(self.penalties):
+            fall = self.loss(step) - self.loss(step + direction)
+            if not fall > 0:
+                break
+            step += direction
+            if fall < min(last_fall, _NEGLIGIBLE * self.loss(step)):
+                break
+            last_fall = fall
+        return step
+
+
+def choose_penalty(folds: Sequence[tuple[Problem, Problem]]) -> tuple[float, Array | None]:
+    """The penalty with the least held-out deviance over `folds` of training and held-out rows, and a fit at it.
+
+    The search starts at a guess and walks downhill, which takes three or four fits where the whole path takes ten.
+    """
+    if not folds:
+        return 1.0, None
+    path = _Path(folds)
+    encoded = folds[0][0].model.z
+    # Features that overlap share one signal between them, so each needs more shrinking.
+    guess = 10 * np.sqrt(max(encoded.nnz / encoded.shape[0], 1))
+    first = int(np.abs(np.log(PENALTIES / guess)).argmin())
+    best = path.descend(first, -1)
+    if best == first:
+        best = path.descend(first, +1)
+    return float(path.penalties[best]), path.coefs[best][-1]

@@ -44,10 +44,10 @@ def test_inner_folds_follow_groups_and_time(rng):
     y, groups = np.zeros(200), rng.integers(20, size=200)
     splits = [make() for make in lazy_splits(4, y, groups, rng)]
     rows = splits[0][0]
-    for train, test in Nesting.like(splits, groups, rng).splits(rows, 3):
+    for train, test in (make() for make in Nesting.like(splits, len(y), groups, 0).splits(rows, 3)):
         assert not set(groups[rows[train]]) & set(groups[rows[test]])
     splits = [make() for make in lazy_splits(TimeSeriesSplit(3, gap=5), y, None, rng)]
-    inner = Nesting.like(splits, None, rng).splits(splits[-1][0], 3)
+    inner = [make() for make in Nesting.like(splits, len(y), None, 0).splits(splits[-1][0], 3)]
     assert [test.min() - train.max() for train, test in inner] == [6, 6, 6]
 
 

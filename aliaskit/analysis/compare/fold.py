@@ -1,0 +1,136 @@
+"""One fold's training and held-out rows, in the forms that every encoder and the model share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from aliaskit.base.types import Array, Sparse
+from aliaskit.data.response import Response
+from aliaskit.data.rows import Rows
+from aliaskit.fitting.folds import LazySplit, Nesting, Split
+from aliaskit.fitting.model import Basis
+from aliaskit.fitting.ridge import Problem
+from aliaskit.io.covariates import Covariate, Terms
+
+_CROSS_FITTING_FOLDS = 5
+_TUNING_FOLDS = 3
+_ENOUGH_HELD_OUT = 8_000  # With this many held-out rows, more folds would choose the same penalty.
+# The best penalty is about the ratio of the noise to the effects' variance, which more rows do not change.
+_ENOUGH_ROWS = 300_000
+_ENOUGH_ROWS_A_LEVEL = 10
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A design's features in the two sides of a fold. Both are over all levels, so some counts are 0."""
+
+    train: Rows
+    test: Rows
+    train_matrix: Sparse
+    test_matrix: Sparse
+
+    @classmethod
+    def of(cls, rows: Rows, train: Array, test: Array) -> "Coded":
+        trained = rows.take(train)
+        tested = rows.take(test)
+        return cls(trained, tested, trained.matrix(), tested.matrix())
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """What an encoder writes for the two sides of a fold. `width` counts columns that were left out as empty."""
+
+    train: Sparse
+    test: Sparse
+    width: int
+
+
+@dataclass(frozen=True)
+class Side:
+    rows: Array  # Positions in the sample.
+    terms: Terms
+    baseline: Problem  # The intercept and the covariates.
+
+    @property
+    def response(self) -> Response:
+        return self.baseline.response
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Side
+    test: Side
+    basis: Basis
+    nesting: Nesting
+    coded: Coded | None  # Of the design that the built-in rows share.
+
+    def cross_fitting_splits(self) -> list[LazySplit]:
+        """For encoders that learn from the outcome; none if nothing can be learnt without leaking."""
+        if np.ptp(self.train.response.values) == 0:
+            return []
+        return self.nesting.splits(self.train.rows, _CROSS_FITTING_FOLDS)
+
+    @cached_property
+    def tuning_splits(self) -> list[Split]:
+        """Positions among the training rows: as few folds, of as few rows, as choose the penalty well."""
+        used = self._rows_to_tune_on()
+        splits: list[Split] = []
+        for make in self.nesting.splits(self.train.rows[used], _TUNING_FOLDS)[::-1]:  # The latest is the longest.
+            inner, held_out = make()
+            splits.insert(0, (used[inner], used[held_out]))
+            if sum(self._evidence(rows) for _, rows in splits) >= _ENOUGH_HELD_OUT:
+                break
+        return splits
+
+    def _evidence(self, rows: Array) -> int:
+        """The rows' number, unless they hold so few events that those are what counts."""
+        response = self.train.response
+        if response.family not in ("binomial", "poisson"):
+            return len(rows)
+        n_events = int(np.count_nonzero(response.values[rows]))
+        if response.family == "binomial":
+            n_events = min(n_events, len(rows) - n_events)
+        return min(len(rows), 20 * n_events)
+
+    def _rows_to_tune_on(self) -> Array:
+        every = np.arange(len(self.train.rows))
+        if self.coded is None or len(every) <= _ENOUGH_ROWS:
+            return every
+        rarity = len(every) / max(self._evidence(every), 1)
+        n_levels = max(map(len, self.coded.train.levels.features))
+        n_wanted = int(max(_ENOUGH_ROWS * rarity, _ENOUGH_ROWS_A_LEVEL * n_levels))
+        if n_wanted >= len(every):
+            return every
+        if self.nesting.in_time_order:
+            return every[-n_wanted:]
+        return np.sort(np.random.default_rng(self.nesting.seed).choice(len(every), n_wanted, replace=False))
+
+    def blank(self, width: int = 0) -> Encoded:
+        train, test = (sparse.csr_array((len(side.rows), width)) for side in (self.train, self.test))
+        return Encoded(train, test, width)
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that folds are made from. Coding the rows once learns nothing from held-out ones."""
+
+    rows: Rows | None  # None where only the user's own transformers are compared.
+    response: Response
+    covariates: Sequence[Covariate]
+    nesting: Nesting
+
+    def fold(self, train: Array, test: Array) -> Fold:
+        train = self.nesting.in_order(train)
+        terms = Terms.of(self.covariates, len(self.response), train)
+        train_terms = terms.take(train)
+        basis = Basis.of(train_terms.dense)
+
+        def side(rows: Array, its_terms: Terms) -> Side:
+            model = basis.model(sparse.csr_array((len(rows), 0)), its_terms)
+            return Side(rows, its_terms, Problem(model, self.response.take(rows)))
+
+        coded = None if self.rows is None else Coded.of(self.rows, train, test)
+        return Fold(side(train, train_terms), side(test, terms.take(test)), basis, self.nesting, coded)

@@ -1,0 +1,220 @@
+"""The model that is held fixed while the encoding varies: a tuned ridge, or the user's own estimator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from aliaskit.analysis.compare.fold import Encoded, Fold, Side, Study
+from aliaskit.analysis.compare.lineup import Contender
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array, Estimator, Sparse
+from aliaskit.data.response import Response
+from aliaskit.encoders.matrix import MAX_DENSE_CELLS
+from aliaskit.fitting import glm
+from aliaskit.fitting.ridge import Problem, choose_penalty, null_mean
+
+_TOLERANCE = 1e-3  # Of a fit that starts from the tuned one. It leaves a score right to about five places.
+_MOST_INDICATOR_ERRORS = 60  # Each error takes a solve.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    train_mean: Array
+    test_mean: Array
+    width: int
+    penalty: float = np.nan
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """The covariates' terms with their errors, and the encoder's part of the held-out rows' linear predictor."""
+
+    coefficient: Array
+    se: Array
+    effect: Array
+
+
+class Learner(Protocol):
+    def predict(self, contender: Contender, fold: Fold) -> Iterator[Prediction]: ...
+
+    def coefficients(self, encoded: Encoded, fold: Fold, penalty: float) -> Coefficients: ...
+
+
+@dataclass(frozen=True)
+class Ridge:
+    study: Study
+
+    def predict(self, contender: Contender, fold: Fold) -> Iterator[Prediction]:
+        for encoded in contender.encode(fold):
+            train, test = _problems(encoded, fold)
+            if not encoded.width:
+                coef = train.fit(0.0, None, 1e-8)
+                yield Prediction(train.predict(coef), test.predict(coef), 0)
+                continue
+            if contender.is_foreign:
+                penalty = self._tune_with_encoder(contender, fold)
+                coef = train.fit(penalty, None, _TOLERANCE**2)
+            else:
+                penalty, start = choose_penalty(
+                    [(train.take(inner), train.take(held)) for inner, held in fold.tuning_splits]
+                )
+                coef = train.fit(penalty, start, _TOLERANCE)
+            yield Prediction(train.predict(coef), test.predict(coef), encoded.width, penalty)
+
+    def _tune_with_encoder(self, contender: Contender, fold: Fold) -> float:
+        problems = []
+        for inner, held_out in fold.tuning_splits:
+            inner_fold = replace(self.study, rows=None).fold(fold.train.rows[inner], fold.train.rows[held_out])
+            problems += [_problems(encoded, inner_fold) for encoded in contender.encode(inner_fold)]
+        return choose_penalty(problems)[0]
+
+    def coefficients(self, encoded: Encoded, fold: Fold, penalty: float) -> Coefficients:
+        train = fold.train.baseline.with_columns(encoded.train)
+        coef = train.fit(penalty, None, 1e-7)
+        terms = fold.train.terms
+        contrasts = fold.basis.contrasts(train.model, terms)
+        is_known = np.ones(len(terms), bool)
+        is_known[~terms.is_indicator] = fold.basis.is_estimable
+        has_error = is_known & (~terms.is_indicator | (terms.is_indicator.sum() <= _MOST_INDICATOR_ERRORS))
+        se = np.full(len(terms), np.nan)
+        if has_error.any():
+            se[has_error] = _errors(train, coef, penalty, contrasts[np.flatnonzero(has_error)], fold)
+        effect = encoded.test @ coef[0, : train.model.n_penalised]
+        return Coefficients(np.where(is_known, contrasts @ coef[0], np.nan), se, effect)
+
+
+def _problems(encoded: Encoded, fold: Fold) -> tuple[Problem, Problem]:
+    return fold.train.baseline.with_columns(encoded.train), fold.test.baseline.with_columns(encoded.test)
+
+
+def _errors(problem: Problem, coef: Array, penalty: float, contrasts: Sparse, fold: Fold) -> list[float]:
+    """Standard errors that treat the ridge as a prior, and are robust to unequal variance and within groups.
+
+    For the contrast c, v = (X'WX + Λ)⁻¹c. The variance is Σ_g (Σ_i w_i r_i x_i'v)² n / (n - df) + φ v'Λv, over the
+    groups g and their rows i. With the first term at its expectation, that is the posterior variance φ c'v.
+    """
+    model, response = problem.model, problem.response
+    mean = problem.predict(coef)
+    weights = np.ones(len(response)) if response.weights is None else response.weights
+    information = weights * glm.FAMILIES[response.family].variance(mean)
+    residual = response.values - mean
+    n_spare = max(len(response) - model.effective_size(information, penalty), 1)
+    dispersion = (weights * residual**2).sum() / n_spare if response.family == "gaussian" else 1.0
+    errors = []
+    for at in range(contrasts.shape[0]):
+        direction = model.solve(information, penalty, contrasts[[at]].toarray()[0], 1e-4)
+        pull = weights * residual * model.predict(direction)
+        if fold.nesting.groups is not None:
+            pull = np.bincount(fold.nesting.groups[fold.train.rows], pull)
+        from_noise = (pull**2).sum() * len(response) / n_spare
+        from_prior = dispersion * (model.ridge(penalty) * direction**2).sum()
+        errors.append(float(np.sqrt(from_noise + from_prior)))
+    return errors
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    estimator: Estimator
+
+    @classmethod
+    def checked(cls, estimator: Estimator, response: Response) -> "OwnModel":
+        method = "predict_proba" if _has_classes(response) else "predict"
+        if isinstance(estimator, type) or not hasattr(estimator, method):
+            raise InputError(
+                f"model must be an estimator with {method} for a {response.family} outcome; got {estimator!r}."
+            )
+        if response.offset is not None and response.family == "binomial":
+            raise InputError("model cannot be given an offset for a binomial outcome. Make it a covariate instead.")
+        if _without_offset(response)[1] is not None and not has_fit_parameter(estimator, "sample_weight"):
+            raise InputError("model must take sample_weight in fit, to be given weights or a Poisson offset.")
+        return cls(estimator)
+
+    def predict(self, contender: Contender, fold: Fold) -> Iterator[Prediction]:
+        for encoded in contender.encode(fold):
+            train = self._matrix(encoded.train, fold.train)
+            fitted = self._fit(train, fold.train.response)
+            train_mean = _mean(fitted, train, fold.train.response)
+            test_mean = _mean(fitted, self._matrix(encoded.test, fold.test), fold.test.response)
+            yield Prediction(train_mean, test_mean, encoded.width)
+
+    def coefficients(self, encoded: Encoded, fold: Fold, penalty: float) -> Coefficients:
+        """Blank, unless the estimator has `coef_`."""
+        width = encoded.train.shape[1]
+        n_terms = len(fold.train.terms)
+        fitted = self._fit(self._matrix(encoded.train, fold.train), fold.train.response)
+        coef = np.ravel(getattr(fitted, "coef_", []))
+        if len(coef) != width + n_terms:
+            coef = np.full(width + n_terms, np.nan)
+        return Coefficients(coef[width:], np.full(n_terms, np.nan), encoded.test @ coef[:width])
+
+    def _matrix(self, encoded: Sparse, side: Side) -> "Sparse | Array":
+        """With merged entries and 32-bit indices, which tree libraries need."""
+        matrix = sparse.csr_array(sparse.hstack([encoded, side.terms.matrix()], "csr"), copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        if not hasattr(self.estimator, "__sklearn_tags__") or get_tags(self.estimator).input_tags.sparse:
+            parts = matrix.data, matrix.indices, matrix.indptr
+            return sparse.csr_matrix(parts, matrix.shape)  # type: ignore[return-value]
+        if np.prod(matrix.shape) > MAX_DENSE_CELLS // 4:
+            raise InputError(f"model needs dense input, and {matrix.shape} is too large. Use one that takes sparse.")
+        return matrix.toarray()
+
+    def _fit(self, matrix: "Sparse | Array", response: Response) -> Estimator:
+        y, weights = _without_offset(response)
+        if not matrix.shape[1]:
+            return _Constant(null_mean(replace(response, values=y, weights=weights, offset=None))[0])
+        options = {} if weights is None else {"sample_weight": weights}
+        if _has_classes(response):  # Numbered without gaps, though a fold may lack a class.
+            classes, y = np.unique(y, return_inverse=True)
+        try:
+            fitted = clone(self.estimator, safe=False).fit(matrix, y, **options)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"model failed on this {response.family} outcome: {error}") from error
+        return _Classifier(fitted, classes.astype(int), len(response.classes)) if response.classes else fitted
+
+
+@dataclass(frozen=True)
+class _Constant:
+    mean: Array
+
+
+@dataclass(frozen=True)
+class _Classifier:
+    fitted: Estimator
+    classes: Array
+    n_classes: int
+
+
+def _has_classes(response: Response) -> bool:
+    return response.family in ("binomial", "multinomial")
+
+
+def _without_offset(response: Response) -> tuple[Array, Array | None]:
+    """An outcome and weights with the same likelihood. For counts, that is the rate weighted by the exposure."""
+    if response.offset is None:
+        return response.values, response.weights
+    if response.family == "gaussian":
+        return response.values - response.offset, response.weights
+    exposure = np.exp(response.offset)
+    return response.values / exposure, exposure if response.weights is None else exposure * response.weights
+
+
+def _mean(fitted: Estimator, matrix: "Sparse | Array", response: Response) -> Array:
+    if isinstance(fitted, _Constant):
+        mean = np.broadcast_to(fitted.mean, (len(response), *np.shape(fitted.mean)))
+    elif isinstance(fitted, _Classifier):
+        mean = np.zeros((len(response), fitted.n_classes))
+        mean[:, fitted.classes] = fitted.fitted.predict_proba(matrix)
+    elif response.family == "binomial":
+        mean = fitted.predict_proba(matrix)[:, -1].astype(float)
+    else:
+        mean = np.ravel(fitted.predict(matrix)).astype(float)
+    if response.offset is None:
+        return mean
+    return np.asarray(mean + response.offset if response.family == "gaussian" else mean * np.exp(response.offset))

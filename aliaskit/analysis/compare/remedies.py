@@ -1,0 +1,125 @@
+"""Code that puts a row of the table to work, with the user's own features."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from aliaskit.analysis.result import Advice
+from aliaskit.base.wording import percent
+
+_COLUMNS_A_LEVEL = 64  # A hash this wide leaves about one level in 64 sharing a column.
+_MANY_MISSING = 0.01
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """Results stored by 0.1 have none of the parameters that describe a design, and theirs is plain."""
+
+    parameters: Mapping[str, Any]
+
+    @property
+    def _design(self) -> dict[str, Any]:
+        return dict(self.parameters.get("design", {}))
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether scikit-learn's encoders can read the features."""
+        return self._can_allocate and not (self._design.get("crosses") or self.parameters.get("has_lists"))
+
+    @property
+    def _can_allocate(self) -> bool:
+        """Whether the encoders that keep a table can make these features."""
+        crossed = self._design.get("crosses") or []
+        quantities = self._design.get("numeric", [])
+        if isinstance(crossed, int):
+            crossed = [quantities]
+        crosses_quantities = any(name in quantities for parents in crossed for name in parents)
+        return not (crosses_quantities or "vw_options" in self._design or self.parameters.get("is_text"))
+
+    @property
+    def names(self) -> list[str]:
+        """The rows, other than one-hot, for which there is code."""
+        if self._is_plain:
+            return ["frequency-aware", "effect-aware", "pooled", "target"]
+        return ["frequency-aware", "effect-aware"] if self._can_allocate else []
+
+    def switch_to(self, row: pd.Series) -> Advice:
+        name = str(row.name)
+        width = int(row["n_columns"])
+        if name == "one-hot" and not self._is_plain:
+            return self._column_for_each_level(self.parameters["n_levels"])
+        calls = {
+            "one-hot": lambda: _sklearn("OneHotEncoder", handle_unknown="ignore"),
+            "target": lambda: _sklearn("TargetEncoder", **self._target_type()),
+            "pooled": lambda: _sklearn(
+                "OneHotEncoder", max_categories=self._most_categories(width), handle_unknown="infrequent_if_exist"
+            ),
+            "frequency-aware": lambda: self._ours("FrequencyAwareEncoder", width),
+            "effect-aware": lambda: self._ours("EffectAwareEncoder", width),
+        }
+        return Advice(f"To predict, switch to {name} encoding.", self._code(*calls[name]()))
+
+    def _target_type(self) -> dict[str, str]:
+        """Left to itself, TargetEncoder reads whole numbers as classes."""
+        return {"target_type": "continuous"} if self.parameters["family"] in ("gaussian", "poisson") else {}
+
+    def _most_categories(self, width: int) -> int:
+        widths = self.parameters["n_columns"]
+        if "max_categories" not in self.parameters:
+            return width // len(self.parameters["features"])
+        return int(self.parameters["max_categories"][widths.index(width)])
+
+    def _column_for_each_level(self, n_levels: int) -> Advice:
+        if self._can_allocate:
+            call = self._ours("FrequencyAwareEncoder", n_levels + self.parameters["n_features"])
+            return Advice("To predict, give each level a column of its own.", self._code(*call))
+        width = min(1 << (_COLUMNS_A_LEVEL * n_levels).bit_length(), 2**30)
+        text = f"To come close to one-hot with these features, hash into {width:,} columns."
+        if self.parameters.get("is_text"):
+            return Advice(text, f"encoder = encoder.set_params(n_features={width})")
+        return Advice(text, self._hash_code(width))
+
+    def _hash_code(self, width: int) -> str:
+        call = _call("ak.HashEncoder", n_columns=width, **self._design | {"missing": "hash"})
+        return f"import aliaskit as ak\nencoder = {call}"
+
+    def _ours(self, name: str, width: int) -> tuple[str, str]:
+        features = {key: value for key, value in self._design.items() if key in ("crosses", "split")}
+        n_quantities = len(self._design.get("numeric", []))
+        return "import aliaskit as ak", _call(f"ak.{name}", n_columns=width - n_quantities, **features)
+
+    def _code(self, imports: str, call: str) -> str:
+        """Quantities go round the encoder, and a missing one writes nothing."""
+        quantities = self._design.get("numeric", [])
+        if not quantities:
+            return f"{imports}\nencoder = {call}"
+        others = [name for name in self.parameters["features"] if name not in quantities]
+        steps = [f"({call}, {others!r})"] * bool(others)
+        steps.append(f"(SimpleImputer(strategy='constant'), {quantities!r})")
+        lines = [
+            imports,
+            "from sklearn.compose import make_column_transformer",
+            "from sklearn.impute import SimpleImputer",
+            f"encoder = make_column_transformer({', '.join(steps)})",
+        ]
+        return "\n".join(lines)
+
+    def for_missing_values(self, width: int) -> list[Advice]:
+        share = self.parameters.get("rows_unwritten", 0.0)
+        if share < _MANY_MISSING:
+            return []
+        text = (
+            f"If you must hash, give missing values a column: {percent(share)} of rows have one, for which this hash "
+            "writes nothing."
+        )
+        return [Advice(text, self._hash_code(width))]
+
+
+def _sklearn(name: str, **arguments: object) -> tuple[str, str]:
+    return f"from sklearn.preprocessing import {name}", _call(name, **arguments)
+
+
+def _call(name: str, **arguments: object) -> str:
+    return f"{name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"

@@ -1,0 +1,168 @@
+"""Held-out scores with paired errors. docs/methods/compare.md has the formulas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from aliaskit.analysis.compare.fold import Fold
+from aliaskit.analysis.compare.models import Prediction
+from aliaskit.analysis.compare.names import NOISE
+from aliaskit.base.types import Array
+from aliaskit.data.response import Response
+from aliaskit.fitting.ridge import deviance, null_mean, outcomes
+
+_LEAST_ROWS = 10  # A smaller fold has no variance of its own to explain.
+
+
+@dataclass(frozen=True)
+class FoldScore:
+    """What is kept of one encoder's fit on one fold."""
+
+    train_deviance: float
+    test_deviance: Array
+    quoted: dict[str, float]  # The scores that engineers quote.
+    width: int
+    penalty: float
+
+    @classmethod
+    def of(cls, prediction: Prediction, fold: Fold) -> "FoldScore":
+        test = fold.test.response
+        test_deviance = deviance(test, prediction.test_mean)
+        if test.family in ("binomial", "multinomial"):
+            log_loss = test_deviance.sum() / 2 / _total_weight(test)
+            quoted = {"auc": _mean_auc(test, prediction.test_mean), "log_loss": log_loss}
+        else:
+            quoted = {"rmse": np.sqrt(np.average((test.values - prediction.test_mean) ** 2, weights=test.weights))}
+        train_deviance = float(deviance(fold.train.response, prediction.train_mean).sum())
+        return cls(train_deviance, test_deviance, quoted, prediction.width, prediction.penalty)
+
+
+def _total_weight(response: Response) -> float:
+    return len(response) if response.weights is None else float(response.weights.sum())
+
+
+def _mean_auc(response: Response, mean: Array) -> float:
+    """Over the classes that can be scored, each against the rest."""
+    chances = mean.reshape(len(response), -1).T
+    return _mean_of_known([_auc(outcome, chance) for outcome, chance in zip(outcomes(response), chances, strict=True)])
+
+
+def _auc(outcome: Response, chance: Array) -> float:
+    """The chance that an event outranks a non-event, with ties counting half; NaN if either is absent."""
+    rank = np.unique(chance, return_inverse=True)[1]
+    weights = 1.0 if outcome.weights is None else outcome.weights
+    events = np.bincount(rank, weights * outcome.values)
+    others = np.bincount(rank, weights * (1 - outcome.values))
+    n_pairs = events.sum() * others.sum()
+    return float((events * (np.cumsum(others) - others / 2)).sum() / n_pairs) if n_pairs else np.nan
+
+
+def _mean_of_known(values: Sequence[float]) -> float:
+    known = [value for value in values if not np.isnan(value)]
+    return float(np.mean(known)) if known else np.nan
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A fold's deviance under an intercept and the offset alone, fitted to each side's own rows."""
+
+    rows: Array
+    train_deviance: float
+    test_deviance: Array | None  # None if the held-out rows are too few or too alike.
+
+    @classmethod
+    def of(cls, fold: Fold) -> "Baseline":
+        train, test = fold.train.response, fold.test.response
+        has_variance = len(test) >= _LEAST_ROWS and np.ptp(test.values) > 0
+        test_deviance = deviance(test, null_mean(test)) if has_variance else None
+        return cls(fold.test.rows, float(deviance(train, null_mean(train)).sum()), test_deviance)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores are means over folds of the share of deviance explained, so each is a sum over held-out rows."""
+
+    starts: Array  # Where each fold begins among the held-out rows.
+    scale: Array  # For each fold, what its deviances are multiplied by.
+    null: Array  # Each held-out row's scaled deviance under the baseline. They add up to 1.
+    cluster: Array | None  # Rows of one group, or repeats of one row, are not independent.
+
+    @classmethod
+    def of(cls, baselines: Sequence[Baseline], response: Response, groups: Array | None) -> "Scorer":
+        nulls = [baseline.test_deviance for baseline in baselines if baseline.test_deviance is not None]
+        if len(nulls) == len(baselines):
+            scale = np.array([1 / (len(nulls) * null.sum()) for null in nulls])
+        else:  # The folds are pooled.
+            whole = deviance(response, null_mean(response))
+            nulls = [whole[baseline.rows] for baseline in baselines]
+            scale = np.full(len(nulls), 1 / sum(null.sum() for null in nulls))
+        rows = np.concatenate([baseline.rows for baseline in baselines])
+        if groups is not None:
+            cluster = groups[rows]
+        else:
+            cluster = rows if np.bincount(rows).max() > 1 else None
+        starts = np.cumsum([0, *map(len, nulls[:-1])])
+        return cls(starts, scale, _scaled(nulls, scale), cluster)
+
+    def losses(self, scores: Sequence[FoldScore]) -> Array:
+        """Each held-out row's part of one minus the score."""
+        return _scaled([score.test_deviance for score in scores], self.scale)
+
+    def error(self, parts: Array) -> float:
+        """The standard error of a sum over held-out rows: the larger of that between clusters and between folds."""
+        total = parts.sum()
+        by_fold = np.add.reduceat(parts, self.starts) - total * np.add.reduceat(self.null, self.starts)
+        by_cluster = parts - total / len(parts)
+        if self.cluster is not None:
+            by_cluster = np.bincount(self.cluster, by_cluster)[np.bincount(self.cluster) > 0]
+        return max(_error_of_sum(by_cluster), _error_of_sum(by_fold))
+
+
+def _scaled(by_fold: Sequence[Array], scale: Array) -> Array:
+    return np.concatenate([values * factor for values, factor in zip(by_fold, scale, strict=True)])
+
+
+def _error_of_sum(deviations: Array) -> float:
+    n_units = len(deviations)
+    return float(np.sqrt(np.einsum("i,i", deviations, deviations) * n_units / (n_units - 1))) if n_units > 1 else 0.0
+
+
+def score_table(
+    labels: Sequence[tuple[str, int | None]],
+    scores: Sequence[Sequence[FoldScore]],
+    baselines: Sequence[Baseline],
+    scorer: Scorer,
+) -> pd.DataFrame:
+    """A row for each name and budget of `labels`. The first has no features, and the second is the reference."""
+    none = scorer.losses(scores[0])
+    full_gain = none - scorer.losses(scores[1])
+    has_gain = full_gain.sum() > NOISE * scorer.error(full_gain)
+    null_train = np.array([baseline.train_deviance for baseline in baselines])
+    rows = []
+    for (_, budget), folds in zip(labels, scores, strict=True):
+        loss = scorer.losses(folds)
+        gain = none - loss
+        difference = gain - full_gain
+        retained = retained_se = np.nan
+        if has_gain:
+            retained = gain.sum() / full_gain.sum()
+            retained_se = scorer.error(gain - retained * full_gain) / full_gain.sum()
+        width = max(fold.width for fold in folds)
+        row = {
+            "n_columns": budget or width,
+            "columns_used": width,
+            "train_score": np.mean(1 - np.array([fold.train_deviance for fold in folds]) / null_train),
+            "test_score": 1 - loss.sum(),
+            "test_score_se": scorer.error(loss - loss.sum() * scorer.null),
+            "retained": retained,
+            "retained_se": retained_se,
+            "difference": difference.sum(),
+            "difference_se": scorer.error(difference),
+            "gain": gain.sum(),
+            "gain_se": scorer.error(gain),
+            "penalty": np.median([fold.penalty for fold in folds]),
+        }
+        rows.append(row | {name: _mean_of_known([fold.quoted[name] for fold in folds]) for name in folds[0].quoted})
+    return pd.DataFrame(rows, index=pd.Index([name for name, _ in labels], name="encoder"))
