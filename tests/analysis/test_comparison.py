@@ -160,7 +160,7 @@ def test_noise_is_not_taken_for_equivalence():
     y = 0.45 * rng.normal(size=40)[code] + rng.normal(size=600)
     found = ak.compare({"f": code}, y=y, n_columns=8, encoders=["signed-hash"])
     assert found.table.loc["signed-hash", "retained"] < 0.5
-    assert "too noisy" in found.verdict[0]
+    assert "too little data to tell" in found.verdict[0]
 
 
 @pytest.mark.parametrize(

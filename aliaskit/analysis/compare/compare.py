@@ -137,6 +137,8 @@ def compare(
     if not isinstance(cv, Integral):
         nesting = Nesting.like([make() for make in splits], len(response), clusters, nesting.seed)
     rows = code_in_order(design.encoding, table) if request.needs_rows else None
+    if rows is not None and (not rows.is_single or response.classes):
+        request = replace(request, built_in=[name for name in request.built_in if name != "effect-aware"])
     contenders = line_up(request, encoder, design, rows, sample.features)
     study = Study(rows, response, sample.covariates, nesting)
     learner = own_model or Ridge(study)

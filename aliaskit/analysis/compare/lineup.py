@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
+from sklearn.preprocessing import OneHotEncoder
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.analysis.compare import by_level, scored
@@ -16,7 +18,7 @@ from aliaskit.analysis.compare.grouped import effect_aware
 from aliaskit.analysis.compare.names import ALLOCATING, BUILT_IN, HASHES, OWN_ROW
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
-from aliaskit.base.types import Estimator
+from aliaskit.base.types import Array, Estimator
 from aliaskit.base.wording import quoted
 from aliaskit.data.rows import Rows
 from aliaskit.encoders.allocation import checked_budget
@@ -179,3 +181,11 @@ def _pooled(budgets: Sequence[int], _: Fold, coded: Coded) -> Iterable[Encoded]:
 def _frequency_aware(encoders: Sequence[FrequencyAwareEncoder], _: Fold, coded: Coded) -> Iterable[Encoded]:
     for encoder in encoders:
         yield by_level.assigned(coded, by_level.frequency_aware(coded.train.levels, encoder))
+
+
+def pooled_encoder(budget: int, codes: Array) -> OneHotEncoder:
+    """Pooling with the largest `max_categories` whose total width fits the budget."""
+    sizes = np.sort([len(pd.unique(column)) for column in codes.T])
+    spent = np.cumsum(sizes) - sizes
+    most = ((budget - spent) // np.arange(len(sizes), 0, -1)).max()
+    return OneHotEncoder(max_categories=int(most), handle_unknown="infrequent_if_exist")

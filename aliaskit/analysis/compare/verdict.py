@@ -50,7 +50,7 @@ def decide(table: pd.DataFrame, parameters: Mapping[str, Any]) -> Decision:
     others = table.iloc[2:]
     subject = _subject(others, parameters.get("subject"))
     is_hash = subject.name in HASHES or (subject.name == OWN_ROW and parameters.get("encoder_is_hash", False))
-    kind = _kind_of(subject)
+    kind = _kind_of(subject, reference)
     if kind is not Kind.LOSS or not is_hash or reference.name != "one-hot":
         return Decision(kind, subject, reference, is_hash)
     return Decision(kind, subject, reference, is_hash, _rival(others, subject, reference, Remedies(parameters)))
@@ -69,13 +69,18 @@ def _subject(rows: pd.DataFrame, wanted: str | None) -> pd.Series:
     return _best(rows)
 
 
-def _kind_of(row: pd.Series) -> Kind:
+def _kind_of(row: pd.Series, reference: pd.Series) -> Kind:
     margin = NOISE * row["difference_se"]
     if row["difference"] > margin:
         return Kind.BETTER
     if row["difference"] < -margin:
         return Kind.SMALL_LOSS if row["retained"] >= _LITTLE_LOST else Kind.LOSS
-    return Kind.NO_DIFFERENCE if row["retained"] - 2 * row["retained_se"] >= _SURELY_KEPT else Kind.UNCLEAR
+    return Kind.NO_DIFFERENCE if row["retained"] - _doubt(row, reference) >= _SURELY_KEPT else Kind.UNCLEAR
+
+
+def _doubt(row: pd.Series, reference: pd.Series) -> float:
+    """Half the interval for `retained`. It holds 1 whenever the difference is within noise."""
+    return float(NOISE * max(row["retained_se"], row["difference_se"] / reference["gain"]))
 
 
 def _rival(rows: pd.DataFrame, subject: pd.Series, reference: pd.Series, remedies: Remedies) -> pd.Series:
@@ -93,8 +98,6 @@ def sentence(decision: Decision, score: str) -> str:
     reference = printable(str(decision.reference.name))
     keeps = f"{name} keeps {_kept(subject)}"
     of_gain = f"of what {reference} gains on held-out rows"
-    margin = f"(give or take {percent(2 * subject['retained_se'])})" if subject["retained_se"] > 0 else ""
-    keeps_about = f"{keeps} {margin}".rstrip()
     match decision.kind:
         case Kind.NO_GAIN:
             return (
@@ -109,9 +112,9 @@ def sentence(decision: Decision, score: str) -> str:
         case Kind.REFERENCE_ONLY:
             return f"{reference} gains {subject['gain']:.3f} in held-out {score} over leaving the features out."
         case Kind.UNCLEAR:
-            return f"There is too little data to tell: {keeps_about} {of_gain}."
+            return f"There is too little data to tell: {keeps}{_give_or_take(decision)} {of_gain}."
         case Kind.NO_DIFFERENCE:
-            return f"No difference beyond noise: {keeps_about} {of_gain}."
+            return f"No difference beyond noise: {keeps}{_give_or_take(decision)} {of_gain}."
         case _ if not decision.is_hash:
             return f"On held-out rows, {keeps} of what {reference} gains."
         case Kind.BETTER:
@@ -128,6 +131,11 @@ def _name(decision: Decision) -> str:
     return "your encoder" if decision.subject.name == OWN_ROW else printable(str(decision.subject.name))
 
 
+def _give_or_take(decision: Decision) -> str:
+    doubt = _doubt(decision.subject, decision.reference)
+    return f" (give or take {_share(doubt)})" if doubt >= 0.001 else ""
+
+
 def _alternative(decision: Decision) -> str:
     rival = decision.rival
     if rival is None:
@@ -138,7 +146,11 @@ def _alternative(decision: Decision) -> str:
 
 
 def _kept(row: pd.Series) -> str:
-    return percent(row["retained"]) if 0 <= row["retained"] <= 1 else f"{row['retained']:.0%}"
+    return _share(row["retained"])
+
+
+def _share(share: float) -> str:
+    return percent(share) if 0 <= share <= 1 else f"{share:.0%}"
 
 
 def advice(decision: Decision, parameters: Mapping[str, Any]) -> list[Advice]:
