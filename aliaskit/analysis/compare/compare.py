@@ -26,6 +26,7 @@ from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Rows
 from aliaskit.fitting.folds import LazySplit, Nesting, Splitter, generator, group_codes, lazy_splits
+from aliaskit.io.covariates import Covariate
 from aliaskit.io.frames import Table
 from aliaskit.io.sample import read_sample
 
@@ -137,9 +138,7 @@ def compare(
     if not isinstance(cv, Integral):
         nesting = Nesting.like([make() for make in splits], len(response), clusters, nesting.seed)
     rows = code_in_order(design.encoding, table) if request.needs_rows else None
-    if rows is not None and (not rows.is_single or response.classes):
-        request = replace(request, built_in=[name for name in request.built_in if name != "effect-aware"])
-    contenders = line_up(request, encoder, design, rows, sample.features)
+    contenders = line_up(request, encoder, design, rows, sample)
     study = Study(rows, response, sample.covariates, nesting)
     learner = own_model or Ridge(study)
 
@@ -156,6 +155,7 @@ def compare(
         "encoder_is_hash": design.is_own_hash,
         "is_text": reads_text(encoder),
         "design": design.describe(),
+        "covariate_forms": {covariate.name: _form(covariate) for covariate in sample.covariates},
     }
     if rows is not None:
         parameters |= _describe_features(rows, design)
@@ -224,6 +224,10 @@ def _subject(design: SharedDesign, encoder: Estimator, is_hash_named: bool) -> s
     if encoder is not None:
         return OWN_ROW
     return HASHES[design.hasher.signed] if is_hash_named else None
+
+
+def _form(covariate: Covariate) -> str | list[str | int]:
+    return [covariate.kind, covariate.size] if covariate.kind in ("spline", "bins") else covariate.kind
 
 
 def _describe_features(rows: Rows, design: SharedDesign) -> dict[str, Any]:

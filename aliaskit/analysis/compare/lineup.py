@@ -14,7 +14,6 @@ from aliaskit.analysis.compare import by_level, scored
 from aliaskit.analysis.compare.design import SharedDesign, code_in_order
 from aliaskit.analysis.compare.fold import Coded, Encoded, Fold
 from aliaskit.analysis.compare.foreign import Foreign, reads_text
-from aliaskit.analysis.compare.grouped import effect_aware
 from aliaskit.analysis.compare.names import ALLOCATING, BUILT_IN, HASHES, OWN_ROW
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
@@ -22,11 +21,15 @@ from aliaskit.base.types import Array, Estimator
 from aliaskit.base.wording import quoted
 from aliaskit.data.rows import Rows
 from aliaskit.encoders.allocation import checked_budget
+from aliaskit.encoders.cross_fitting import CrossFit
+from aliaskit.encoders.effect_aware import EffectAwareEncoder
 from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder
 from aliaskit.encoders.hashed import HashEncoder
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
+from aliaskit.io.covariates import Covariate, Terms, covariate_forms
 from aliaskit.io.frames import Table
+from aliaskit.io.sample import Sample
 
 Rule: TypeAlias = Callable[[Fold, Coded], Iterable[Encoded]]
 
@@ -100,15 +103,15 @@ def _checked(own: list[tuple[str, Estimator]], has_own_row: bool) -> dict[str, E
 
 
 def line_up(
-    request: Request, encoder: Estimator, design: SharedDesign, rows: Rows | None, features: pd.DataFrame
+    request: Request, encoder: Estimator, design: SharedDesign, rows: Rows | None, sample: Sample
 ) -> list[Contender]:
     """`none`, then the reference, then the rest."""
     contenders = [Contender("none", lambda fold: [fold.blank()])]
     if rows is not None:
         contenders += [_built_in(name, design, rows) for name in request.built_in[1:]]
     if rows is not None and encoder is not None:
-        contenders.append(_own_row(encoder, design, rows, features))
-    contenders += [_own(name, transformer, design, features) for name, transformer in request.own.items()]
+        contenders.append(_own_row(encoder, design, rows, sample))
+    contenders += [_own(name, transformer, design, sample) for name, transformer in request.own.items()]
     return sorted(contenders, key=lambda contender: (contender.name != "none", contender.name != "one-hot"))
 
 
@@ -123,21 +126,21 @@ def _built_in(name: str, design: SharedDesign, rows: Rows) -> Contender:
         "target": lambda fold, coded: [scored.target(fold, coded)],
         "pooled": partial(_pooled, widths),
         "frequency-aware": partial(_frequency_aware, [FrequencyAwareEncoder(width) for width in widths]),
-        "effect-aware": partial(effect_aware, budgets=widths),
+        "effect-aware": lambda fold, coded: _effect_aware(widths, fold.train.terms, fold, coded),
     }
     return Contender(name, _on_shared_rows(rules[name]), tuple(widths) if name in ALLOCATING else (None,))
 
 
-def _own_row(encoder: Estimator, design: SharedDesign, rows: Rows, features: pd.DataFrame) -> Contender:
+def _own_row(encoder: Estimator, design: SharedDesign, rows: Rows, sample: Sample) -> Contender:
     """A vectorizer scales a row after hashing it, which no assignment of levels to columns can do."""
     if design.is_own_hash and not reads_text(encoder):
         return Contender(OWN_ROW, _on_shared_rows(_hashing([design.hasher], rows)), (design.hasher.n_columns,))
-    return _own(OWN_ROW, encoder, design, features)
+    return _own(OWN_ROW, encoder, design, sample)
 
 
-def _own(name: str, transformer: Estimator, design: SharedDesign, features: pd.DataFrame) -> Contender:
+def _own(name: str, transformer: Estimator, design: SharedDesign, sample: Sample) -> Contender:
     """Our own encoders are run on codes, each over the features of its own design."""
-    table = Table(features)
+    table = Table(sample.features)
     if type(transformer) is HashEncoder:
         encoding = Encoding.of_options(HashOptions.of(transformer), table.names)
         rows = code_in_order(encoding, table)
@@ -146,7 +149,14 @@ def _own(name: str, transformer: Estimator, design: SharedDesign, features: pd.D
     if type(transformer) is FrequencyAwareEncoder:
         rows = code_in_order(Encoding(name, transformer.plan_for(table.names), None), table)
         return Contender(name, _on_own_rows(partial(_frequency_aware, [transformer]), rows))
-    foreign = Foreign.of(name, transformer, features, design.plan)
+    if type(transformer) is EffectAwareEncoder:
+        wanted = set(covariate_forms(transformer.covariates))
+        covariates = [covariate for covariate in sample.covariates if covariate.name in wanted]
+        if len(covariates) == len(wanted):
+            rows = code_in_order(Encoding(name, transformer.plan_for(table.names), None), table)
+            rule = partial(_own_effect_aware, transformer.n_columns, covariates, len(sample.response))
+            return Contender(name, _on_own_rows(rule, rows))
+    foreign = Foreign.of(name, transformer, sample.features, design.plan)
     return Contender(name, lambda fold: [foreign.encode(fold)], is_foreign=True)
 
 
@@ -181,6 +191,22 @@ def _pooled(budgets: Sequence[int], _: Fold, coded: Coded) -> Iterable[Encoded]:
 def _frequency_aware(encoders: Sequence[FrequencyAwareEncoder], _: Fold, coded: Coded) -> Iterable[Encoded]:
     for encoder in encoders:
         yield by_level.assigned(coded, by_level.frequency_aware(coded.train.levels, encoder))
+
+
+def _effect_aware(budgets: Sequence[int], terms: Terms, fold: Fold, coded: Coded) -> Iterable[Encoded]:
+    """The effects are fitted once, and only their grouping depends on the width."""
+    fit = CrossFit.of(coded.train, fold.train.response, fold.cross_fitting_splits(), terms)
+    for budget in budgets:
+        grouped = fit.grouped(budget)
+        assignment = grouped.lookup.assign(coded.train.levels)
+        yield Encoded(grouped.matrix(), by_level.product(coded.test_matrix, assignment), assignment.n_columns)
+
+
+def _own_effect_aware(
+    budget: int, covariates: Sequence[Covariate], n_rows: int, fold: Fold, coded: Coded
+) -> Iterable[Encoded]:
+    terms = Terms.of(covariates, n_rows, fold.train.rows).take(fold.train.rows)
+    return _effect_aware([budget], terms, fold, coded)
 
 
 def pooled_encoder(budget: int, codes: Array) -> OneHotEncoder:

@@ -1,6 +1,6 @@
 """Code that puts a row of the table to work, with the user's own features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,9 +57,19 @@ class Remedies:
                 "OneHotEncoder", max_categories=self._most_categories(width), handle_unknown="infrequent_if_exist"
             ),
             "frequency-aware": lambda: self._ours("FrequencyAwareEncoder", width),
-            "effect-aware": lambda: self._ours("EffectAwareEncoder", width),
+            "effect-aware": lambda: self._ours("EffectAwareEncoder", width, **self._covariates()),
         }
-        return Advice(f"To predict, switch to {name} encoding.", self._code(*calls[name]()))
+        text = f"To predict, switch to {name} encoding."
+        if name != "effect-aware" or not self._covariates():
+            return Advice(text, self._code(*calls[name]()))
+        text += " Give it the covariates too: it adjusts for them and does not write them."
+        return Advice(text, self._code(*calls[name](), self.parameters["covariates"]))
+
+    def _covariates(self) -> dict[str, Any]:
+        forms = self.parameters.get("covariate_forms")
+        if not forms:
+            return {}
+        return {"covariates": list(forms) if all(form == "numeric" for form in forms.values()) else forms}
 
     def _target_type(self) -> dict[str, str]:
         """Left to itself, TargetEncoder reads whole numbers as classes."""
@@ -85,18 +95,18 @@ class Remedies:
         call = _call("ak.HashEncoder", n_columns=width, **self._design | {"missing": "hash"})
         return f"import aliaskit as ak\nencoder = {call}"
 
-    def _ours(self, name: str, width: int) -> tuple[str, str]:
+    def _ours(self, name: str, width: int, **arguments: object) -> tuple[str, str]:
         features = {key: value for key, value in self._design.items() if key in ("crosses", "split")}
         n_quantities = len(self._design.get("numeric", []))
-        return "import aliaskit as ak", _call(f"ak.{name}", n_columns=width - n_quantities, **features)
+        return "import aliaskit as ak", _call(f"ak.{name}", n_columns=width - n_quantities, **features, **arguments)
 
-    def _code(self, imports: str, call: str) -> str:
+    def _code(self, imports: str, call: str, covariates: Sequence[str] = ()) -> str:
         """Quantities go round the encoder, and a missing one writes nothing."""
         quantities = self._design.get("numeric", [])
         if not quantities:
             return f"{imports}\nencoder = {call}"
         others = [name for name in self.parameters["features"] if name not in quantities]
-        steps = [f"({call}, {others!r})"] * bool(others)
+        steps = [f"({call}, {[*others, *covariates]!r})"] * bool(others)
         steps.append(f"(SimpleImputer(strategy='constant'), {quantities!r})")
         lines = [
             imports,
