@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from aliaskit.encoders.effect_aware import EffectAwareEncoder as EffectAwareEncoder
     from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder as FrequencyAwareEncoder
     from aliaskit.encoders.hashed import HashEncoder as HashEncoder
+    from aliaskit.encoders.loading import load as load
     from aliaskit.measures.ideal import columns_needed as columns_needed
     from aliaskit.measures.ideal import expected_aliasing as expected_aliasing
     from aliaskit.reporting.page import write_report as write_report
@@ -41,6 +42,7 @@ _HOMES = {
     "compare": "analysis.compare.compare",
     "effects": "analysis.effects.effects",
     "expected_aliasing": "measures.ideal",
+    "load": "encoders.loading",
     "write_report": "reporting.page",
 }
 __all__ = list(_HOMES)

@@ -1,19 +1,32 @@
 """FrequencyAwareEncoder: the most frequent levels get columns of their own."""
 
-from typing import Any, Self
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike
 
 from aliaskit.base import checks
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.text_columns import text_column
+from aliaskit.base.types import Column, Frame, Output
 from aliaskit.data.levels import Levels
+from aliaskit.data.outcome import as_series
 from aliaskit.data.plan import Plan
-from aliaskit.encoders.allocation import DEFAULT_BANDS, TAILS, allocate
+from aliaskit.data.response import read_weights
+from aliaskit.encoders.allocation import DEFAULT_BANDS, TAILS, allocate, checked_budget
 from aliaskit.encoders.base import AllocatingEncoder
-from aliaskit.encoders.lookup import Lookup
+from aliaskit.encoders.lookup import Change, Lookup
 from aliaskit.encoders.matrix import part_of
-from aliaskit.io.coding import code_rows
+from aliaskit.encoders.updating import updated
+from aliaskit.io.coding import code_features, code_rows
 from aliaskit.io.counting import count_levels
 from aliaskit.io.frames import Table
+
+MAX_RESERVED = 2**24
 
 
 class FrequencyAwareEncoder(AllocatingEncoder):
@@ -26,22 +39,38 @@ class FrequencyAwareEncoder(AllocatingEncoder):
     ----------
     n_columns : int
         The most columns to write. With a column for each level and one more for each feature, nothing is
-        aliased, and the output is no wider than that.
+        aliased, and unless some are reserved the output is no wider than that.
     tail : {"bands", "pool", "hash"}
         The rest of each feature goes into bands of similar count, into one column, or by hash into half
         of the width.
+    crosses, split
+        As for `HashEncoder`.
+    reserve : float
+        The share of `n_columns` to leave empty, for levels that `update` finds later. With any, the output is
+        `n_columns` wide, and all columns that the fit does not need are reserved.
     min_count : int or None
-        Levels with fewer rows never get a column of their own.
+        Levels with fewer rows, and less weight, never get a column of their own.
     n_bands : int
         The most bands that a feature gets under `tail="bands"`.
-    crosses, split, sparse_output, dtype
+    sparse_output, dtype
         As for `HashEncoder`.
+
+    Attributes
+    ----------
+    mapping_ : DataFrame
+        The feature, level, count and column of every level seen, and its weight if rows were weighted.
+    unseen_columns_ : dict
+        For each feature, the range of columns that take other levels.
+    changes_ : DataFrame
+        The columns whose meaning the last `update` changed.
+    n_columns_ : int
+        The output width.
 
     Examples
     --------
     >>> encoder = FrequencyAwareEncoder(2).fit({"tree": ["oak", "oak", "ash", "elm"]})
     >>> encoder.get_feature_names_out().tolist()
-    ['tree=oak', 'tree:rare']
+    ['tree=oak', 'tree__rare']
     """
 
     def __init__(
@@ -49,56 +78,160 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         n_columns: int = 1024,
         tail: str = "bands",
         *,
-        crosses: Any = None,
-        split: Any = None,
+        crosses: int | Sequence[Sequence[str]] | None = None,
+        split: Mapping[str, str] | None = None,
+        reserve: float = 0.0,
         min_count: int | None = None,
         n_bands: int = DEFAULT_BANDS,
         sparse_output: bool = True,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         self.n_columns = n_columns
         self.tail = tail
         self.crosses = crosses
         self.split = split
+        self.reserve = reserve
         self.min_count = min_count
         self.n_bands = n_bands
         self.sparse_output = sparse_output
         self.dtype = dtype
 
     def lookup_for(self, levels: Levels) -> Lookup:
-        min_count = 1 if self.min_count is None else checks.whole_number("min_count", self.min_count, 0, 2**62)
-        tail, n_bands = checks.choice("tail", self.tail, TAILS), checks.whole_number("n_bands", self.n_bands)
-        return allocate(levels, self.n_columns, tail, min_count, n_bands)
+        tail = checks.choice("tail", self.tail, TAILS)
+        n_bands = checks.whole_number("n_bands", self.n_bands)
+        budget = checked_budget(self.n_columns, len(levels.features))
+        n_reserved = self._n_reserved(budget, len(levels.features))
+        lookup = allocate(levels, budget - n_reserved, tail, self._min_count(), n_bands)
+        if not n_reserved:
+            return lookup
+        return replace(lookup, n_columns=budget, reserved=tuple(range(lookup.n_columns, budget)))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Count the levels, in the frame's own engine if it has one. `y` is ignored."""
-        table = self._table_to_fit(X)
-        plan = self.plan_for(table.names)
-        return self._learn(table, plan, count_levels(table, plan))
+    def _min_count(self) -> int:
+        return 1 if self.min_count is None else checks.whole_number("min_count", self.min_count, 0, 2**62)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add a chunk's counts. The result equals `fit` on all chunks so far, so columns may move."""
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X)
-        table = self._table_as_fitted(X)
-        if table.is_lazy or table.n_rows:
-            self.lookup_ = self.lookup_for(
-                self.lookup_.levels + count_levels(self._under_fitted_names(table), self.plan_)
+    def _n_reserved(self, budget: int, n_features: int) -> int:
+        share = checks.number("reserve", self.reserve, 0, 1)
+        n_reserved = math.ceil(round(share * budget, 6))
+        if budget - n_reserved < n_features:
+            raise InputError(
+                f"{option('reserve')} is {share:g}, which leaves {budget - n_reserved} of {budget:,} columns, and "
+                f"the features need {n_features}. Reserve a smaller share."
             )
-            self.n_columns_ = self.lookup_.n_columns
-        return self
+        if n_reserved and budget > MAX_RESERVED:
+            raise InputError(f"With {option('reserve')}, {option('n_columns')} has a limit of {MAX_RESERVED:,}.")
+        return n_reserved
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """The same as `fit` and then `transform`, reading the rows once."""
+    def fit(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Self:
+        """Count the levels, in the frame's own engine if it has one, and allocate the columns.
+
+        Parameters
+        ----------
+        X : frame, array or list
+            The features.
+        y : ignored
+        sample_weight : array, str or None
+            Each row's weight, by which levels are then ranked. For a lazy frame, the name of a column of `X`, which
+            is then no feature.
+
+        Returns
+        -------
+        FrequencyAwareEncoder
+            This encoder.
+        """
+        table = self._table_to_fit(X)
+        plan = self._plan_without(sample_weight, table)
+        return self._learn(table, plan, _count(table, plan, sample_weight))
+
+    def fit_transform(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Output:
+        """The same as `fit` and then `transform`."""
         table = self._table_to_fit(X)
         table = table.with_rows(table.names, "fit_transform")
-        plan = self.plan_for(table.names)
+        plan = self._plan_without(sample_weight, table)
+        if sample_weight is not None:
+            return self._learn(table, plan, _count(table, plan, sample_weight))._encode(table)
         rows = code_rows(table, plan)
         self._learn(table, plan, rows.levels)
         pairs = zip(rows.cells, rows.levels.spans, strict=True)
         return self._output([part_of(cells, self.lookup_.column[span]) for cells, span in pairs], table.n_rows)
 
+    def partial_fit(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Self:
+        """Add a chunk's counts. The result equals `fit` on all chunks so far, so any column may move.
+
+        To keep the columns of a trained model, use `update`. The arguments are those of `fit`.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        if (new := self._count_more(X, sample_weight)) is not None:
+            self.lookup_ = self.lookup_for(self.lookup_.levels + new)
+            self.n_columns_ = self.lookup_.n_columns
+        return self
+
+    def update(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Self:
+        """Learn from later rows and keep the width and the columns, so that a model can be warm-started.
+
+        Levels that have become frequent take reserved columns, and then those of levels that have clearly faded.
+        No other level moves. Reset the model's weights for the columns in `changes_`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`, with only the rows that the encoder has not seen.
+
+        Returns
+        -------
+        FrequencyAwareEncoder
+            This encoder.
+
+        Examples
+        --------
+        >>> encoder = FrequencyAwareEncoder(4, reserve=0.25).fit({"tree": ["oak", "ash"] * 50})
+        >>> encoder.update({"tree": ["oak", "yew"] * 50}).changes_[["column", "feature", "level"]]
+           column feature level
+        0       3    tree   yew
+        """
+        new = self._count_more(X, sample_weight)
+        self.lookup_ = (
+            replace(self.lookup_, changes=()) if new is None else updated(self.lookup_, new, self._min_count())
+        )
+        return self
+
+    @property
+    def changes_(self) -> pd.DataFrame:
+        """Each column that the last `update` gave to a level, with the feature and level that had it before.
+
+        `previous_feature` is null for a column that was reserved. After a fit there are no rows.
+        """
+        self._require_fitted()
+        changes = self.lookup_.changes
+        texts = {name: text_column([getattr(change, name) for change in changes]) for name in Change._fields[1:]}
+        return pd.DataFrame({"column": np.array([change.column for change in changes], np.int64), **texts})
+
+    def _plan_without(self, sample_weight: Column, table: Table) -> Plan:
+        is_column = isinstance(sample_weight, str)
+        return self.plan_for(
+            table.features(None, {"the weight": table.find(sample_weight, "column")} if is_column else None)
+        )
+
     def _learn(self, table: Table, plan: Plan, levels: Levels) -> Self:
         self.lookup_ = self.lookup_for(levels)
         self._remember(table, plan, self.lookup_.n_columns)
         return self
+
+    def _count_more(self, X: Frame, sample_weight: Column) -> Levels | None:
+        """None if there are no rows."""
+        table = self._table_as_fitted(X)
+        if not (table.is_lazy or table.n_rows):
+            return None
+        return _count(self._under_fitted_names(table), self.plan_, sample_weight)
+
+
+def _count(table: Table, plan: Plan, sample_weight: Column) -> Levels:
+    if sample_weight is None:
+        return count_levels(table, plan)
+    if isinstance(sample_weight, str):
+        return count_levels(table, plan, weights=table.find(sample_weight, "column")[0])
+    table = table.with_rows(plan.inputs, "An array as sample_weight, in place of a column's name,")
+    weights = read_weights(as_series(sample_weight, "sample_weight", table.n_rows), "sample_weight")
+    repeats = None if weights.all() else (weights > 0).astype(np.int64)  # A row of no weight is as good as absent.
+    levels = Levels.joined([cells.counted(feature, repeats, weights) for feature, cells in code_features(table, plan)])
+    return levels if repeats is None else levels.take(np.flatnonzero(levels.count))

@@ -15,6 +15,7 @@ from aliaskit.data import crosses, distinct
 from aliaskit.data.levels import Feature
 from aliaskit.data.rows import Cells
 from aliaskit.data.spelling import TEXT
+from aliaskit.encoders import naming
 from aliaskit.encoders.base import Encoder
 from aliaskit.encoders.matrix import Part, part_of, small_matrix
 from aliaskit.hashing.assignment import Hasher
@@ -205,10 +206,11 @@ class HashEncoder(Encoder):
     def _column_names(self, features: list[str]) -> list[str]:
         if not self.hasher_.blocks:
             return [f"hash_{column}" for column in range(self.n_columns_)]
-        shown = self.plan_.on(dict(zip(self.features_, features, strict=True))).names
-        shown_as = dict(zip(self.plan_.names, shown, strict=True))
-        blocks = self.hasher_.blocks
-        return [f"{shown_as[name]}:hash_{column}" for name in blocks for column in self.hasher_.block_named(name)]
+        shown = dict(zip(self.plan_.names, features, strict=True))
+        joiner = naming.JOINERS[self._name_style]
+        blocks = {name: self.hasher_.block_named(name) for name in self.hasher_.blocks}
+        names = [f"{shown[name]}{joiner}hash_{column}" for name, block in blocks.items() for column in block]
+        return naming.finished(names, self._name_style)
 
 
 def _entry_by_entry(hasher: Hasher, entries: Feature, cells: Cells) -> list[Part]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,20 @@ from aliaskit.data.levels import Feature, Levels
 from aliaskit.hashing.assignment import Hasher
 
 
+class Change(NamedTuple):
+    """A column that an update gave to a level. One that was reserved has no previous feature."""
+
+    column: int
+    feature: str
+    level: str | None
+    previous_feature: str | None
+    previous_level: str | None
+
+
 @dataclass(frozen=True)
 class Lookup:
+    """Each column is a pool, is reserved, or is one level's own."""
+
     levels: Levels
     column: Array
     n_columns: int
@@ -23,33 +35,55 @@ class Lookup:
     on_purpose: bool = False
     uses_outcome: bool = False
     details: dict[str, Array] = field(default_factory=dict)  # Further columns for `table`.
+    reserved: tuple[int, ...] = ()  # Columns that nothing writes until an update gives them out.
+    recent: Array | None = None  # After an update: each level's weight, with older rows counting for less.
+    recent_rows: float = 0.0  # The rows behind `recent`, counted in the same way.
+    changes: tuple[Change, ...] = ()  # Those of the last update.
 
     def __getstate__(self) -> dict[str, Any]:
+        """An engine's workers are sent no cache."""
         return {name: value for name, value in vars(self).items() if name != "_dictionaries"}
 
     @cached_property
-    def _dictionaries(self) -> list[dict[str | None, int]]:
-        return [{level: at for at, level in enumerate(known.levels.to_pylist())} for known in self.levels.features]
+    def _dictionaries(self) -> dict[int, dict[str | None, int]]:
+        return {}
+
+    @cached_property
+    def is_own(self) -> Array:
+        """For each level, whether it has a column of its own."""
+        is_pool = np.zeros(self.n_columns, bool)
+        is_pool[list(self.pools)] = True
+        return np.asarray(~is_pool[self.column])
+
+    @cached_property
+    def is_in_order(self) -> bool:
+        """Whether each feature's columns come after those of the feature before it, as they do until an update."""
+        last = -1
+        for span, unseen in zip(self.levels.spans, self.unseen, strict=True):
+            if self.column[span].min(initial=unseen[0]) <= last:
+                return False
+            last = self.column[span].max(initial=unseen[-1])
+        return True
 
     def place(self, at: int, feature: Feature) -> Array:
         """The column of each level of `feature`, read as the fitted feature number `at`."""
-        known = self.levels.features[at]
-        if 100 * len(feature) <= len(known) or len(feature) < 10:
-            # Serving a few rows must not cost a pass over every fitted level.
-            dictionary = self._dictionaries[at]
-            position = np.array([dictionary.get(level, -1) for level in feature.levels.to_pylist()], np.intp)
-        else:
-            position = known.find(feature)
-        column: Array = (
-            np.append(self.column[self.levels.spans[at]], 0)[position]
-            if not len(known)
-            else self.column[self.levels.spans[at]][position]
-        )
-        if position.min(initial=0) < 0:
-            is_unseen = position < 0
-            unseen = feature.take(np.flatnonzero(is_unseen))
-            column[is_unseen] = spread(unseen, self.unseen[at])
+        position = self._positions(at, feature)
+        is_known = position >= 0
+        column = np.empty(len(feature), np.int32)
+        column[is_known] = self.column[self.levels.spans[at]][position[is_known]]
+        if not is_known.all():
+            column[~is_known] = spread(feature.take(np.flatnonzero(~is_known)), self.unseen[at])
         return column
+
+    def _positions(self, at: int, feature: Feature) -> Array:
+        known = self.levels.features[at]
+        if len(feature) >= 10 and 20 * len(feature) > len(known):
+            return known.find(feature)
+        # Serving a few rows must not cost a pass over every fitted level.
+        if at not in self._dictionaries:
+            self._dictionaries[at] = {level: position for position, level in enumerate(known.levels.to_pylist())}
+        dictionary = self._dictionaries[at]
+        return np.array([dictionary.get(level, -1) for level in feature.levels.to_pylist()], np.intp)
 
     def assign(self, levels: Levels) -> Assignment:
         fitted = [self.levels.names.index(name) for name in levels.names]
@@ -64,20 +98,8 @@ class Lookup:
         )
 
     def table(self) -> pd.DataFrame:
-        return self.levels.table(self.levels.ranking(), column=self.column.astype(np.int64), **self.details)
-
-    def column_names(self, features: list[str]) -> list[str]:
-        """`feature=level` for a level's own column and `feature:description` for the rest."""
-        names = [""] * self.n_columns
-        own = np.flatnonzero(~np.isin(self.column, list(self.pools)))
-        for at, level in zip(own, self.levels.text_at(own).to_pylist(), strict=True):
-            names[self.column[at]] = features[self.levels.feature_index[at]] + (
-                ":missing" if level is None else f"={level}"
-            )
-        for column, (owner, description) in self.pools.items():
-            names[column] = f"{features[owner]}:{description}"
-        # Only features with = or : in their own names can clash.
-        return names if len(set(names)) == len(names) else [f"{name}#{at}" for at, name in enumerate(names)]
+        weights = {} if self.levels.squares is None else {"weight": self.levels.weight}
+        return self.levels.table(self.levels.ranking(), column=self.column.astype(np.int64), **weights, **self.details)
 
 
 def spread(feature: Feature, columns: range) -> Array | int:

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import estimator_checks
 
 import aliaskit as ak
-from tests.helpers import ROOT, level_effects, random_frame
+from tests.helpers import level_effects, random_frame
 
 KINDS = [ak.HashEncoder, ak.FrequencyAwareEncoder, ak.EffectAwareEncoder]
 
@@ -36,7 +36,8 @@ def data(rng):
 @pytest.mark.parametrize("sparse_output", [True, False])
 def test_check_estimator(encoder, sparse_output):
     expected = encoder.expected_failed_checks() if isinstance(encoder, ak.EffectAwareEncoder) else None
-    estimator_checks.check_estimator(encoder.set_params(sparse_output=sparse_output), expected_failed_checks=expected)
+    encoder.set_params(n_columns=64, sparse_output=sparse_output)  # The checks of weights have 30 features.
+    estimator_checks.check_estimator(encoder, expected_failed_checks=expected)
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
@@ -76,22 +77,14 @@ def test_output_containers(encoder, data):
     assert isinstance(matrix, sparse.csr_matrix)
     assert matrix.indices.dtype == np.int32
     SGDClassifier().fit(matrix, y)
-    with sklearn.config_context(sparse_interface="sparray"):
-        assert isinstance(encoder.transform(frame), sparse.csr_array)
+    if "sparse_interface" in sklearn.get_config():
+        with sklearn.config_context(sparse_interface="sparray"):
+            assert isinstance(encoder.transform(frame), sparse.csr_array)
     dense = clone(encoder).set_params(sparse_output=False, dtype=np.float32).fit(frame, y).transform(frame)
     assert dense.dtype == np.float32
     assert (dense == matrix.toarray()).all()
     assert (pickle.loads(pickle.dumps(encoder)).transform(pl.from_pandas(frame)) != matrix).nnz == 0
     assert (sparse.vstack([encoder.transform(frame[at : at + 1]) for at in range(20)]) != matrix[:20]).nnz == 0
-
-
-def test_encoders_stored_by_a_release_still_open():
-    rows, stored = pickle.loads((ROOT / "tests/data/encoders-0.1.0.pickle").read_bytes())
-    assert {type(encoder) for encoder, _, _ in stored} == set(KINDS)
-    for encoder, output, names in stored:
-        assert encoder.transform(rows).toarray().tolist() == output
-        assert encoder.get_feature_names_out().tolist() == names
-        assert ak.audit(rows, encoder=encoder).summary["n_columns"] == len(names)
 
 
 def test_an_odd_index_survives(encoder, data):

@@ -27,7 +27,7 @@ def test_promises_hold_on_random_data(tail, seed):
     assert len(set(names)) == len(names) == encoder.transform(frame).shape[1] <= budget
     assert (encoder.transform(frame) != ak.FrequencyAwareEncoder(budget, tail).fit_transform(frame)).nnz == 0
 
-    is_own = np.array(["=" in name or name.endswith(":missing") for name in names])
+    is_own = np.array(["=" in name or name.endswith("__missing") for name in names])
     own = mapping[is_own[mapping["column"]]]
     assert own["column"].is_unique
     assert not mapping.drop(own.index)["count"].max() > own["count"].min()
@@ -55,13 +55,13 @@ def test_bands_hold_similar_counts_and_unseen_levels_join_the_rarest(rng):
 
 def test_min_count_denies_a_column():
     names = ak.FrequencyAwareEncoder(50, "pool", min_count=3).fit(list("aaabbc")).get_feature_names_out()
-    assert names.tolist() == ["x0=a", "x0:rare"]
+    assert names.tolist() == ["x0=a", "x0__rare"]
 
 
 def test_no_level_name_is_reserved():
     levels = ["other"] * 9 + ["rare"] * 8 + [None] * 7 + ["missing"] * 6 + ["a", "b"]
     names = ak.FrequencyAwareEncoder(5).fit({"f": levels}).get_feature_names_out()
-    assert names.tolist() == ["f=other", "f=rare", "f:missing", "f=missing", "f:rare"]
+    assert names.tolist() == ["f=other", "f=rare", "f__missing", "f=missing", "f__rare"]
     assert len(set(ak.FrequencyAwareEncoder().fit({"a": ["b=c"], "a=b": ["c"]}).get_feature_names_out())) == 4
 
 

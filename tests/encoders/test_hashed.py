@@ -51,7 +51,7 @@ def test_per_feature_blocks(rng):
     columns, names = encoder.transform(frame).indices.reshape(-1, 3), encoder.get_feature_names_out()
     assert [sorted(set(block)) for block in columns.T] == [list(range(6)), list(range(6, 13)), list(range(13, 20))]
     assert len(set(names)) == 20
-    assert names[6] == "f1:hash_6"
+    assert names[6] == "f1__hash_6"
 
 
 def test_integers_beside_floats_keep_their_keys():

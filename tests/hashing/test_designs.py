@@ -184,7 +184,7 @@ def test_transform_is_rows_times_assignment(rng, options, n_rows):
 def test_a_table_for_each_feature_in_the_given_order():
     encoder = ak.HashEncoder({"item": 5, "user": 10}, "modulo").fit({"user": [13], "item": [-1]})
     assert written(encoder.transform({"user": [13], "item": [-1]})) == [(4, 1), (5 + 3, 1)]
-    assert encoder.get_feature_names_out()[[0, 5]].tolist() == ["item:hash_0", "user:hash_5"]
+    assert encoder.get_feature_names_out()[[0, 5]].tolist() == ["item__hash_0", "user__hash_5"]
 
 
 def test_quotient_and_remainder_tell_every_identifier_apart():
