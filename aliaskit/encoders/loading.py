@@ -36,8 +36,8 @@ def load(path: str | PathLike[str]) -> Estimator:
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = aliaskit.FrequencyAwareEncoder(2).fit(["oak", "oak", "ash"]).save(f"{folder}/trees.json")
-    ...     load(path).indices(["oak", "yew"]).tolist()
-    [[0], [1]]
+    ...     load(path).mapping_["column"].tolist()
+    [0, 1]
     """
     name, attributes = read_encoder(path)
     encoder = (_Loaded if name == "HashEncoder" else _LoadedLookup)()
@@ -53,7 +53,7 @@ class _Loaded(Serving):
     """
 
     def _become_real(self) -> Estimator:
-        real = getattr(aliaskit, self._stored_as)
+        real = self.__class__
         vars(self).update(vars(real()) | vars(self))
         vars(object)["__class__"].__set__(self, real)  # Plain assignment would meet the property below.
         vars(self).pop("_stored_as", None)
@@ -62,7 +62,8 @@ class _Loaded(Serving):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance` asks for this."""
-        return type(self._become_real())
+        real: type = getattr(aliaskit, self._stored_as)
+        return real
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._become_real(), name)

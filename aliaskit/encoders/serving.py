@@ -1,17 +1,14 @@
 """What a fitted encoder can do without scikit-learn: show its table, give indices and SQL, and save itself."""
 
-from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
 from aliaskit.base.errors import InputError
-from aliaskit.base.types import Frame
 from aliaskit.data.plan import Plan
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.storing import write_encoder
-from aliaskit.hashing.assignment import Hasher
 
 
 class Serving:

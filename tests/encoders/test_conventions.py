@@ -35,7 +35,8 @@ def data(rng):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("sparse_output", [True, False])
 def test_check_estimator(encoder, sparse_output):
-    expected = encoder.expected_failed_checks() if isinstance(encoder, ak.EffectAwareEncoder) else None
+    expected = encoder.expected_failed_checks() if isinstance(encoder, ak.EffectAwareEncoder) else {}
+    expected["check_sample_weight_equivalence_on_sparse_data"] = "scikit-learn 1.6 runs it whatever the tags say"
     encoder.set_params(n_columns=64, sparse_output=sparse_output)  # The checks of weights have 30 features.
     estimator_checks.check_estimator(encoder, expected_failed_checks=expected)
 
