@@ -48,13 +48,20 @@ def plain(column: Any) -> Any:
         column = column.cast(TEXT)
     elif column.type == pa.binary_view():  # Arrow's hash table reads its nulls as empty.
         column = column.cast(pa.large_binary())
+    elif pa.types.is_dictionary(column.type):
+        column = _widened(column)
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return np.fromiter(column.to_pylist(), object, len(column))
-    if pa.types.is_dictionary(column.type) and _holds_text(column.type.value_type):
-        return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(TEXT))
     return column
+
+
+def _widened(column: pa.DictionaryArray | pa.ChunkedArray) -> pa.DictionaryArray | pa.ChunkedArray:
+    """Chunks may have a dictionary each, and together more values than their narrow codes can number."""
+    values = TEXT if _holds_text(column.type.value_type) else column.type.value_type
+    is_chunked = isinstance(column, pa.ChunkedArray) and column.num_chunks != 1
+    return column.cast(pa.dictionary(pa.int32() if is_chunked else column.type.index_type, values))
 
 
 def _from_numpy_text(column: Array) -> Any:

@@ -3,7 +3,8 @@
 import datetime
 import math
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -71,7 +72,10 @@ class Spelling:
             if pa.types.is_integer(values.type):
                 is_narrow = values.type.bit_width <= 32 and values.type != pa.uint32()
                 return values.cast(TEXT), "int32" if is_narrow else "int64"
-            values = _python_values(values)
+            if pa.types.is_decimal(values.type) and values.type.scale == 0:  # How engines hold the longest integers.
+                return values.cast(TEXT), "other"
+            with dates_in_range(feature, values.type):
+                values = _python_values(values)
         levels = [self._spell_one(feature, value) for value in values]
         present = (value for value, level in zip(values, levels, strict=True) if level is not None)
         is_text = all(isinstance(value, str | bytes) for value in present)
@@ -89,7 +93,7 @@ class Spelling:
                 value = pd.array([value])[0]
             if isinstance(value, int | np.integer):
                 return str(value)
-            if value is None or value is pd.NA or value is pd.NaT:
+            if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, Decimal) and value.is_nan()):
                 return None
             if isinstance(value, _OTHER_TYPES):
                 _allowed(self.dates)
@@ -113,7 +117,7 @@ class Spelling:
 def _spell_other(value: Any) -> str:
     """One spelling for equal values, whatever their scale, unit or time zone."""
     if isinstance(value, Decimal):
-        digits = f"{value:f}"
+        digits = f"{value:f}" if value else "0"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         return str(value.astimezone(datetime.UTC))
@@ -128,9 +132,29 @@ def _allowed(rule: Rule | None) -> Rule:
 
 def _python_values(values: pa.Array) -> Sequence[Any]:
     found: list[Any] = values.to_pylist()
-    if values.type == pa.float32():  # Widening would spell 0.1 as 0.10000000149011612.
-        return [value if value is None else np.float32(value) for value in found]
+    if values.type in (pa.float16(), pa.float32()):  # Widening would spell 0.1 as 0.10000000149011612.
+        narrow = values.type.to_pandas_dtype()
+        return [value if value is None else narrow(value) for value in found]
+    if pa.types.is_interval(values.type):  # DuckDB's durations. A month has no fixed length.
+        return [value if value is None or value.months else _duration(value) for value in found]
     return found
+
+
+def _duration(interval: pa.MonthDayNano) -> pd.Timedelta:
+    return pd.Timedelta(days=interval.days) + pd.Timedelta(interval.nanoseconds)
+
+
+@contextmanager
+def dates_in_range(name: str, kind: pa.DataType) -> Iterator[None]:
+    """For turning Arrow's values into Python's, whose dates have a narrower range."""
+    try:
+        yield
+    except (OverflowError, ValueError):
+        if not pa.types.is_temporal(kind):
+            raise
+        raise InputError(
+            f"{quoted(name)} holds a date or time outside the years 1 to 9999. Cast the column to text."
+        ) from None
 
 
 PYTHON = Spelling()

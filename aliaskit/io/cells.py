@@ -189,4 +189,8 @@ def _quantities(name: str, column: Column) -> Cells:
 
 def _require_finite(name: str, values: Array) -> None:
     if np.isinf(values).any():
-        raise InputError(f"{quoted(name)} holds infinite values, on which no model can train. Make them missing.")
+        raise infinite_values(name)
+
+
+def infinite_values(name: str) -> InputError:
+    return InputError(f"{quoted(name)} holds infinite values, on which no model can train. Make them missing.")

@@ -58,11 +58,10 @@ def count_levels(
 def _is_for_the_engine(table: Table, plan: Plan, counts: str | None) -> bool:
     if table.engine is None or table.is_lazy:
         return table.is_lazy
-    if not plan.is_plain or grouping.list_inputs(table, plan):
+    if not table.engine.implementation.is_polars() or not plan.is_plain or grouping.list_inputs(table, plan):
         return False
     # polars takes longer to plan a group-by than we take to count a small frame.
-    is_small_polars = table.engine.implementation.is_polars() and table.n_rows <= distinct.LARGE
-    return counts is not None or not is_small_polars
+    return counts is not None or table.n_rows > distinct.LARGE
 
 
 def read_row_weights(table: Table, counts: str | None, weights: str | None) -> tuple[Array | None, Array | None]:

@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.extensions import ExtensionArray
 
 from aliaskit.base.checks import choice
 from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array, Column, Frame
 from aliaskit.base.wording import listing, quoted
+from aliaskit.data import distinct
+from aliaskit.data.spelling import dates_in_range
+from aliaskit.io.engines import by_position
 
 _FEW_ROWS = 600
 
@@ -86,12 +91,12 @@ class Table:
 
     def series(self, name: str) -> pd.Series:
         column = self.column(name)
-        series = (
-            column.to_pandas(integer_object_nulls=True)
-            if isinstance(column, pa.Array | pa.ChunkedArray)
-            else pd.Series(column)
-        )
+        series = _from_arrow(name, column) if isinstance(column, pa.Array | pa.ChunkedArray) else pd.Series(column)
         return series.reset_index(drop=True).rename(name)
+
+    def select(self, names: Sequence[str]) -> Frame:
+        """The engine's frame of these columns, named c0, c1 and so on. Never hand an engine a user's name."""
+        return by_position(self.engine, [self.names.index(name) for name in names])
 
     def to_pandas(self, names: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame({name: self.series(name) for name in names})
@@ -100,8 +105,6 @@ class Table:
         """This table with its rows in memory. A distributed frame is refused, never collected."""
         table = self
         if self.is_lazy:
-            import narwhals as nw
-
             implementation = self.engine.implementation
             if not (implementation.is_polars() or implementation.is_duckdb()):
                 raise InputError(
@@ -109,18 +112,32 @@ class Table:
                     f"collect {listing([quoted(name) for name in names])} yourself (.toPandas() in Spark, "
                     ".compute() in Dask) and pass that."
                 )
-            table = Table(self.engine.select(nw.col(*dict.fromkeys(names))).collect(), self.argument)
+            names = list(dict.fromkeys(names))
+            rows = self.select(names).collect()
+            table = Table(rows.rename(dict(zip(rows.columns, names, strict=True))), self.argument)
         require_rows(table.n_rows, self.argument)
         return table
 
 
 def out_of_engine(column: Any) -> Any:
     """A narwhals series as an Arrow array, unless it wraps pandas or has a type that Arrow lacks."""
-    if isinstance(column.to_native(), pd.Series):
+    if isinstance(column.to_native(), pd.Series | pa.ChunkedArray):
         return column.to_native()
     if str(column.dtype) in ("Int128", "UInt128", "Object") and column.implementation.is_polars():
         return np.fromiter(column.to_list(), object, len(column))
     return column.to_arrow()
+
+
+def _from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """pandas would turn integers into floats beside a gap, inside lists too."""
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.UuidType):
+        return _as_series(column)
+    if pa.types.is_dictionary(column.type):
+        column = distinct.plain(column)
+        if column.dictionary.null_count or len(column.dictionary.unique()) < len(column.dictionary):
+            column = column.dictionary_decode()  # pandas' categories must be present and distinct.
+    with dates_in_range(name, column.type):
+        return column.to_pandas(integer_object_nulls=True)
 
 
 def few_cells(data: Any, names: list[str]) -> list[Any]:
@@ -166,17 +183,38 @@ def _framed(data: Any, argument: str) -> Any:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         raise InputError(f"{argument} is a sparse matrix. Pass the categories themselves, before encoding.")
     if isinstance(data, Mapping):
-        # pandas would turn a list's integers into floats beside a gap, which can change their keys.
-        columns = {
-            name: pd.Series(values, dtype=object if isinstance(values, list | tuple) else None).reset_index(drop=True)
-            for name, values in data.items()
-        }
+        columns = {name: _as_series(values).reset_index(drop=True) for name, values in data.items()}
         if len(set(map(len, columns.values()))) > 1:
             raise InputError(f"The columns of {argument} differ in length. Give each a value for every row.")
         return pd.DataFrame(columns)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data, dtype=object)
-    return data.to_frame(data.name) if isinstance(data, pd.Series) else data
+    if isinstance(data, pa.RecordBatch):
+        return pa.table(data)
+    if isinstance(data, np.ma.MaskedArray):
+        return _unmasked(data)
+    series = _as_series(data) if isinstance(data, pa.Array | pa.ChunkedArray | ExtensionArray | pd.Index) else data
+    return series.to_frame(series.name) if isinstance(series, pd.Series) else data
+
+
+def _as_series(values: Column) -> pd.Series:
+    """pandas would turn integers into floats beside a gap, which can change their keys."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return pd.Series(pd.arrays.ArrowExtensionArray(values))
+    if isinstance(values, np.ma.MaskedArray):
+        values = _unmasked(values)
+    elif isinstance(values, pd.Index):
+        values = values.array
+    elif isinstance(values, getattr(sys.modules.get("polars"), "Series", ())):
+        return Table(values).series(values.name or "x0")
+    is_untyped = not hasattr(values, "dtype") or values.dtype == object
+    return pd.Series(values, dtype=object if is_untyped else None)
+
+
+def _unmasked(values: "np.ma.MaskedArray[Any, Any]") -> Array:
+    cells = np.fromiter(values.data.flat, object, values.size).reshape(values.shape)
+    cells[np.ma.getmaskarray(values)] = None
+    return cells
 
 
 def _engine_frame(data: Any) -> Any:
@@ -184,8 +222,6 @@ def _engine_frame(data: Any) -> Any:
         return None
     import narwhals as nw
 
-    # Arrow cannot group by a column whose chunks have different dictionaries, as those of several files do.
-    data = data.unify_dictionaries() if isinstance(data, pa.Table) else data
     frame = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series):
         return frame.alias(frame.name or "x0").to_frame()

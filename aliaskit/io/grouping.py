@@ -3,17 +3,21 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import and_, mul
+from operator import mul
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.threads import Done
 from aliaskit.base.types import Array, Column, Frame
 from aliaskit.base.wording import quoted
+from aliaskit.data.levels import cross_name
 from aliaskit.data.plan import Plan
+from aliaskit.io.cells import infinite_values
+from aliaskit.io.engines import unpacked_items, without_collations
 from aliaskit.io.frames import Table, out_of_engine
 
 if TYPE_CHECKING:
@@ -39,20 +43,30 @@ def not_weights(name: str, found: str) -> InputError:
     return InputError(f"{option('weights')} must name a column of numbers, 0 or more; {quoted(name)} holds {found}.")
 
 
+def _types(table: Table, names: Sequence[str]) -> dict[str, "nw.dtypes.DType"]:
+    return dict(zip(names, table.select(names).collect_schema().dtypes(), strict=True))
+
+
 def list_inputs(table: Table, plan: Plan) -> list[str]:
-    schema = table.engine.collect_schema()
-    return [name for name in plan.inputs if name in plan.split or schema[name].is_nested()]
+    return [name for name, kind in _types(table, plan.inputs).items() if name in plan.split or kind.is_nested()]
 
 
 def needs_partitions(table: Table, plan: Plan) -> bool:
-    """Dask has no lists of its own to unpack, so there each worker counts its partitions as pandas frames."""
-    import narwhals as nw
+    """Whether each of Dask's workers must count its partitions as pandas frames.
 
+    Dask cannot unpack lists. Its group-by turns objects into floats beside a gap, and fails on some of Arrow's types.
+    """
     native = table.engine.to_native()
     if not hasattr(native, "to_delayed"):
         return False
-    schema = table.engine.collect_schema()
-    return bool(list_inputs(table, plan)) or any(schema[name] == nw.Object for name in plan.inputs)
+    kinds = [native.dtypes.iloc[table.names.index(name)] for name in plan.inputs]
+    return bool(list_inputs(table, plan)) or not all(map(_is_grouped_exactly, kinds))
+
+
+def _is_grouped_exactly(kind: object) -> bool:
+    if isinstance(kind, pd.ArrowDtype):
+        return kind.type in (str, int, bool)
+    return kind != np.dtype(object)
 
 
 def map_partitions(table: Table, columns: Sequence[str], work: Callable[[Table], Done]) -> list[Done]:
@@ -66,80 +80,107 @@ def map_partitions(table: Table, columns: Sequence[str], work: Callable[[Table],
     return [result for results in found for result in results]
 
 
-def _number(name: str) -> "nw.Expr":
-    import narwhals as nw
-
-    return nw.col(name).cast(nw.Float64)
-
-
 def check_and_count(table: Table, counts: str | None, weights: str | None) -> int:
     """The number of rows, once the counts and weights are known to be usable."""
     import narwhals as nw
 
-    frame, refusals = table.engine.lazy(), []
+    checked = [(name, refuse) for name, refuse in ((counts, not_counts), (weights, not_weights)) if name is not None]
+    frame = table.select([name for name, _ in checked] or table.names[:1]).lazy()
     totals = [nw.len().alias("n")]
-    for name, refuse in ((counts, not_counts), (weights, not_weights)):
-        if name is None:
-            continue
-        if not frame.collect_schema()[name].is_numeric():
+    for (name, refuse), (alias, kind) in zip(checked, frame.collect_schema().items(), strict=False):
+        if not kind.is_numeric():
             raise refuse(name, "values that are not numbers")
-        value = _number(name)
+        value = nw.col(alias).cast(nw.Float64)
         is_good = (value >= 0) & (value < 2**53)
         if refuse is not_counts:
             is_good &= value == value.round(0)
             totals[0] = value.sum().alias("n")
-        totals.append((~is_good).fill_null(True).cast(nw.Int64).sum().alias(f"bad{len(refusals)}"))
-        refusals.append(refuse(name, "missing, negative or fractional values"))
-    n_rows, *n_bad = frame.select(*totals).collect().row(0)
-    for bad, refusal in zip(n_bad, refusals, strict=True):
+        totals.append((~is_good).fill_null(True).cast(nw.Int64).sum())
+    n_rows, *n_bad = frame.select(*totals).collect().rows()[0]
+    for (name, refuse), bad in zip(checked, n_bad, strict=True):
         if bad:
-            raise refusal
+            raise refuse(name, "missing, negative or fractional values")
     return int(n_rows or 0)
 
 
 def group_by(
     table: Table, parents: Sequence[str], plan: Plan, lists: Collection[str], counts: str | None, weights: str | None
 ) -> Groups:
-    """The distinct combinations of a feature's columns. A list is unpacked first, and a quantity is summed."""
+    """The distinct combinations of a feature's columns. A list is unpacked first, and values are summed as squares."""
     import narwhals as nw
 
     names = list(dict.fromkeys(parents))
-    keys = {name: f"key{at}" for at, name in enumerate(names) if name not in plan.numeric}
-    quantities = [_number(name) for name in parents if name in plan.numeric]
-    frame = table.engine.lazy()
-    for name in set(names) & set(plan.numeric):
-        if not (frame.collect_schema()[name].is_numeric() or frame.collect_schema()[name] == nw.Boolean):
-            raise InputError(f"{quoted(name)} is in {option('numeric')}, and does not hold numbers. Cast it.")
-    if quantities:
-        frame = frame.filter(reduce(and_, [(value != 0) & ~value.is_nan() for value in quantities]))
+    frame = table.select([*names, *filter(None, [counts, weights])]).lazy()
+    aliases = frame.collect_schema().names()
+    repeats = [_number(aliases[len(names)])] if counts else []
+    factors = [_number(aliases[-1])] if weights else []
+    keys: dict[str, str] = {}
+    unpacked = []
+    for name, alias in zip(names, aliases, strict=False):
+        value = None
+        if name in plan.numeric:
+            _require_numbers(name, frame.collect_schema()[alias])
+            value = _number(alias)
+        else:
+            keys[name] = alias
+        # A list that is crossed with itself needs the order of its items, so it is grouped whole.
+        if name in lists and parents.count(name) == 1 and _can_unpack(frame.collect_schema()[alias], name, plan):
+            frame, value = _unpacked(frame, alias, plan.split.get(name))
+            unpacked.append(name)
+        if value is not None:
+            frame = frame.filter((value != 0) & ~value.is_nan())
+            factors += [value, value] * parents.count(name)
 
-    repeats = [_number(counts)] if counts else []
-    factors = [*quantities, *quantities, *([_number(weights)] if weights else [])]
     sums = {"n": repeats, "weight": factors and [*repeats, *factors]}
     sums = {name: terms for name, terms in sums.items() if terms}
-    selected = [nw.col(name).alias(key) for name, key in keys.items()]
-    frame = frame.select(*selected, *(reduce(mul, terms).alias(name) for name, terms in sums.items()))
-    # A list that is crossed with itself needs the order of its items, so it is grouped whole.
-    unpacked = [name for name in keys if name in lists and parents.count(name) == 1]
-    for name in unpacked:
-        frame = _unpacked(frame, keys[name], plan.split.get(name))
-
+    frame = frame.select(*keys.values(), *(reduce(mul, terms).alias(name) for name, terms in sums.items()))
     totals = [nw.col(name).sum() for name in sums] + ([] if counts else [nw.len().alias("n")])
-    found = (frame.group_by(*keys.values()).agg(*totals) if keys else frame.select(*totals)).collect()
+    grouped = without_collations(frame).group_by(*keys.values()).agg(*totals) if keys else frame.select(*totals)
+    found = grouped.collect()
     columns = {name: np.ones(len(found)) for name in names}
-    columns |= {name: out_of_engine(found[key]) for name, key in keys.items()}
+    columns |= {name: out_of_engine(found[alias]) for name, alias in keys.items()}
     columns |= {name: _one_item_each(columns[name]) for name in unpacked if name not in plan.split}
-    weight = np.nan_to_num(found["weight"].to_numpy().astype(float)) if factors else None
-    return Groups(columns, np.nan_to_num(found["n"].to_numpy().astype(float)).astype(np.int64), weight)
+    count = found["n"].fill_null(0).to_numpy().astype(np.int64)
+    if not factors:
+        return Groups(columns, count, None)
+    weight = found["weight"].fill_null(0).to_numpy().astype(float)
+    if not np.isfinite(weight).all():
+        raise infinite_values(cross_name(parents))
+    return Groups(columns, count, weight)
 
 
-def _unpacked(frame: Frame, key: str, mark: str | None) -> Frame:
-    """A row an item. A missing list gives a missing item, and an empty one no row."""
+def _number(alias: str) -> "nw.Expr":
     import narwhals as nw
 
-    if not frame.collect_schema()[key].is_nested():
-        frame = frame.with_columns(nw.col(key).cast(nw.String).str.split(mark or ""))
-    return frame.filter(nw.col(key).is_null() | (nw.col(key).list.len() > 0)).explode(key)
+    return nw.col(alias).cast(nw.Float64)
+
+
+def _require_numbers(name: str, kind: "nw.dtypes.DType") -> None:
+    import narwhals as nw
+
+    if not (kind.is_numeric() or kind == nw.Boolean):
+        raise InputError(f"{quoted(name)} is in {option('numeric')}, and does not hold numbers. Cast it.")
+
+
+def _can_unpack(kind: "nw.dtypes.DType", name: str, plan: Plan) -> bool:
+    """Any other column is grouped as it is, and its distinct cells are unpacked here."""
+    import narwhals as nw
+
+    return kind == (nw.String if name in plan.split else nw.List)
+
+
+def _unpacked(frame: Frame, alias: str, mark: str | None) -> tuple[Frame, "nw.Expr | None"]:
+    """A row an item, and the items' values if they are (level, number) pairs."""
+    import narwhals as nw
+
+    frame = unpacked_items(frame, alias, mark)
+    kind = frame.collect_schema()[alias]
+    if not isinstance(kind, nw.Struct) or len(kind.fields) != 2 or not kind.fields[1].dtype.is_numeric():
+        return frame, None
+    item = nw.col(alias)
+    level, number = (item.struct.field(field.name) for field in kind.fields)
+    value = nw.when(item.is_null()).then(1.0).otherwise(number.cast(nw.Float64))
+    return frame.with_columns(level.alias(alias), value.alias(f"{alias}_value")), nw.col(f"{alias}_value")
 
 
 def _one_item_each(items: Column) -> Column:

@@ -13,6 +13,10 @@ import pyarrow as pa
 import pytest
 
 import aliaskit as ak
+from aliaskit.data.plan import Plan
+from aliaskit.io.counting import count_levels
+from aliaskit.io.frames import Table
+from tests.data.awkward import KINDS, counts_of, draw, expected
 from tests.helpers import random_frame
 
 
@@ -52,6 +56,89 @@ def assert_same_as_pandas(data, frame):
     for options in ({"encoder": ak.HashEncoder(64)}, {"encoder": ak.FrequencyAwareEncoder(64), "counts": "n"}):
         assert ak.audit(data, features, **options).to_dict() == ak.audit(frame, features, **options).to_dict()
     pd.testing.assert_frame_equal(*(ak.FrequencyAwareEncoder(64).fit(rows).mapping_ for rows in (data, frame)))
+
+
+@pytest.fixture(scope="module")
+def design_rows():
+    """Each kind of feature, with gaps, empty lists, repeats and zeros."""
+    rng = np.random.default_rng(1)
+
+    def column(cell, gap=None):
+        return [gap if rng.random() < 0.1 else cell() for _ in range(300)]
+
+    def words():
+        return rng.choice(["oak", "Oak", "elm", "a.b"], rng.integers(4)).tolist()
+
+    def pairs():
+        return [{"name": word, "value": rng.choice([0.0, 1.0, -2.5, rng.normal()])} for word in words()]
+
+    return pa.table(
+        {
+            "user": column(lambda: f"u{rng.integers(5)}"),
+            "tags": column(words),
+            "ids": column(lambda: [2**60 + int(at) for at in rng.integers(3, size=rng.integers(3))]),
+            "joined": column(lambda: "|".join([*words(), *[""] * rng.integers(2)])),
+            "valued": column(pairs),
+            "price": column(lambda: rng.choice([0.0, np.nan, 3.0, rng.normal()])),
+            "n": rng.integers(3, size=300),
+            "w": rng.random(300),
+        }
+    )
+
+
+def assert_same_design(data, rows, inputs=("user", "tags", "ids", "joined", "valued", "price")):
+    crosses = [("user", "tags"), ("tags", "ids"), ("tags", "tags"), ("joined", "price"), ("valued", "user", "price")]
+    crosses = [parents for parents in [*crosses, ("price", "price")] if set(parents) <= set(inputs)]
+    plan = Plan(tuple(inputs), tuple(crosses), ("price",), {"joined": "|"})
+    in_memory = {name: rows[name].to_pylist() for name in rows.column_names}
+    for options in ({}, {"counts": "n", "weights": "w"}):
+        found, wanted = (count_levels(Table(table), plan, **options) for table in (data, in_memory))
+        assert found.n_rows == wanted.n_rows
+        assert len(wanted) > 20
+        tables = [levels.table(size=levels.weight).sort_values(["feature", "level"]) for levels in (found, wanted)]
+        pd.testing.assert_frame_equal(*(table.reset_index(drop=True) for table in tables))
+
+
+@pytest.mark.parametrize("wrap", [pa.table, pl.from_arrow, lambda rows: pl.from_arrow(rows).lazy(), duckdb.from_arrow])
+def test_crosses_lists_and_quantities_in_local_engines(design_rows, wrap):
+    assert_same_design(wrap(design_rows), design_rows)
+
+
+def test_duckdb_maps_and_collated_lists():
+    rows = duckdb.sql("SELECT MAP {'a': 2.0::DOUBLE, 'A': 0} AS m, ['x' COLLATE NOCASE, 'X'] AS f FROM range(3)")
+    assert counts_of(ak.audit(rows, ["m", "f"])) == {"a": 3, "x": 3, "X": 3}
+
+
+def test_an_infinite_quantity_is_refused_in_an_engine():
+    with pytest.raises(ak.InputError, match="'x' holds infinite values"):
+        ak.audit(pl.LazyFrame({"x": [1, np.inf]}, {"x": pl.Float64}), encoder=ak.HashEncoder(numeric=["x"]))
+
+
+def test_designs_and_awkward_values_in_dask(design_rows):
+    dask = pytest.importorskip("dask")
+    dd = pytest.importorskip("dask.dataframe")
+
+    def partitioned(table):
+        return dd.from_pandas(table.to_pandas(types_mapper=pd.ArrowDtype), npartitions=3)
+
+    assert_same_design(partitioned(design_rows), design_rows)
+    for kind in KINDS:
+        values, array = draw(kind)
+        assert counts_of(ak.audit(partitioned(pa.table({"^a.b$": array})))) == expected(values), kind
+    values = draw("int64")[0]
+    with dask.config.set({"dataframe.convert-string": False}):
+        objects = dd.from_pandas(pd.DataFrame({"f": values}, dtype=object), npartitions=3)
+        assert counts_of(ak.audit(objects)) == expected(values)
+
+
+def test_designs_and_awkward_values_in_spark(design_rows, spark):
+    assert_same_design(spark.createDataFrame(design_rows).cache(), design_rows)
+    for kind in ("text", "int64", "int128", "decimal", "float64", "float32", "date", "duration"):
+        values, array = draw(kind)
+        assert counts_of(ak.audit(spark.createDataFrame(pa.table({"a.`b": array})))) == expected(values), kind
+    twins = spark.sql("SELECT x COLLATE UTF8_LCASE AS f FROM VALUES ('Paris'), ('paris'), ('PARIS') AS t(x)")
+    for cell in ("f", "array(f)", "map(f, 2)"):
+        assert counts_of(ak.audit(twins.selectExpr(f"{cell} AS g"))) == {"Paris": 1, "paris": 1, "PARIS": 1}
 
 
 def assert_rows_are_not_collected(data):

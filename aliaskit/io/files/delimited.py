@@ -5,10 +5,11 @@ from functools import partial
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import counted
+from aliaskit.io.engines import literal
 from aliaskit.io.files.faults import explained
 from aliaskit.io.files.headers import Layout, find_layout
 from aliaskit.io.files.parts import Part
-from aliaskit.io.files.source import LONGEST_LINE, Source, literal
+from aliaskit.io.files.source import LONGEST_LINE, Source
 
 _TOTALS = "('total', 'totals', 'total:', 'grand total', 'sum')"
 

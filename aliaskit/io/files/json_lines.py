@@ -5,9 +5,10 @@ from functools import partial
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
+from aliaskit.io.engines import literal
 from aliaskit.io.files.faults import explained
 from aliaskit.io.files.parts import Part
-from aliaskit.io.files.source import LONGEST_LINE, Source, literal, no_column
+from aliaskit.io.files.source import LONGEST_LINE, Source, no_column
 
 _RECORD = "CASE WHEN json::VARCHAR ^@ '{' THEN json ELSE error('a line is other than a JSON object') END"
 

@@ -4,7 +4,8 @@ import re
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
-from aliaskit.io.files.source import Source, literal
+from aliaskit.io.engines import literal
+from aliaskit.io.files.source import Source
 
 _MISSING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '<na>', '\\n')"
 _GROUP_MARKS = "' \u00a0\u202f"

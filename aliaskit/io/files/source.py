@@ -16,6 +16,7 @@ import duckdb
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.wording import listing, quoted
+from aliaskit.io.engines import literal
 from aliaskit.io.files.parts import Part
 
 LONGEST_LINE = 2**25  # Bytes.
@@ -148,10 +149,6 @@ def no_column(where: str, name: str, header: Sequence[str], hint: str = "") -> I
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str | None) -> str:
-    return "NULL" if text is None else "'" + text.replace("'", "''") + "'"
 
 
 def path_literal(path: Path) -> str:
