@@ -21,6 +21,8 @@ BINOMIAL = 1
 POISSON = 2
 # Scored rows are dealt into this many batches, whose spread gives the standard errors.
 N_BATCHES = 256
+# The intercept learns once in this many rows, so that the processor need not finish one row before the next.
+_RUN = 8
 
 
 @kernel
@@ -74,39 +76,45 @@ def learn(
 
     `state` is columns by (mean, variance), with the intercept last.
     """
-    intercept = state[-1, 0]
-    intercept_variance = state[-1, 1]
-    for row in range(np.uint64(start), np.uint64(stop)):
-        entries = range(np.uint64(ends[row]), np.uint64(ends[row + np.uint64(1)]))
-        eta = float(offset[row])
-        spread = 0.0
-        for entry in entries:
-            column = np.uint32(columns[entry])
-            value = values[entry]
-            eta += value * state[column, 0]
-            spread += value * value * state[column, 1]
-        eta += intercept
-        spread += intercept_variance
+    intercept = float(state[-1, 0])
+    intercept_variance = float(state[-1, 1])
+    for first in range(start, stop, _RUN):
+        total_pull = 0.0
+        total_shrink = 0.0
+        deviance = 0.0
+        for row in range(np.uint64(first), np.uint64(min(first + _RUN, stop))):
+            entries = range(np.uint64(ends[row]), np.uint64(ends[row + np.uint64(1)]))
+            eta = intercept + offset[row]
+            spread = 0.0
+            for entry in entries:
+                column = np.uint32(columns[entry])
+                value = values[entry]
+                eta += value * state[column, 0]
+                spread += value * value * state[column, 1]
 
-        mean, variance = (eta, 1.0) if family == GAUSSIAN else _mean_and_variance(family, eta)
-        weight = weights[row]
-        if len(deviances):
-            deviances[row % np.uint64(N_BATCHES)] += weight * _deviance(family, y[row], mean)
-        curvature = weight * variance
-        damping = 1 / (1 + curvature * spread)
-        pull = weight * (y[row] - mean) * damping
-        if family != GAUSSIAN and abs(pull * spread) > 0.5:
-            pull, curvature = _long_step(family, y[row], weight, eta, spread)
+            mean, variance = (eta, 1.0) if family == GAUSSIAN else _mean_and_variance(family, eta)
+            weight = weights[row]
+            if len(deviances):
+                deviance += weight * _deviance(family, y[row], mean)
+            curvature = weight * variance
             damping = 1 / (1 + curvature * spread)
-        shrink = curvature * damping
+            pull = weight * (y[row] - mean) * damping
+            if family != GAUSSIAN and abs(pull * spread) > 1:
+                pull, curvature = _long_step(family, y[row], weight, eta, spread)
+                damping = 1 / (1 + curvature * spread)
+            shrink = curvature * damping
 
-        for entry in entries:
-            column = np.uint32(columns[entry])
-            reach = values[entry] * state[column, 1]
-            state[column, 0] += reach * pull
-            state[column, 1] -= reach * reach * shrink
-        intercept += intercept_variance * pull
-        intercept_variance -= intercept_variance * intercept_variance * shrink
+            for entry in entries:
+                column = np.uint32(columns[entry])
+                reach = values[entry] * state[column, 1]
+                state[column, 0] += reach * pull
+                state[column, 1] -= reach * reach * shrink
+            total_pull += pull
+            total_shrink += shrink
+        intercept_variance /= 1 + intercept_variance * total_shrink
+        intercept += intercept_variance * total_pull
+        if len(deviances):
+            deviances[first // _RUN % N_BATCHES] += deviance
     state[-1, 0] = intercept
     state[-1, 1] = intercept_variance
 
