@@ -1,5 +1,6 @@
 """A table's rows a chunk at a time, from any engine, and columns that are understood only once all have been seen."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -38,9 +39,10 @@ def _slices(table: Table, names: list[str], n_rows: int) -> Iterator[Table]:
     if 0 < table.n_rows <= n_rows:
         yield table
         return
-    for span in blocks(table.n_rows, n_rows):
+    n_slices = max(math.ceil(table.n_rows / n_rows), 1)
+    for span in blocks(table.n_rows, math.ceil(table.n_rows / n_slices)):
         if table.engine is None:
-            yield Table(pd.DataFrame({name: table.series(name).iloc[span] for name in names}))
+            yield Table(pd.DataFrame({name: pd.Series(table.column(name), copy=False).iloc[span] for name in names}))
         else:
             yield Table(table.engine[span].to_native())
 

@@ -76,8 +76,8 @@ def learn(
 
     `state` is columns by (mean, variance), with the intercept last.
     """
-    intercept = float(state[-1, 0])
-    intercept_variance = float(state[-1, 1])
+    intercept = np.float64(state[-1, 0])
+    intercept_variance = np.float64(state[-1, 1])
     for first in range(start, stop, _RUN):
         total_pull = 0.0
         total_shrink = 0.0
@@ -88,7 +88,7 @@ def learn(
             spread = 0.0
             for entry in entries:
                 column = np.uint32(columns[entry])
-                value = values[entry]
+                value = np.float64(values[entry])
                 eta += value * state[column, 0]
                 spread += value * value * state[column, 1]
 
@@ -106,9 +106,11 @@ def learn(
 
             for entry in entries:
                 column = np.uint32(columns[entry])
-                reach = values[entry] * state[column, 1]
+                value = np.float64(values[entry])
+                reach = value * state[column, 1]
                 state[column, 0] += reach * pull
-                state[column, 1] -= reach * reach * shrink
+                # The bound holds exactly. It matters where a huge value would let rounding take all of the variance.
+                state[column, 1] *= max(1 - value * reach * shrink, damping)
             total_pull += pull
             total_shrink += shrink
         intercept_variance /= 1 + intercept_variance * total_shrink
@@ -128,7 +130,8 @@ def encode(ends: Array, levels: Array, amounts: Array, columns: Array, values: A
     out_ends = np.zeros(len(ends), np.int64)
     out_columns = np.empty(len(levels) * columns.shape[1], np.int32)
     out_values = np.empty(len(out_columns), np.float32)
-    # A small table of where each column was last written stays in the cache, however wide the matrix is.
+    # Where each column was last written, by its low bits so that the table stays in the cache. A clash between two
+    # columns of one row can only leave a repeat unmerged.
     last_written = np.zeros(4096, np.int64)
     n_written = 0
     for row in range(len(ends) - 1):

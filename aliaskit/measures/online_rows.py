@@ -125,7 +125,8 @@ def shuffled(blocks: Iterable[Block], n_piles: int, rng: np.random.Generator) ->
         return
     pieces = Shelf(spills=True)
     for block in blocks:
-        pile = rng.integers(n_piles, size=len(block), dtype=np.uint16 if n_piles < 2**16 else np.uint32)
+        # One draw a row, so the order does not depend on where an engine cuts its chunks.
+        pile = (rng.random(len(block)) * n_piles).astype(np.min_scalar_type(n_piles))
         order = np.argsort(pile, kind="stable")
         for rows in np.split(order, np.cumsum(np.bincount(pile, minlength=n_piles))[:-1]):
             pieces.append(block.take(rows))

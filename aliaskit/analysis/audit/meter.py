@@ -1,6 +1,10 @@
-"""Measuring `gain_lost`: the share of one-hot's held-out gain that an assignment gives up."""
+"""Measuring `gain_lost`: the share of one-hot's held-out gain that an assignment gives up.
 
-from collections.abc import Sequence
+docs/methods/gain-lost.md has the formulas, and `python -m simulations.accuracy` checks them against `compare`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -8,51 +12,92 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.analysis.audit.meter_passes import Layout, Passes, folds_of, tuned
-from aliaskit.analysis.audit.meter_reading import Reader, Training, read_training
+from aliaskit.analysis.audit import meter_refits as refits
+from aliaskit.analysis.audit.meter_passes import Fold, Passes, cross_validated, fifths, usual_folds
+from aliaskit.analysis.audit.meter_reading import Reader
+from aliaskit.analysis.audit.meter_training import Training, read_training
 from aliaskit.base import checks
-from aliaskit.base.threads import in_threads
+from aliaskit.base.threads import in_threads, in_turn
 from aliaskit.base.types import Array, Column
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.io.frames import Table
 
-_NOISE = 3.0
+_NOISE = 3.0  # Standard errors that a gain must exceed. The penalty is tuned on the scored rows, so 2 would not do.
+_LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
+_FIRST_STEP = -2
+_ROWS_FOR_EFFECT_AWARE = 12_000  # Each fold costs a fit of that encoder, so no more are scored than this needs.
+_MANY_LEVELS = 1_000_000
+_TASK = "Measuring"
 
 
 class Loss(NamedTuple):
+    """A share of one-hot's gain, with its standard error. It is negative where one-hot does worse."""
+
     gain_lost: float
     se: float
 
 
 @dataclass(frozen=True, eq=False)
 class Costs:
+    """The loss, divided among the features and among the levels."""
+
     by_feature: Array
     by_level: Array
 
 
-def _error(parts: Array) -> float:
-    return float(np.std(parts, ddof=1) * np.sqrt(parts.size))
+@dataclass(frozen=True, eq=False)
+class _OneHot:
+    """Each batch's deviance without the features and with a column a level, and the prior that served best."""
+
+    none: Array
+    deviances: Array
+    step: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """For each batch of scored rows, what one-hot gains in deviance, and how much of that an assignment loses."""
+
+    gains: Array
+    lost: Array
+
+    def loss(self, batches: slice = slice(None)) -> Loss:
+        """A ratio of sums, whose error is by the delta method."""
+        gains = self.gains[batches]
+        lost = self.lost[batches]
+        if not gains.sum() > 0:
+            return Loss(math.nan, math.nan)
+        share = float(lost.sum() / gains.sum())
+        return Loss(share, _error_of_sum(lost - share * gains) / float(gains.sum()))
+
+
+def _error_of_sum(batches: Array) -> float:
+    return float(np.std(batches, ddof=1) * np.sqrt(len(batches)))
 
 
 class Meter:
+    """Holds a table's rows in a random order, and scores a ridge model on them under any assignment of `levels`.
+
+    `gain` is the held-out share of deviance that one-hot features explain beyond the covariates. Unless it is beyond
+    noise, `has_gain` is false and every loss is NaN.
+    """
+
     def __init__(self, training: Training, levels: Levels) -> None:
-        self.training = training
         self.levels = levels
-        self._folds = folds_of(training.n_rows, len(training.shelf))
-        n = len(levels)
-        self._one_hot_assignment = Assignment.single(np.arange(n, dtype=np.int32), None, n)
-        self._none = (
-            self._passes(Assignment.single(np.full(n, -1, np.int32), None, 0))
-            .deviances(self._folds, [0])[0]
-            .sum(axis=0)
-        )
-        self._step, found = tuned(partial(self._passes(self._one_hot_assignment).deviances, self._folds), -3)
-        self._one_hot = found.sum(axis=0)
-        self._gains = self._none - self._one_hot
-        self.gain = float(self._gains.sum() / self._none.sum())
-        self.gain_se = _error(self._gains - self.gain * self._none) / self._none.sum()
-        self.has_gain = bool(self.gain > _NOISE * self.gain_se)
+        self._training = training
+        self._folds = usual_folds(training)
+        self._one_hots: dict[tuple[tuple[Fold, ...], int], _OneHot] = {}
+        self._rankings: dict[Fold, Array] = {}
+        self._start = self._first_step()
+        one_hot = self._one_hot(self._folds)
+        self._start = round(one_hot.step)
+
+        total = max(float(one_hot.none.sum()), np.finfo(float).tiny)
+        gains = (one_hot.none - one_hot.deviances) / total
+        self.gain = float(gains.sum()) * training.unexplained
+        self.gain_se = _error_of_sum(gains - gains.sum() * one_hot.none / total) * training.unexplained
+        self.has_gain = self.gain > max(_NOISE * self.gain_se, _LEAST_GAIN)
 
     @classmethod
     def read(
@@ -70,57 +115,153 @@ class Meter:
         counts: str | None = None,
         random_state: int = 0,
     ) -> "Meter":
+        """Read the rows once. `levels` are those that `encoding` counts in `table`."""
         rng = np.random.default_rng(checks.whole_number("random_state", random_state, 0, 2**63))
         given = {"y": y, "weights": weights, "offset": offset, "counts": counts}
         reader = Reader(table, encoding, levels, given, covariates, family, event)
         return cls(read_training(reader, rng), levels)
 
     def describe(self) -> dict[str, Any]:
-        return dict(self.training.description)
-
-    def _passes(self, assignment: Assignment) -> Passes:
-        return Passes(self.training, Layout.of(assignment, len(self.training.term_spread)))
-
-    def _deviances(self, assignment: Assignment) -> Array:
-        if assignment.uses_outcome:
-            return np.full(len(self._none), np.nan)
-        return tuned(partial(self._passes(assignment).deviances, self._folds), round(self._step))[1].sum(axis=0)
-
-    def _loss(self, deviances: Array, batches: slice = slice(None)) -> Loss:
-        if not self.has_gain:
-            return Loss(np.nan, np.nan)
-        lost = (deviances - self._one_hot)[batches]
-        gains = self._gains[batches]
-        share = float(lost.sum() / gains.sum())
-        return Loss(share, _error(lost - share * gains) / float(gains.sum()))
+        """The settings, for a result's `parameters`."""
+        return dict(self._training.description)
 
     def losses(self, assignments: Sequence[Assignment]) -> list[Loss]:
-        return list(map(self._loss, in_threads(self._deviances, assignments, "Measuring")))
+        if not self.has_gain:
+            return [Loss(math.nan, math.nan)] * len(assignments)
+        return [trial.loss() for trial in self._trials(assignments)]
 
     def best_of(self, assignments: Sequence[Assignment]) -> tuple[int, Loss]:
-        found = np.array(in_threads(self._deviances, assignments, "Measuring"))
-        best = int(found[:, ::2].sum(axis=1).argmin())
-        better = (found[0] - found[best])[1::2]
-        if better.sum() > 2 * _error(better):
-            return best, self._loss(found[best], slice(1, None, 2))
-        return 0, self._loss(found[0])
+        """The best on half of the scored rows, if the other half confirms that it beats the first; and its loss there."""
+        if not self.has_gain:
+            return 0, Loss(math.nan, math.nan)
+        trials = self._trials(assignments)
+        choosing = slice(0, None, 2)
+        judging = slice(1, None, 2)
+        best = int(np.argmin([trial.lost[choosing].sum() for trial in trials]))
+        saved = (trials[0].lost - trials[best].lost)[judging]
+        if saved.sum() > 2 * _error_of_sum(saved):
+            return best, trials[best].loss(judging)
+        return 0, trials[0].loss()
+
+    def effect_aware(self, n_columns: int) -> Loss | None:
+        """The loss of an EffectAwareEncoder of this width; None if it cannot be fitted to these rows in memory."""
+        trial = self._effect_aware(n_columns) if self.has_gain else None
+        return trial and trial.loss()
+
+    def costs(self, assignment: Assignment) -> Costs:
+        """The loss, divided in proportion to the signal that each level loses."""
+        by_level = sum(_signal_lost(self.levels.weight, effect, assignment) for effect in self.effects)
+        total = float(np.sum(by_level))
+        loss = np.maximum(self.losses([assignment])[0].gain_lost, 0)
+        shares = np.asarray(by_level * (loss / total if total > 0 else 0.0))
+        return Costs(self.levels.by_feature(shares), shares)
 
     @cached_property
     def effects(self) -> Array:
-        passes = self._passes(self._one_hot_assignment)
-        learner = passes.learner(self._folds[0], self._step)
-        passes.run([learner])
-        return np.array([state[: len(self.levels), 0] for state in learner.states])
+        """Targets by levels: one-hot's coefficients after all rows, in units of a row's noise."""
+        passes = Passes(self._training, self._own_columns(1))
+        (learner,) = passes.run(self._folds[0], [self._one_hot(self._folds).step])
+        return np.asarray(learner.states[:, : len(self.levels), 0] * np.sqrt(self._training.curvature)[:, None])
 
-    def costs(self, assignment: Assignment) -> Costs:
-        weight = self.levels.weight
-        column = np.unique(assignment.column, return_inverse=True)[1]
-        cost = np.zeros(len(weight))
-        for effect in self.effects:
-            shared = np.bincount(column, weight * assignment.sign * effect) / np.bincount(column, weight)
-            cost += weight * (effect - assignment.sign * shared[column]) ** 2
-        cost *= max(self.losses([assignment])[0].gain_lost, 0) / max(cost.sum(), 1e-300)
-        return Costs(self.levels.by_feature(cost), cost)
+    def _own_columns(self, n_entries: int) -> Assignment:
+        """One-hot, with each level written to several columns.
 
-    def effect_aware(self, n_columns: int) -> Loss | None:
-        return None
+        To an exact ridge that makes no difference. The online model learns a little more slowly from several columns,
+        so several hashes are set against a one-hot with the same handicap.
+        """
+        width = len(self.levels) * n_entries
+        columns = np.arange(width, dtype=np.int32).reshape(-1, n_entries)
+        return Assignment(columns, np.broadcast_to(n_entries**-0.5, columns.shape), width)
+
+    def _first_step(self) -> int:
+        """Where the search for the prior starts. One block finds that more cheaply than passes over all of them."""
+        if len(self._training.shelf) == 1:
+            return _FIRST_STEP
+        part = self._training.on(self._training.shelf[0])
+        passes = Passes(part, self._own_columns(1))
+        return round(cross_validated(usual_folds(part)[:1], lambda _: passes, _FIRST_STEP)[0])
+
+    def _one_hot(self, folds: tuple[Fold, ...], n_entries: int = 1) -> _OneHot:
+        if (folds, n_entries) not in self._one_hots:
+            nothing = Passes(self._training, Assignment.single(np.full(len(self.levels), -1, np.int32), None, 0))
+            none = np.sum([nothing.deviances(fold, [0])[0] for fold in folds], axis=0)
+            passes = Passes(self._training, self._own_columns(n_entries))
+            step, deviances = cross_validated(folds, lambda _: passes, self._start)
+            self._one_hots[folds, n_entries] = _OneHot(none, deviances, step)
+        return self._one_hots[folds, n_entries]
+
+    def _trial(self, folds: tuple[Fold, ...], one_hot: _OneHot, passes: Callable[[Fold], Passes]) -> _Trial:
+        deviances = cross_validated(folds, passes, self._start)[1]
+        return _Trial(one_hot.none - one_hot.deviances, deviances - one_hot.deviances)
+
+    def _trials(self, assignments: Sequence[Assignment]) -> list[_Trial]:
+        # Each running model takes memory in proportion to the levels. With many, the threads go to its penalties.
+        each = in_turn if len(self.levels) > _MANY_LEVELS else in_threads
+        return each(lambda run: run(), list(map(self._planned, assignments)), _TASK)
+
+    def _planned(self, assignment: Assignment) -> Callable[[], _Trial]:
+        """What several trials share is worked out here, before the threads start."""
+        if assignment.uses_outcome:
+            return partial(self._without_leak, assignment)
+        if refits.follows_counts(self.levels, assignment):
+            folds = fifths(self._training)
+            for fold in set(folds) - set(self._rankings):
+                self._rankings[fold] = refits.ranking_without(self._training, self.levels, fold)
+            return partial(self._trial, folds, self._one_hot(folds), partial(self._recounted, assignment))
+        return partial(self._as_it_is, assignment, self._one_hot(self._folds, _usual_entries(assignment)))
+
+    def _as_it_is(self, assignment: Assignment, one_hot: _OneHot) -> _Trial:
+        passes = Passes(self._training, assignment)
+        return self._trial(self._folds, one_hot, lambda _: passes)
+
+    def _recounted(self, assignment: Assignment, fold: Fold) -> Passes:
+        return Passes(self._training, refits.reranked(self.levels, assignment, self._rankings[fold]))
+
+    def _effect_aware(self, n_columns: int) -> _Trial | None:
+        features = self.levels.features
+        is_too_small = n_columns < len(features) or self._training.n_rows < 10
+        if len(self._training.shelf) > 1 or is_too_small or any(feature.is_quantity for feature in features):
+            return None
+        folds = fifths(self._training, _ROWS_FOR_EFFECT_AWARE)
+        passes = partial(refits.grouped_by_effect, self._training, self.levels, n_columns)
+        return self._trial(folds, self._one_hot(folds), passes)
+
+    def _without_leak(self, assignment: Assignment) -> _Trial:
+        """Groups that were fitted to this outcome look too good on it, so they count as no better than a refit.
+
+        If they do worse than that as they stand, they came from other rows or another outcome.
+        """
+        as_it_is = self._as_it_is(assignment, self._one_hot(self._folds))
+        refitted = self._effect_aware(assignment.n_columns) if assignment.on_purpose else None
+        if refitted is None:
+            return _Trial(as_it_is.gains, np.full(len(as_it_is.lost), np.nan))
+        return max(refitted, as_it_is, key=_Trial.loss)
+
+
+def _usual_entries(assignment: Assignment) -> int:
+    if assignment.n_entries == 1:
+        return 1
+    n_writing = np.count_nonzero(assignment.column >= 0)
+    return max(round(np.count_nonzero(assignment.columns >= 0) / max(n_writing, 1)), 1)
+
+
+def _signal_lost(weight: Array, effect: Array, assignment: Assignment) -> Array:
+    """For each level, its part of the squared error left when each column fits one coefficient to its levels' effects.
+
+    A column's error goes to its levels in proportion to w b^2 (1 - w / W): their signal, times the others' share of the
+    column. A level with several columns loses what it does in its best, and one with none loses all.
+    """
+    signal = weight * effect**2
+    columns = np.unique(assignment.columns, return_inverse=True)[1].reshape(assignment.columns.shape)
+    writes = assignment.columns >= 0
+
+    def column_sums(values: Array) -> Array:
+        return np.bincount(columns.ravel(), (values * writes).ravel())[columns]
+
+    total = np.maximum(column_sums(weight[:, None]), np.finfo(float).tiny)
+    fitted = column_sums((weight * effect)[:, None] * np.sign(assignment.values)) ** 2 / total
+    error = np.maximum(column_sums(signal[:, None]) - fitted, 0)
+    exposed = signal[:, None] * (1 - weight[:, None] / total) * writes
+    lost = error * exposed / np.maximum(column_sums(exposed), np.finfo(float).tiny)
+    least = np.min(lost, axis=1, where=writes, initial=np.inf)
+    return np.where(writes.any(axis=1), least, signal)

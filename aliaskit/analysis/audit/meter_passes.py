@@ -1,26 +1,31 @@
 """Passes of the online model over the shuffled rows, and the search for its penalty."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
-from aliaskit.analysis.audit.meter_reading import Training
+from aliaskit.analysis.audit.meter_training import Training
+from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
+from aliaskit.data.distinct import factorize
 from aliaskit.measures import online
 from aliaskit.measures.online_rows import Block
 
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
 _FAMILY_CODES = {"gaussian": online.GAUSSIAN, "binomial": online.BINOMIAL, "poisson": online.POISSON}
-_NOTHING = np.empty(0)
-# The prior variance of a coefficient is STEP ** step, in units of one row's noise.
-STEP = 10**0.5
-_LEAST_STEP = -14
-_MOST_STEP = 6
-TUNE = dict(free=0.1, rot=5, lo=0.7, hi=0.9)
+_UNSCORED = np.empty(0)
+# Prior variances are in units of one row's noise. That of a feature's coefficient is _STEP ** step.
+_STEP = 10**0.5
+_LEAST_STEP = -16
+_MOST_STEP = 8
+_FREE_VARIANCE = 0.1  # Of the change from the baseline in the intercept, and in each covariate's term.
+_MANY_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,21 +36,33 @@ class Fold:
     scored: range
 
 
-def folds_of(n_rows: int, n_blocks: int) -> list[Fold]:
-    """Rows are scored when the model has seen four fifths of all on average, as in five-fold cross-validation.
+def usual_folds(training: Training) -> tuple[Fold, ...]:
+    """A scored row comes after about four fifths of all rows, as in five-fold cross-validation.
 
-    With few rows, the order is rotated until each has been scored once.
+    With few rows, each half is scored after the other, so that every row counts.
     """
-    if n_blocks > 1 or TUNE["rot"] == 1:
-        return [Fold((range(n_rows * 3 // 5),), range(n_rows * 3 // 5, n_rows))]
-    n_folds = TUNE["rot"]
-    edges = [n_rows * at // n_folds for at in range(n_folds + 1)]
-    n_learnt = min(int(n_rows * (0.8 - 0.5 / n_folds)), n_rows - -(-n_rows // n_folds))
+    n_rows = training.n_rows
+    if len(training.shelf) > 1 or n_rows > _MANY_ROWS:
+        return (Fold((range(n_rows * 3 // 5),), range(n_rows * 3 // 5, n_rows)),)
+    first = range(n_rows // 2)
+    second = range(n_rows // 2, n_rows)
+    return Fold((first,), second), Fold((second,), first)
+
+
+def fifths(training: Training, n_enough: int = _MANY_ROWS // 2) -> tuple[Fold, ...]:
+    """Folds for an encoder that is fitted to the other four fifths: as many as it takes to score `n_enough` rows."""
+    n_rows = training.n_rows
+    if len(training.shelf) > 1:  # Blocks are read in order, so only the last fifth can come last.
+        n_enough = 1
+    edges = [n_rows * at // 5 for at in range(6)]
+    n_learnt = n_rows * 7 // 10
     folds = []
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in reversed(list(pairwise(edges))):
         wrapped = range(min(n_rows + start - n_learnt, n_rows), n_rows)
         folds.append(Fold((wrapped, range(max(start - n_learnt, 0), start)), range(start, stop)))
-    return folds
+        if n_rows - start >= n_enough:
+            break
+    return tuple(folds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +77,7 @@ class Layout:
     def of(cls, assignment: Assignment, n_terms: int) -> "Layout":
         columns = assignment.columns
         width = assignment.n_columns
-        if width > 4 * columns.size:  # Memory follows the levels, not the width.
-            from aliaskit.data.distinct import factorize
-
+        if width > 2 * columns.size:  # Memory follows the levels, not the width.
             used, position = factorize(columns.ravel())
             columns = np.where(columns < 0, -1, position.reshape(columns.shape))
             width = len(used)
@@ -80,76 +95,74 @@ class Layout:
         return online.encode(cells.row_ends(), cells.codes, amounts, self.columns, self.values)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Learner:
-    """One model on one fold, with a state for each target."""
+    """One model: targets by columns by (mean, variance), and the deviance of each batch of its scored rows."""
 
-    fold: Fold
-    states: list[Array]
+    states: Array
     deviances: Array
 
 
 class Passes:
-    """Runs models of one layout. Where the rows are one block, it is encoded only once."""
+    """Runs models of one assignment. Where the rows are one block, it is encoded only once."""
 
-    def __init__(self, training: Training, layout: Layout) -> None:
-        self.training = training
-        self.layout = layout
-        self._encoded = layout.encode(training.shelf[0]) if len(training.shelf) == 1 else None
+    def __init__(self, training: Training, assignment: Assignment) -> None:
+        self._training = training
+        self._layout = Layout.of(assignment, training.n_terms)
+        self._encoded = self._layout.encode(training.shelf[0]) if len(training.shelf) == 1 else None
 
-    def learner(self, fold: Fold, step: float) -> Learner:
-        n_penalised = self.layout.n_penalised
-        states = []
-        for curvature in self.training.curvature:
-            state = np.zeros((n_penalised + len(self.training.term_spread) + 1, 2))
-            state[:n_penalised, 1] = STEP**step / self.training.curvature.mean()
-            state[n_penalised:, 1] = TUNE["free"] / curvature
-            states.append(state)
-        return Learner(fold, states, np.zeros(online.N_BATCHES))
+    def _learner(self, step: float) -> Learner:
+        curvature = self._training.curvature
+        n_penalised = self._layout.n_penalised
+        states = np.zeros((len(curvature), n_penalised + self._training.n_terms + 1, 2), np.float32)
+        states[:, :n_penalised, 1] = _STEP**step / curvature.mean()
+        states[:, n_penalised:, 1] = _FREE_VARIANCE / curvature[:, None]
+        return Learner(states, np.zeros(online.N_BATCHES))
 
-    def _blocks(self) -> Iterator[tuple[range, Block, Matrix]]:
+    def run(self, fold: Fold, steps: Sequence[float]) -> list[Learner]:
+        """A model for each step of the prior variance, all from one reading of the rows."""
+        learners = list(map(self._learner, steps))
         start = 0
-        for block in self.training.shelf:
-            yield range(start, start + len(block)), block, self._encoded or self.layout.encode(block)
-            start += len(block)
+        for block in self._training.shelf:
+            held = range(start, start + len(block))
+            learn = partial(self._learn, fold, held, block, self._encoded or self._layout.encode(block))
+            if self._encoded is None:
+                in_threads(learn, learners)
+            else:
+                list(map(learn, learners))
+            start = held.stop
+        return learners
 
-    def run(self, learners: Sequence[Learner]) -> None:
-        for held, block, matrix in self._blocks():
-            for learner in learners:
-                for rows in learner.fold.learnt:
-                    self._learn(learner, block, matrix, _within(rows, held), _NOTHING)
-                self._learn(learner, block, matrix, _within(learner.fold.scored, held), learner.deviances)
-
-    def _learn(self, learner: Learner, block: Block, matrix: Matrix, rows: range, deviances: Array) -> None:
-        family = _FAMILY_CODES[self.training.family]
+    def _learn(self, fold: Fold, held: range, block: Block, matrix: Matrix, learner: Learner) -> None:
+        family = _FAMILY_CODES[self._training.family]
         weights = block.numbers[0]
-        for target, state in enumerate(learner.states if rows else []):
+        stages = [*((rows, _UNSCORED) for rows in fold.learnt), (fold.scored, learner.deviances)]
+        for target, state in enumerate(learner.states):
             y, offset = block.numbers[1 + 2 * target : 3 + 2 * target]
-            online.learn(*matrix, y, weights, offset, family, rows.start, rows.stop, state, deviances)
+            for rows, deviances in stages:
+                part = within(rows, held)
+                online.learn(*matrix, y, weights, offset, family, part.start, part.stop, state, deviances)
 
-    def deviances(self, folds: Sequence[Fold], steps: Sequence[float]) -> Array:
-        """Steps by folds by batches."""
-        groups = [[(fold, step) for step in steps for fold in folds]]
-        if self._encoded is not None:  # Nothing is gained by sharing a pass, so one state at a time will do.
-            groups = [[pair] for pair in groups[0]]
-        found = []
-        for group in groups:
-            learners = [self.learner(fold, step) for fold, step in group]
-            self.run(learners)
-            found += [learner.deviances for learner in learners]
-        return np.reshape(found, (len(steps), len(folds), online.N_BATCHES))
+    def deviances(self, fold: Fold, steps: Sequence[float]) -> list[Array]:
+        return [learner.deviances for learner in self.run(fold, steps)]
 
 
-def _within(rows: range, held: range) -> range:
+def within(rows: range, held: range) -> slice:
     """Those of `rows` that a block holds, counted from its first."""
-    return range(max(rows.start, held.start) - held.start, min(rows.stop, held.stop) - held.start)
+    start = max(rows.start, held.start) - held.start
+    return slice(start, max(min(rows.stop, held.stop) - held.start, start))
 
 
-def tuned(deviances: Callable[[Sequence[float]], Array], start: int) -> tuple[float, Array]:
-    """The best step of the prior variance, and the deviances there.
+def cross_validated(folds: Sequence[Fold], passes: Callable[[Fold], Passes], start: int) -> tuple[float, Array]:
+    """The step of the prior variance that is best on the first fold, and each batch's deviance over all folds."""
+    step, deviances = _tuned(partial(passes(folds[0]).deviances, folds[0]), start)
+    for fold in folds[1:]:
+        deviances = deviances + passes(fold).deviances(fold, [step])[0]
+    return step, deviances
 
-    The search walks downhill from `start`, and a parabola through the best step and its neighbours refines it.
-    """
+
+def _tuned(deviances: Callable[[Sequence[float]], list[Array]], start: int) -> tuple[float, Array]:
+    """Walk downhill from `start`, and refine the best step by a parabola through it and its neighbours."""
     best = min(max(start, _LEAST_STEP + 1), _MOST_STEP - 1)
     found: dict[int, Array] = {}
     while True:

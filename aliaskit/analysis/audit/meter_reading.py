@@ -1,12 +1,10 @@
-"""One reading of a table's rows into the form that the online model learns from."""
+"""One reading of a table's rows, a chunk at a time, as codes of the audit's levels and numbers."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base.errors import InputError, option
@@ -16,40 +14,16 @@ from aliaskit.base.types import Array, Column
 from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_numbers, as_series
-from aliaskit.data.response import Response, read_response
 from aliaskit.data.rows import Cells
-from aliaskit.fitting import glm
-from aliaskit.fitting.model import Basis, Model
 from aliaskit.io.counting import read_counts
-from aliaskit.io.covariates import Covariate, Terms, covariate_forms
+from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
 from aliaskit.io.streaming import Recorder, chunks
-from aliaskit.measures.online_rows import Block, Shelf, shuffled
+from aliaskit.measures.online_rows import Block
 
 ENTRIES_A_BLOCK = 2**22
 MAX_COUNTED_ROWS = 1_000_000_000
-MAX_TARGETS = 12  # Of several classes, the most frequent are each set against the rest.
-_BASELINE_ROWS = 50_000  # The online model goes on learning the covariates, so a start from this many rows will do.
 _TASK = "Reading rows"
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Shuffled rows. A block's numbers are the weight, then the outcome and the baseline's predictor of each target.
-
-    Codes run over the audit's levels, then one that stands for any other level, then the covariates' terms.
-    """
-
-    shelf: Shelf
-    family: str
-    n_targets: int
-    term_spread: Array  # The mean square of each term.
-    curvature: Array  # For each target, the mean weight of a row in the baseline's information.
-    description: dict[str, Any]
-
-    @property
-    def n_rows(self) -> int:
-        return sum(self.shelf.lengths)
 
 
 class Reader:
@@ -87,6 +61,11 @@ class Reader:
         self.covariates = [Recorder(name, form == "categorical") for name, form in self.forms.items()]
         self.n_dropped = 0
         self._check_roles()
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """For each argument that was given, the name of its column, or its own if it came as values."""
+        return {argument: argument for argument in self.arrays} | self.named
 
     def _n_table_rows(self) -> int:
         if self.table.is_lazy:
@@ -165,6 +144,9 @@ class Reader:
             feature = self.levels.features[at]
             mine = rows.levels.names.index(feature.name)
             cells = rows.cells[mine]
+            if feature.is_quantity:  # An entry in every row, so that it can be centred.
+                values = cells.matrix(1).toarray()[:, 0]
+                return Cells(np.full(len(values), self.levels.starts[at], np.int32), None, values)
             if not len(cells.codes):
                 return cells
             position = feature.find(rows.levels.features[mine])
@@ -182,102 +164,3 @@ def _read_numbers(series: pd.Series, argument: str) -> Array:
     if argument == "weights" and numbers.min() < 0:
         raise InputError(f"{option(argument)} holds {numbers.min():g}. A weight must be 0 or more.")
     return numbers
-
-
-class Baseline:
-    """The model of the covariates and the offset alone, fitted to a random sample of the rows."""
-
-    def __init__(self, reader: Reader, sample: Array) -> None:
-        self.reader = reader
-        self.sample = sample
-        witness = reader.outcome.witness()
-        has_offset = "offset" in reader.named or "offset" in reader.arrays
-        offset = pd.Series(np.zeros(len(witness))) if has_offset else None  # Only to have it refused for classes.
-        self.outcome = read_response(witness, reader.family, reader.outcome.name, event=reader.event, offset=offset)
-        self.family = "binomial" if self.outcome.family == "multinomial" else self.outcome.family
-        self.covariates = [Covariate.read(each.witness(), reader.forms[each.name]) for each in reader.covariates]
-        self.classes = np.empty(0, np.intp)
-        if self.outcome.family == "multinomial":
-            frequency = np.bincount(self._outcomes(sample))
-            self.classes = np.argsort(-frequency, kind="stable")[: min(MAX_TARGETS, np.count_nonzero(frequency))]
-        self.mean_weight = sample[1].mean()
-        self.basis = Basis.of(self._terms(sample).dense)
-
-        model = self._model(sample)
-        family = glm.FAMILIES[self.family]
-        weights = sample[1] / self.mean_weight
-        # A slight ridge on the categories keeps one that the sample never saw succeed from running off.
-        ridged = replace(model, n_free=0)
-        penalty = 1e-6 if self.family == "gaussian" else 0.05
-        self.coefs = [
-            glm.fit(ridged, family, y, penalty, tolerance=1e-6, strict=False, weights=weights, offset=sample[2])
-            for y in self._targets(sample)
-        ]
-        means = [family.mean(model.predict(coef) + sample[2]) for coef in self.coefs]
-        self.curvature = np.array([np.mean(weights * family.variance(mean)) for mean in means]).clip(1e-6)
-        self.term_spread = np.concatenate([np.ones(model.n_sparse), np.ones(model.x.shape[1] - 1)])
-
-    def _outcomes(self, numbers: Array) -> Array:
-        if self.reader.outcome.has_labels:
-            return self.outcome.values.take(numbers[0].astype(np.intp))
-        if self.outcome.family == "binomial":
-            return np.asarray(numbers[0] == self.reader.outcome.witness().max(), float)
-        return np.asarray(numbers[0])
-
-    def _targets(self, numbers: Array) -> list[Array]:
-        outcomes = self._outcomes(numbers)
-        return [(outcomes == position).astype(float) for position in self.classes] or [outcomes]
-
-    def _terms(self, numbers: Array) -> Terms:
-        """The covariates' terms in these rows, with the knots and edges of the sample."""
-        n_sampled = self.sample.shape[1]
-        both = np.concatenate([self.sample[3:], numbers[3:]], axis=1)
-        covariates = [
-            replace(covariate, values=covariate.values[line.astype(np.intp)] if recorder.has_labels else line)
-            for covariate, recorder, line in zip(self.covariates, self.reader.covariates, both, strict=True)
-        ]
-        return Terms.of(covariates, both.shape[1], slice(n_sampled)).take(slice(n_sampled, None))
-
-    def _model(self, numbers: Array) -> Model:
-        return self.basis.model(sparse.csr_array((numbers.shape[1], 0)), self._terms(numbers))
-
-    def prepared(self, block: Block) -> Block:
-        """With the covariates' terms among its entries, and the numbers that `Training` describes."""
-        model = self._model(block.numbers)
-        lines = [block.numbers[1] / self.mean_weight]
-        for y, coef in zip(self._targets(block.numbers), self.coefs, strict=True):
-            lines += [y, model.predict(coef) + block.numbers[2]]
-        if not len(self.term_spread):
-            return Block(block.cells, np.array(lines))
-        terms = sparse.csr_array(sparse.hstack([model.z, sparse.csr_array(model.x[:, 1:])], "csr"))
-        cells = Cells(terms.indices + len(self.reader.levels) + 1, terms.indptr, terms.data)
-        return Block.side_by_side([block.cells, cells], np.array(lines))
-
-
-def read_training(reader: Reader, rng: np.random.Generator) -> Training:
-    n_piles = -(-reader.levels.n_rows // reader.rows_a_block)
-    shelf = Shelf(spills=n_piles > 1)
-    baseline = None
-    for block in shuffled(reader.blocks(), n_piles, rng):
-        baseline = baseline or Baseline(reader, block.numbers[:, :_BASELINE_ROWS].copy())
-        shelf.append(baseline.prepared(block))
-    if baseline is None:
-        raise InputError(
-            f"Every row lacks the outcome {quoted(reader.outcome.name)}, a covariate or a weight, so no rows are left."
-        )
-    description = _description(reader, baseline.outcome, sum(shelf.lengths))
-    return Training(shelf, baseline.family, len(baseline.coefs), baseline.term_spread, baseline.curvature, description)
-
-
-def _description(reader: Reader, outcome: Response, n_rows: int) -> dict[str, Any]:
-    given = {argument: argument for argument in reader.arrays} | reader.named
-    return {
-        "y": outcome.name,
-        "family": outcome.family,
-        "event": outcome.event,
-        "score": "R²" if outcome.family == "gaussian" else "deviance explained",
-        "covariates": list(reader.forms),
-        **{argument: given[argument] for argument in ("weights", "offset") if argument in given},
-        "n_rows": n_rows,
-        "n_dropped": reader.n_dropped,
-    }

@@ -1,0 +1,107 @@
+"""Encoders that learn from the rows, fitted again without the rows on which they are scored."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from aliaskit.analysis.audit.meter_passes import Fold, Passes, within
+from aliaskit.analysis.audit.meter_training import Training
+from aliaskit.base.types import Array
+from aliaskit.data.assignment import Assignment
+from aliaskit.data.levels import Levels
+from aliaskit.data.response import Response
+from aliaskit.data.rows import Cells, Rows
+from aliaskit.measures.online_rows import Block
+
+_INNER_FOLDS = 5
+
+
+def follows_counts(levels: Levels, assignment: Assignment) -> bool:
+    """Whether it is a table that pools some levels, and keeps apart just those that are most frequent in these rows."""
+    if assignment.unseen is None or not assignment.is_single or assignment.uses_outcome:
+        return False
+    column = assignment.column
+    is_pooled = np.bincount(column + 1)[column + 1] > 1
+    for span, unseen in zip(levels.spans, assignment.unseen, strict=True):
+        is_pooled[span] |= (column[span] >= unseen.start) & (column[span] < unseen.stop)
+        count = levels.count[span]
+        if count[is_pooled[span]].max(initial=0) > count[~is_pooled[span]].min(initial=count.max()):
+            return False
+    return bool(is_pooled.any())
+
+
+def ranking_without(training: Training, levels: Levels, fold: Fold) -> Array:
+    """Each feature's levels from the most frequent down, in the rows that a fold does not score.
+
+    Ties go by first appearance among the shuffled rows, which is random, and yet the same on every run.
+    """
+    count = np.zeros(len(levels) + 1 + training.n_terms, np.int64)
+    first_seen = np.full(len(count), np.iinfo(np.int64).max)
+    start = 0
+    n_entries = 0
+    for block in training.shelf:
+        codes = block.cells.codes
+        ends = block.cells.row_ends()
+        scored = within(fold.scored, range(start, start + len(block)))
+        is_counted = np.ones(len(codes), bool)
+        is_counted[ends[min(scored.start, len(block))] : ends[min(scored.stop, len(block))]] = False
+        count += np.bincount(codes[is_counted], minlength=len(count))
+        np.minimum.at(first_seen, codes[is_counted], n_entries + np.flatnonzero(is_counted))
+        start += len(block)
+        n_entries += len(codes)
+    # No row teaches the model about the levels that are left, so they all rank as the last.
+    order = np.lexsort((first_seen[: len(levels)], -count[: len(levels)], levels.feature_index))
+    return np.where(count[order] > 0, order, -1)
+
+
+def reranked(levels: Levels, assignment: Assignment, ranking: Array) -> Assignment:
+    """The level of each rank in `ranking` gets the column that the level of that rank among all rows has now."""
+    assert assignment.unseen is not None
+    by_rank = assignment.column[np.lexsort((assignment.column, -levels.count, levels.feature_index))]
+    column = np.array([unseen.start for unseen in assignment.unseen], np.int32)[levels.feature_index]
+    column[ranking[ranking >= 0]] = by_rank[ranking >= 0]
+    return Assignment.single(column, None, assignment.n_columns)
+
+
+def grouped_by_effect(training: Training, levels: Levels, n_columns: int, fold: Fold) -> Passes:
+    """The rows as EffectAwareEncoder writes them, when it is fitted to those that the fold does not score."""
+    from aliaskit.encoders.cross_fitting import CrossFit
+    from aliaskit.fitting.folds import lazy_splits
+
+    block = training.shelf[0]
+    test = np.arange(fold.scored.start, fold.scored.stop)
+    train = np.delete(np.arange(len(block)), test)
+    rows = _as_rows(block, levels)
+    response = _as_response(training, block.numbers[:, train])
+    splits = lazy_splits(_INNER_FOLDS, response.values, None, np.random.default_rng(0))
+    grouped = CrossFit.of(rows.take(train), response, splits).grouped(n_columns)
+
+    width = grouped.lookup.n_columns
+    fitted = grouped.matrix()
+    held_out = Assignment.single(grouped.lookup.column, None, width).encode_rows(rows.take(test))
+    matrix = sparse.csr_array(sparse.vstack([fitted[: fold.scored.start], held_out, fitted[fold.scored.start :]]))
+    terms = block.cells.where(block.cells.codes > len(levels))
+    parts = [Cells(matrix.indices, matrix.indptr, matrix.data), replace(terms, codes=terms.codes - len(levels) + width)]
+    own_columns = Assignment.single(np.arange(width, dtype=np.int32), None, width)
+    return Passes(training.on(Block.side_by_side(parts, block.numbers)), own_columns)
+
+
+def _as_rows(block: Block, levels: Levels) -> Rows:
+    parts = []
+    for span in levels.spans:
+        cells = block.cells.where((block.cells.codes >= span.start) & (block.cells.codes < span.stop))
+        ends = None if (cells.lengths() == 1).all() else cells.ends
+        values = None if cells.values is None or (cells.values == 1).all() else cells.values.astype(float)
+        parts.append(Cells(cells.codes - np.int32(span.start), ends, values))
+    return Rows.counted(levels.features, parts)
+
+
+def _as_response(training: Training, numbers: Array) -> Response:
+    """The baseline's prediction is the offset, so the groups are adjusted for the covariates."""
+    weights = numbers[0] if np.ptp(numbers[0]) else None
+    outcomes = numbers[1::2]
+    if len(outcomes) == 1:
+        return Response(outcomes[0], training.family, weights, numbers[2] if np.ptp(numbers[2]) else None)
+    found, codes = np.unique(np.arange(1, len(outcomes) + 1) @ outcomes, return_inverse=True)
+    return Response(codes, "multinomial", weights, classes=tuple(map(str, found)))
