@@ -25,7 +25,7 @@ def follows_counts(levels: Levels, assignment: Assignment) -> bool:
     is_pooled = np.bincount(column + 1)[column + 1] > 1
     for span, unseen in zip(levels.spans, assignment.unseen, strict=True):
         is_pooled[span] |= (column[span] >= unseen.start) & (column[span] < unseen.stop)
-        count = levels.count[span]
+        count = levels.weight[span]
         if count[is_pooled[span]].max(initial=0) > count[~is_pooled[span]].min(initial=count.max()):
             return False
     return bool(is_pooled.any())
@@ -36,7 +36,7 @@ def ranking_without(training: Training, levels: Levels, fold: Fold) -> Array:
 
     Ties go by first appearance among the shuffled rows, which is random, and yet the same on every run.
     """
-    count = np.zeros(len(levels) + 1 + training.n_terms, np.int64)
+    count = np.zeros(len(levels) + 1 + training.n_terms)
     first_seen = np.full(len(count), np.iinfo(np.int64).max)
     start = 0
     n_entries = 0
@@ -46,7 +46,10 @@ def ranking_without(training: Training, levels: Levels, fold: Fold) -> Array:
         scored = within(fold.scored, range(start, start + len(block)))
         is_counted = np.ones(len(codes), bool)
         is_counted[ends[min(scored.start, len(block))] : ends[min(scored.stop, len(block))]] = False
-        count += np.bincount(codes[is_counted], minlength=len(count))
+        weight = block.cells.for_entries(block.numbers[0])
+        if block.cells.values is not None:
+            weight = weight * block.cells.values**2
+        count += np.bincount(codes, weight * is_counted, len(count))
         np.minimum.at(first_seen, codes[is_counted], n_entries + np.flatnonzero(is_counted))
         start += len(block)
         n_entries += len(codes)
@@ -58,7 +61,7 @@ def ranking_without(training: Training, levels: Levels, fold: Fold) -> Array:
 def reranked(levels: Levels, assignment: Assignment, ranking: Array) -> Assignment:
     """The level of each rank in `ranking` gets the column that the level of that rank among all rows has now."""
     assert assignment.unseen is not None
-    by_rank = assignment.column[np.lexsort((assignment.column, -levels.count, levels.feature_index))]
+    by_rank = assignment.column[np.lexsort((assignment.column, -levels.weight, levels.feature_index))]
     column = np.array([unseen.start for unseen in assignment.unseen], np.int32)[levels.feature_index]
     column[ranking[ranking >= 0]] = by_rank[ranking >= 0]
     return Assignment.single(column, None, assignment.n_columns)
