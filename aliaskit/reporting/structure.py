@@ -110,7 +110,7 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
         caption = f"The correlations of {size} columns. Blank is under 0.025, and full colour is ±1."
         if structure.alias_matrix is not None:
             caption += " Omitted columns lie past the lines."
-        text = "Correlated columns are partly aliased: their effects can be told apart, but less precisely."
+        text = "Correlated columns are partly aliased, which costs precision. At ±1 they cannot be told apart."
         yield Panel("Correlations between columns", text, charts=[Chart(colour_map, caption, 4.6)])
 
 

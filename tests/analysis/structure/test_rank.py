@@ -21,8 +21,21 @@ def method(request, monkeypatch):
         monkeypatch.setattr(rank, "LEAST_ABSORBED", 2)
 
 
+@pytest.fixture
+def first_try(monkeypatch):
+    """The dense method would otherwise cover for any fault of the forest."""
+    around_factors = rank._around_factors
+
+    def checked(*arguments):
+        found = around_factors(*arguments)
+        assert found is not None
+        return found
+
+    monkeypatch.setattr(rank, "_around_factors", checked)
+
+
 @pytest.mark.parametrize("seed", range(40))
-def test_planted_dependencies(seed):
+def test_planted_dependencies(seed, first_try):
     frame, formula = planted(np.random.default_rng(seed))
     expected = model_matrix(formula, frame)
     structure = ak.alias_structure(frame, formula)
@@ -31,7 +44,7 @@ def test_planted_dependencies(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_sparse_matrices_in_any_units(seed):
+def test_sparse_matrices_in_any_units(seed, first_try):
     rng = np.random.default_rng(seed)
     matrix = rng.choice([0, 1, -1], (30, 45), p=[0.93, 0.05, 0.02]) * 10.0 ** rng.integers(-12, 13, 45)
     assert_matches_svd(ak.alias_structure(sparse.coo_array(matrix)), matrix)
@@ -72,17 +85,17 @@ def test_a_term_far_smaller_than_the_rest_is_kept():
     assert ak.alias_structure(frame, "g + t + end + wait").equations == ["wait = -t + end"]
 
 
-def test_rounding_names_no_level():
+def test_rounding_names_no_level(first_try):
     rng = np.random.default_rng(0)
     a = np.repeat(np.arange(40), 4)
     b = a + np.tile([0, 1], 80)
-    frame = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=40)[a] + 0.3 * (b == 7)})
+    frame = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=40)[a] * (a > 0) + 0.3 * (b == 7)})
     assert_matches_svd(
         ak.alias_structure(frame, "x + C(a) + C(b)"), model_matrix("x + C(a) + C(b)", frame).to_numpy(float)
     )
 
 
-def test_a_tiny_weight_is_no_pivot():
+def test_a_tiny_weight_is_no_pivot(first_try):
     level = np.arange(24) % 6
     u = np.array([0, 0.7, 0, 0.3, 1.1, 1e-11])
     v = np.array([0, 0.9, 0.4, 1.3, 0.2, 0.6])
@@ -98,7 +111,7 @@ def crowded(seed, n_rows=150):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_more_levels_than_rows(seed):
+def test_more_levels_than_rows(seed, first_try):
     frame = crowded(seed)
     assert_matches_svd(ak.alias_structure(frame, "d + a + b + c"), model_matrix("d + a + b + c", frame).to_numpy(float))
 
