@@ -3,6 +3,7 @@
 The fit minimises sum(weight * residual^2) + sum(effect^2 / ratio), with a variance ratio for each feature.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,11 +14,10 @@ from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array, Sparse
 from aliaskit.data.rows import Rows
 from aliaskit.fitting.model import Basis
-from aliaskit.fitting.shrinkage import Sizes, shrunk_means
+from aliaskit.fitting.shrinkage import shrunk_means
 from aliaskit.fitting.working import Working
 from aliaskit.io.covariates import Terms
 
-_ESTIMATING_SWEEPS = 3
 _MOST_SWEEPS = 30
 _TOLERANCE = 2e-3  # A fit ends when a sweep adds under this share of what the features explain.
 
@@ -65,46 +65,12 @@ class Predictors:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What the fit to all rows settles for the fits to folds, which then take the same steps."""
+class Totals:
+    """By level, the weight and the weighted total of what all else leaves of the outcome; and its sum of squares."""
 
-    ratios: Array
-    strides: tuple[float, ...]  # How far to go on after each sweep.
-
-
-@dataclass(frozen=True)
-class JointFit:
-    effects: list[Array]  # For each feature. They are measured from a typical level, and 0 for one without rows.
-    recipe: Recipe
-    noise: float  # What one more parameter is expected to add to the weighted sum of squared errors.
-
-
-def fit_jointly(predictors: Predictors, outcome: Working) -> JointFit:
-    """Estimate the variance ratios and the effects from all rows."""
-    n_features = len(predictors.rows.cells)
-    every_row = np.ones(len(outcome.values), bool)
-    fit = _Backfit(predictors, outcome, every_row, np.zeros(n_features))
-    is_direct = fit.is_direct
-    for _ in range(1 if is_direct and outcome.weights is None else _ESTIMATING_SWEEPS):
-        fit.sweep(estimates=True)
-    noise = fit.noise
-    strides: list[float] = []
-    if not fit.is_direct:
-        fit = _Backfit(predictors, outcome, every_row, fit.ratios)
-        strides = fit.converge()
-    return JointFit(fit.effects, Recipe(fit.ratios, tuple(strides)), noise)
-
-
-def refit(predictors: Predictors, outcome: Working, is_train: Array, recipe: Recipe) -> list[Array]:
-    """The effects from some rows. It starts from zero, since a start from the fit to all rows would leak them."""
-    fit = _Backfit(predictors, outcome, is_train, recipe.ratios)
-    if not fit.weight.any():
-        return fit.effects
-    if not recipe.strides:
-        fit.sweep()
-    for stride in recipe.strides:
-        fit.advance(stride)
-    return fit.effects
+    weight: Array
+    total: Array
+    squares: float
 
 
 @dataclass(frozen=True)
@@ -113,130 +79,120 @@ class _Position:
     residual: Array
 
 
-class _Backfit:
-    """A fit in progress. Rows that are not for training have weight 0."""
+class Backfit:
+    """A fit in progress, which starts from zero. Rows that are not for training have weight 0."""
 
     def __init__(self, predictors: Predictors, outcome: Working, is_train: Array, ratios: Array) -> None:
         self.predictors = predictors
         self.ratios = ratios
-        self.is_weighted = outcome.weights is not None
         self.weight = is_train if outcome.weights is None else is_train * outcome.weights
         self.effects = [np.zeros(len(feature)) for feature in predictors.rows.levels.features]
-        # One plain feature is solved in one step, which needs no residuals.
-        self.is_direct = len(ratios) == 1 and not predictors.lists and predictors.terms is None
-        self.keeps_residual = not self.is_direct or self.is_weighted
-        self.residual = outcome.values.copy() if self.keeps_residual else outcome.values
-        self.noise = 0.0
-        self.earlier: list[_Position] = []
+        self._values = outcome.values
+        self._earlier: list[_Position] = []
 
-    def converge(self) -> list[float]:
-        """Sweep until little changes. Returns the strides that were taken."""
-        self._fit_covariates()
-        start = loss = self._loss()
-        strides: list[float] = []
-        while len(strides) < _MOST_SWEEPS:
-            strides.append(self.advance())
-            before, loss = loss, self._loss()
-            if len(strides) > 1 and before - loss <= _TOLERANCE * (start - loss):
+    @cached_property
+    def residual(self) -> Array:
+        return self._values.copy()
+
+    @property
+    def active(self) -> list[int]:
+        """The features with signal, in the order of fitting."""
+        return [at for at in self.predictors.order if self.ratios[at]]
+
+    def solve(self, strides: Sequence[float] | None = None) -> list[float]:
+        """Sweep until little changes, and return the strides that were taken; or take the given ones."""
+        if not self.active or not self.weight.any():
+            return []
+        at, *others = self.active
+        if not others and self.predictors.terms is None and at not in self.predictors.lists:
+            totals = self.plain_totals(at)
+            self.effects[at], _ = shrunk_means(totals.weight, totals.total, self.ratios[at])
+            return []
+        if strides is not None:
+            return list(map(self._advance, strides))
+        self.fit_covariates()
+        start = loss = self.loss()
+        taken: list[float] = []
+        while len(taken) < _MOST_SWEEPS:
+            taken.append(self._advance(None))
+            before = loss
+            loss = self.loss()
+            if before - loss <= _TOLERANCE * (start - loss):
                 break
-        return strides
+        return taken
 
-    def advance(self, stride: float | None = None) -> float:
+    def loss(self) -> float:
+        return _inner(self.weight, self.residual, self.residual) + self._penalty(self.effects, self.effects)
+
+    def fit_covariates(self) -> None:
+        x = self.predictors.covariates
+        if x is not None:
+            self.residual -= x @ (self._inverse_gram @ (x.T @ (self.weight * self.residual)))
+        elif self.predictors.lists:  # Other features take the intercept with them.
+            self.residual -= np.average(self.residual, weights=self.weight)
+
+    def plain_totals(self, at: int) -> Totals:
+        """`totals` before anything is fitted, for a feature that is no list. It makes no residuals."""
+        return Totals(*_sum_by_level(self.predictors.rows.cells[at].codes, self.weight, self._values, self.effects[at]))
+
+    def totals(self, at: int) -> Totals:
+        if at not in self.predictors.lists:
+            codes = self.predictors.rows.cells[at].codes
+            return Totals(*_sum_by_level(codes, self.weight, self.residual, self.effects[at]))
+        matrix = self.predictors.lists[at]
+        weight = matrix.power(2) @ self.weight.astype(float)
+        total = matrix @ (self.weight * self.residual) + weight * self.effects[at]
+        return Totals(weight, total, _inner(self.weight, self.residual, self.residual))
+
+    def fit_feature(self, at: int, totals: Totals | None = None) -> None:
+        """Refit one feature to what all else leaves."""
+        old = self.effects[at]
+        ratio = self.ratios[at]
+        if not ratio and not old.any():
+            return
+        if at in self.predictors.lists:
+            matrix = self.predictors.lists[at]
+            self.effects[at] = _descend(matrix.indptr, matrix.indices, matrix.data, self.weight, ratio, old, self.residual)
+            return
+        totals = totals or self.totals(at)
+        self.effects[at], centre = shrunk_means(totals.weight, totals.total, ratio)
+        _subtract(self.predictors.rows.cells[at].codes, self.effects[at] - old + centre, self.residual)
+
+    def _advance(self, stride: float | None) -> float:
         """Sweep, then go on along the line from where the sweep before began, by default to the least loss.
 
         This is the method of parallel tangents. Sweeps alone crawl where predictors overlap.
         """
-        self.earlier.append(_Position(list(self.effects), self.residual.copy()))
-        self.sweep()
-        if len(self.earlier) < 3:
+        self._earlier.append(_Position(list(self.effects), self.residual.copy()))
+        self.fit_covariates()
+        for at in self.active:
+            self.fit_feature(at)
+        if len(self._earlier) < 3:
             return 0.0
-        del self.earlier[0]
-        origin = self.earlier[0]
-        active = np.flatnonzero(self.ratios)
-        moves = {at: self.effects[at] - origin.effects[at] for at in active}
+        del self._earlier[0]
+        origin = self._earlier[0]
+        moves = list(map(np.subtract, self.effects, origin.effects))
         change = self.residual - origin.residual
         if stride is None:
-            slope = _inner(self.weight, change, self.residual)
-            slope += sum(moves[at] @ self.effects[at] / self.ratios[at] for at in active)
-            curvature = _inner(self.weight, change, change) + sum(
-                moves[at] @ moves[at] / self.ratios[at] for at in active
-            )
-            stride = -slope / curvature if curvature > 1e-12 * self._loss() else 0.0
+            stride = self._best_stride(moves, change)
         self.residual += stride * change
-        for at in active:
+        for at in self.active:
             self.effects[at] = self.effects[at] + stride * moves[at]
         return stride
 
-    def sweep(self, estimates: bool = False) -> None:
-        """Refit the covariates and then each feature to what the rest leave. `estimates` renews the ratios too."""
-        self._fit_covariates()
-        inflation = self._inflation() if estimates else 1.0
-        for at in self.predictors.order:
-            if estimates or self.ratios[at]:
-                update = self._fit_list if at in self.predictors.lists else self._fit_feature
-                update(at, estimates, inflation)
+    def _best_stride(self, moves: list[Array], change: Array) -> float:
+        slope = _inner(self.weight, change, self.residual) + self._penalty(moves, self.effects)
+        curvature = _inner(self.weight, change, change) + self._penalty(moves, moves)
+        return -slope / curvature if curvature > 1e-12 * self.loss() else 0.0
 
-    def _loss(self) -> float:
-        penalty = sum(self.effects[at] @ self.effects[at] / self.ratios[at] for at in np.flatnonzero(self.ratios))
-        return float(_inner(self.weight, self.residual, self.residual) + penalty)
-
-    def _inflation(self) -> float:
-        """How much noisier a weighted total is than if the weights were precisions: Kish's design effect."""
-        if not self.is_weighted:
-            return 1.0
-        pull = self.weight * self.residual
-        squares = pull @ self.residual
-        return float(pull @ pull / squares * self._n_rows / self.weight.sum()) if squares > 0 else 1.0
-
-    @cached_property
-    def _n_rows(self) -> int:
-        return int(np.count_nonzero(self.weight))
+    def _penalty(self, first: list[Array], second: list[Array]) -> float:
+        return float(sum(np.einsum("l,l", first[at], second[at]) / self.ratios[at] for at in self.active))
 
     @cached_property
     def _inverse_gram(self) -> Array:
         x = self.predictors.covariates
         assert x is not None
         return np.linalg.pinv((x.T @ (x * self.weight[:, None])).toarray(), 1e-12, hermitian=True)
-
-    def _fit_covariates(self) -> None:
-        x = self.predictors.covariates
-        if x is not None:
-            self.residual -= x @ (self._inverse_gram @ (x.T @ (self.weight * self.residual)))
-        elif self.predictors.lists:
-            self.residual -= np.average(self.residual, weights=self.weight)
-
-    def _fit_feature(self, at: int, estimates: bool, inflation: float) -> None:
-        codes = self.predictors.rows.cells[at].codes
-        old = self.effects[at]
-        weight, total, squares = _sum_by_level(codes, self.weight, self.residual, old)
-        if estimates:
-            sizes = Sizes.of(weight, total)
-            within = squares - sizes.between.sum()
-            self._estimate(at, sizes, within, self._n_rows - sizes.n_levels.sum(), inflation)
-        if not self.ratios[at] and not old.any():
-            return
-        self.effects[at], centre = shrunk_means(weight, total, self.ratios[at])
-        if self.keeps_residual:
-            _subtract(codes, self.effects[at] - old + centre, self.residual)
-
-    def _fit_list(self, at: int, estimates: bool, inflation: float) -> None:
-        """The levels of a list overlap, so they are refitted one at a time."""
-        matrix = self.predictors.lists[at]
-        effect = self.effects[at].copy()
-        if estimates:
-            weight = matrix.power(2) @ self.weight.astype(float)
-            total = matrix @ (self.weight * self.residual) + weight * effect
-            used = (weight * self.ratios[at] / (1 + weight * self.ratios[at])).sum()
-            within = _inner(self.weight, self.residual, self.residual)
-            self._estimate(at, Sizes.of(weight, total), within, max(self._n_rows - used, self._n_rows / 4), inflation)
-        _descend(matrix.indptr, matrix.indices, matrix.data, self.weight, self.ratios[at], effect, self.residual)
-        self.effects[at] = effect
-
-    def _estimate(self, at: int, sizes: Sizes, within: float, df_within: float, inflation: float) -> None:
-        within = max(within, 1e-12 * sizes.between.sum(), 1e-100)
-        self.ratios[at] = sizes.variance_ratio(within, df_within, inflation)
-        if self.ratios[at]:
-            self.noise = inflation * within / df_within
 
 
 @kernel
@@ -275,9 +231,10 @@ def _subtract(codes: Array, change: Array, residual: Array) -> None:
 
 @kernel
 def _descend(
-    ends: Array, rows: Array, values: Array, weight: Array, ratio: float, effect: Array, residual: Array
-) -> None:
-    """One pass of coordinate descent over a CSR matrix of levels by rows."""
+    ends: Array, rows: Array, values: Array, weight: Array, ratio: float, old: Array, residual: Array
+) -> Array:
+    """The levels of a list overlap, so they are refitted one at a time, from a CSR matrix of levels by rows."""
+    effect = old.copy()
     for level in range(len(effect)):
         size = 0.0
         total = 0.0
@@ -288,3 +245,4 @@ def _descend(
         effect[level] += change
         for entry in range(ends[level], ends[level + 1]):
             residual[rows[entry]] -= change * values[entry]
+    return effect

@@ -12,7 +12,8 @@ from aliaskit.base.threads import in_threads, in_turn
 from aliaskit.base.types import Array
 from aliaskit.data.distinct import LARGE
 from aliaskit.data.rows import Cells, Rows, runs
-from aliaskit.fitting.backfitting import JointFit, Predictors, fit_jointly, refit
+from aliaskit.fitting.backfitting import Backfit, Predictors
+from aliaskit.fitting.variances import estimate_variances
 from aliaskit.fitting.folds import Split
 from aliaskit.fitting.working import Working
 from aliaskit.io.covariates import Terms
@@ -35,14 +36,22 @@ class Effects:
     claims: dict[int, float]  # For levels that arrive late: the squared error that they should cause in training.
 
 
+@dataclass(frozen=True)
+class _FullFit:
+    effects: list[Array]
+    ratios: Array
+    strides: list[float]  # The folds take the same steps, so that they divide the signal among features alike.
+    noise: float
+
+
 def cross_fit(
     rows: Rows, outcomes: Sequence[Working], folds: Sequence[Fold], terms: Terms | None
 ) -> tuple[dict[int, Effects], float]:
     """The effects of the features that show any signal, by position; and the squared error that a parameter adds."""
     predictors = Predictors(rows, terms)
     run = in_threads if rows.levels.n_rows * len(rows.cells) > LARGE // 10 else in_turn
-    fits = run(partial(fit_jointly, predictors), outcomes, "Fitting effects")
-    ratios = sum((fit.recipe.ratios for fit in fits), np.zeros(len(rows.cells)))
+    fits = run(partial(_fit_all_rows, predictors), outcomes, "Fitting effects")
+    ratios = sum((fit.ratios for fit in fits), np.zeros(len(rows.cells)))
     active: list[int] = np.flatnonzero(ratios).tolist()
     if not active:
         return {}, 0.0
@@ -72,8 +81,15 @@ def cross_fit(
     return dict(zip(active, run(of_feature, active), strict=True)), max(fit.noise for fit in fits)
 
 
+def _fit_all_rows(predictors: Predictors, outcome: Working) -> _FullFit:
+    ratios, noise = estimate_variances(predictors, outcome)
+    backfit = Backfit(predictors, outcome, np.ones(len(outcome.values), bool), ratios)
+    strides = backfit.solve()
+    return _FullFit(backfit.effects, ratios, strides, noise)
+
+
 def _fit_fold(
-    predictors: Predictors, outcomes: Sequence[Working], fits: Sequence[JointFit], active: list[int], fold: Fold
+    predictors: Predictors, outcomes: Sequence[Working], fits: Sequence[_FullFit], active: list[int], fold: Fold
 ) -> tuple[Array, dict[int, Array]]:
     """The fold's test rows, and for each feature the effects of their entries."""
     rows = predictors.rows
@@ -83,7 +99,10 @@ def _fit_fold(
     codes = {at: rows.cells[at].take(test).codes for at in active}
     values = {at: np.empty((len(codes[at]), len(fits)), np.float32) for at in active}
     for axis, (outcome, fit) in enumerate(zip(outcomes, fits, strict=True)):
-        effects = refit(predictors, outcome, is_train, fit.recipe)
+        # It starts from zero, since a start from the fit to all rows would carry the test rows' outcomes.
+        backfit = Backfit(predictors, outcome, is_train, fit.ratios)
+        backfit.solve(fit.strides)
+        effects = backfit.effects
         for at in active:
             values[at][:, axis] = effects[at].take(codes[at])
             if rows.cells[at].is_single:

@@ -3,6 +3,7 @@
 A level of weight n, whose outcomes total t, has a mean t / n with variance noise * (ratio + 1 / n).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from aliaskit.base.types import Array
 
 # Twice the gain in log-likelihood that a feature needs to count as signal. Noise passes about once in 80.
 EVIDENCE = 5.0
+_LEAST_NOISE = 1e-12  # As a share of the outcome's variance.
 _COARSE_RATIOS = np.concatenate([[0], np.logspace(-7, 6, 40)])
 _FINE_STEPS = np.logspace(-1 / 3, 1 / 3, 21)
 # Levels whose weights agree in their first six binary digits are of one size, to the likelihood.
@@ -35,29 +37,45 @@ class Sizes:
         n_levels, weights, totals, between = tally[tally[:, 0] > 0].T
         return cls(weights / n_levels, n_levels, totals, between)
 
-    def variance_ratio(self, within: float, df_within: float, inflation: float = 1.0) -> float:
-        """The variance of the effects over that of the noise, by restricted maximum likelihood.
+    def ratio_and_noise(self, squares: float, n_rows: int) -> tuple[float, float]:
+        """The variance ratio and the noise of a feature on its own. `squares` is the outcome's sum of squares."""
+        df_within = n_rows - self.n_levels.sum()
+        if df_within < 1:  # With one row a level, effects look like noise.
+            return 0.0, squares / n_rows
+        within = max(squares - self.between.sum(), _LEAST_NOISE * squares, 1e-100)
 
-        `within` is the sum of squares within levels. A level's total has `inflation` times the noise that its
-        weight implies. The ratio is 0 unless the evidence for effects reaches EVIDENCE.
-        """
-        if self.n_levels.sum() < 2 or df_within < 1:  # One level, or one row a level: effects look like noise.
+        def deviance(ratios: Array) -> Array:
+            between, log_determinant = self._likelihood_terms(ratios)
+            return np.asarray((n_rows - 1) * np.log(within + between) + log_determinant)
+
+        return self._likeliest(deviance), float(within / df_within)
+
+    def ratio_given(self, noise: float) -> float:
+        """The variance ratio when the noise is known."""
+
+        def deviance(ratios: Array) -> Array:
+            between, log_determinant = self._likelihood_terms(ratios)
+            return between / max(noise, 1e-100) + log_determinant
+
+        return self._likeliest(deviance)
+
+    def _likeliest(self, deviance: Callable[[Array], Array]) -> float:
+        """The ratio of restricted maximum likelihood, or 0 unless the evidence for effects reaches EVIDENCE."""
+        if self.n_levels.sum() < 2:
             return 0.0
-        coarse = self._deviance(_COARSE_RATIOS, within, df_within, inflation)
+        coarse = deviance(_COARSE_RATIOS)
         ratios = _COARSE_RATIOS[coarse.argmin()] * _FINE_STEPS
-        fine = self._deviance(ratios, within, df_within, inflation)
+        fine = deviance(ratios)
         if coarse[0] - fine.min() < EVIDENCE:
             return 0.0
         return float(ratios[fine.argmin()])
 
-    def _deviance(self, ratios: Array, within: float, df_within: float, inflation: float) -> Array:
-        """Minus twice the restricted log-likelihood, with the noise and the mean profiled out."""
+    def _likelihood_terms(self, ratios: Array) -> tuple[Array, Array]:
+        """For each ratio, the generalised sum of squares between levels, and the restricted log-determinant."""
         damping = 1 / (1 + ratios[:, None] * self.size)
         precision = damping @ (self.size * self.n_levels)
         between = damping @ self.between - (damping @ self.total) ** 2 / precision
-        squares = within + np.maximum(between, 0) / inflation
-        df = df_within + self.n_levels.sum() - 1
-        return np.asarray(df * np.log(squares) - np.log(damping) @ self.n_levels + np.log(precision))
+        return np.maximum(between, 0), np.log(precision) - np.log(damping) @ self.n_levels
 
 
 @kernel
