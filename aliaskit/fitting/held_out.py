@@ -27,12 +27,13 @@ _ARRIVING_FACTOR = 4
 
 @dataclass(frozen=True)
 class Effects:
-    """One feature's effects. Each array but the last has a column for each working outcome."""
+    """One feature's effects. Each array has a column for each working outcome."""
 
     served: Array  # For each level, from all rows.
     held_out: Array  # For each entry of the training rows, from the other folds.
     mean: Array  # One row: the mean of `served` over the entries.
     unseen: Array  # One row: the effect of a level without rows.
+    ratio: float  # The variance of the effects over that of the noise.
     claims: dict[int, float]  # For levels that arrive late: the squared error that they should cause in training.
 
 
@@ -76,7 +77,7 @@ def cross_fit(
             claims = _late_arrivals(cells, len(count), folds, ratios[at])
         for test, values in tested:
             _scatter(_entries(cells, test), values.pop(at), held_out)
-        return Effects(served, held_out, mean, unseen, claims)
+        return Effects(served, held_out, mean, unseen, ratios[at] / len(fits), claims)
 
     return dict(zip(active, run(of_feature, active), strict=True)), max(fit.noise for fit in fits)
 

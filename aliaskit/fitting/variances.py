@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
 from aliaskit.fitting.backfitting import Backfit, Predictors, Totals
 from aliaskit.fitting.shrinkage import Sizes
@@ -17,6 +18,9 @@ from aliaskit.fitting.working import Working
 
 _PROBED_SWEEPS = 3
 _LEAST_SHARE_LEFT = 0.02
+_NEGLIGIBLE = 0.01  # A share of a feature's signal.
+_PRIOR_STAKE = 1.0  # The pooled noise counts as much as four levels that are shrunk by half.
+_RELATIVE_NOISES = (0.1, 4.0)
 
 
 def estimate_variances(predictors: Predictors, outcome: Working) -> tuple[Array, float]:
@@ -27,16 +31,25 @@ def estimate_variances(predictors: Predictors, outcome: Working) -> tuple[Array,
     if len(ratios) == 1 and predictors.terms is None and outcome.weights is None and not predictors.lists:
         totals = fit.plain_totals(0)
         ratios[0], noise = Sizes.of(totals.weight, totals.total).ratio_and_noise(totals.squares, n_rows)
-        return ratios, noise
+        residual = outcome.values
+    else:
+        _sweep_until_settled(fit, outcome, n_rows)
+        noise = _inflation(fit, n_rows) * fit.loss() / n_rows
+        residual = fit.residual
+    for at in fit.active:
+        ratios[at] /= _relative_noise(fit, at, residual)
+    return ratios, noise
 
+
+def _sweep_until_settled(fit: Backfit, outcome: Working, n_rows: int) -> None:
+    has_lists = bool(fit.predictors.lists)
     _first_sweep(fit, n_rows)
-    if len(fit.active) == 1 and not predictors.lists:
+    if len(fit.active) == 1 and not has_lists:
         _first_sweep(fit, n_rows)  # A strong feature may have hidden those before it.
-    if len(fit.active) > 1 or (fit.active and predictors.lists):
-        probe = _Probe(predictors, outcome, ratios)
+    if len(fit.active) > 1 or (fit.active and has_lists):
+        probe = _Probe(fit.predictors, outcome, fit.ratios)
         for _ in range(_PROBED_SWEEPS):
             _probed_sweep(fit, probe, n_rows)
-    return ratios, _inflation(fit, n_rows) * fit.loss() / n_rows
 
 
 def _first_sweep(fit: Backfit, n_rows: int) -> None:
@@ -75,6 +88,50 @@ def _inflation(fit: Backfit, n_rows: int) -> float:
     pull = fit.weight * fit.residual
     squares = pull @ fit.residual
     return float(pull @ pull / squares * n_rows / fit.weight.sum()) if squares > 0 else 1.0
+
+
+def _relative_noise(fit: Backfit, at: int, residual: Array) -> float:
+    """The noise within the levels that shrinkage affects, over that within all levels.
+
+    The pooled noise is mostly that of the commonest levels, which are hardly shrunk, and rare ones often differ.
+    """
+    rows = fit.predictors.rows
+    count = rows.levels.count[rows.levels.spans[at]]
+    ratio = fit.ratios[at]
+    # Each level's error is under one unit of noise, and the signal is about `ratio` units a row.
+    if at in fit.predictors.lists or len(count) < _NEGLIGIBLE * ratio * len(residual):
+        return 1.0
+    stake, noise_at_stake, pooled = _noise_by_level(rows.cells[at].codes, fit.weight, residual, len(count), ratio)
+    if not pooled > 0:
+        return 1.0
+    return float(np.clip((noise_at_stake / pooled + _PRIOR_STAKE) / (stake + _PRIOR_STAKE), *_RELATIVE_NOISES))
+
+
+@kernel
+def _noise_by_level(
+    codes: Array, weight: Array, residual: Array, n_levels: int, ratio: float
+) -> tuple[float, float, float]:
+    """Over levels: the sums of the stake d (1 - d) and of that times the variance; and the pooled variance.
+
+    d is the share of a level's mean that shrinkage takes away.
+    """
+    sums = np.zeros((n_levels, 4))
+    for row in range(len(codes)):
+        level = np.uint32(codes[row])
+        sums[level, 0] += weight[row] > 0
+        sums[level, 1] += weight[row]
+        sums[level, 2] += weight[row] * residual[row]
+        sums[level, 3] += weight[row] * residual[row] ** 2
+    stake = noise_at_stake = within = df = 0.0
+    for at in range(n_levels):
+        if sums[at, 0] > 1:
+            squares = max(sums[at, 3] - sums[at, 2] ** 2 / sums[at, 1], 0.0)
+            damping = 1 / (1 + sums[at, 1] * ratio)
+            stake += damping * (1 - damping)
+            noise_at_stake += damping * (1 - damping) * squares / (sums[at, 0] - 1)
+            within += squares
+            df += sums[at, 0] - 1
+    return stake, noise_at_stake, within / max(df, 1.0)
 
 
 class _Probe:
