@@ -152,7 +152,9 @@ class Backfit:
             return
         if at in self.predictors.lists:
             matrix = self.predictors.lists[at]
-            self.effects[at] = _descend(matrix.indptr, matrix.indices, matrix.data, self.weight, ratio, old, self.residual)
+            self.effects[at] = _descend(
+                matrix.indptr, matrix.indices, matrix.data, self.weight, ratio, old, self.residual
+            )
             return
         totals = totals or self.totals(at)
         self.effects[at], centre = shrunk_means(totals.weight, totals.total, ratio)
