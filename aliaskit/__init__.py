@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from aliaskit.analysis.audit.audit import Audit as Audit
-    from aliaskit.analysis.audit.audit import audit as audit
+    from aliaskit.analysis.audit.running import audit as audit
+    from aliaskit.analysis.audit.seeds import SeedChoice as SeedChoice
+    from aliaskit.analysis.audit.sizing import Recommendation as Recommendation
+    from aliaskit.analysis.audit.sizing import TableSizes as TableSizes
     from aliaskit.analysis.compare.compare import compare as compare
     from aliaskit.analysis.compare.comparison import Comparison as Comparison
     from aliaskit.analysis.effects.effects import Effects as Effects
     from aliaskit.analysis.effects.effects import effects as effects
+    from aliaskit.analysis.records import Advice as Advice
     from aliaskit.analysis.simulation import Curves as Curves
     from aliaskit.analysis.simulation import collision_curves as collision_curves
     from aliaskit.analysis.structure.analysis import alias_structure as alias_structure
@@ -19,11 +23,13 @@ if TYPE_CHECKING:
     from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder as FrequencyAwareEncoder
     from aliaskit.encoders.hashed import HashEncoder as HashEncoder
     from aliaskit.encoders.loading import load as load
+    from aliaskit.io.counts import from_counts as from_counts
     from aliaskit.measures.ideal import columns_needed as columns_needed
     from aliaskit.measures.ideal import expected_aliasing as expected_aliasing
+    from aliaskit.migrations import load_pickle as load_pickle
     from aliaskit.reporting.page import write_report as write_report
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 _HOMES = {
     "AliasStructure": "analysis.structure.structure",
@@ -36,13 +42,19 @@ _HOMES = {
     "HashEncoder": "encoders.hashed",
     "InputError": "base.errors",
     "alias_structure": "analysis.structure.analysis",
-    "audit": "analysis.audit.audit",
+    "audit": "analysis.audit.running",
     "collision_curves": "analysis.simulation",
     "columns_needed": "measures.ideal",
     "compare": "analysis.compare.compare",
     "effects": "analysis.effects.effects",
     "expected_aliasing": "measures.ideal",
     "load": "encoders.loading",
+    "from_counts": "io.counts",
+    "load_pickle": "migrations",
+    "Advice": "analysis.records",
+    "Recommendation": "analysis.audit.sizing",
+    "SeedChoice": "analysis.audit.seeds",
+    "TableSizes": "analysis.audit.sizing",
     "write_report": "reporting.page",
 }
 __all__ = list(_HOMES)

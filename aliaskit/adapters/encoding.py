@@ -1,7 +1,8 @@
 """The one face that analyses see of any encoder: it reads a table and yields levels and their assignment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class Encoding:
     width_option: str | None = None  # The encoder's parameter that sets its width.
     fitted_names: Mapping[str, str] = field(default_factory=dict)  # If fitted on an array: x0, x1, ... by feature.
     fails_on_missing: tuple[str, ...] = ()  # Features whose gaps the encoder writes as NaN, or raises on.
+    reads_text: bool = False  # The encoder cuts documents into tokens itself, which ours cannot do in its place.
+    weighting: str | None = None  # For text: how tokens are weighed, if not by what the encoder writes.
 
     @classmethod
     def of_options(cls, options: HashOptions, names: Sequence[str], encoder: Estimator = None) -> "Encoding":
@@ -80,8 +83,11 @@ class Encoding:
         assert self.rule is not None
         return self.rule.assign(levels.renamed(self.fitted_names))
 
-    def with_hasher(self, hasher: Hasher) -> "Encoding":
-        return replace(self, rule=hasher)
+    def state(self) -> dict[str, Any]:
+        """Plain data and the user's encoder, for `encoding_from_state`."""
+        names = ("label", "encoder", "width_option", "fitted_names", "fails_on_missing", "reads_text", "weighting")
+        options = self.options and asdict(self.options)
+        return {name: getattr(self, name) for name in names} | {"plan": self.plan.state(), "options": options}
 
 
 def _with_levels(levels: Levels) -> list[int]:

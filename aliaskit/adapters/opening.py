@@ -1,9 +1,14 @@
 """The front door of this package, which loads scikit-learn only for an encoder that needs it."""
 
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base.types import Column, Estimator, Frame
+from aliaskit.data.levels import Levels
+from aliaskit.data.plan import Plan
+from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.frames import Table
 
@@ -37,3 +42,26 @@ def features_of(encoder: Estimator, table: Table) -> object:
     if isinstance(widths := getattr(encoder, "n_columns", None), dict):
         return [name for name in widths if name in table.names] or None
     return getattr(encoder, "cols", getattr(encoder, "feature_names_in_", None))
+
+
+def encoding_from_state(state: Mapping[str, Any], hasher: Hasher | None, levels: Levels) -> Encoding:
+    """From `Encoding.state`, and the hasher and the levels of the design that it made."""
+    shared = {
+        "label": state["label"],
+        "plan": Plan.from_state(state["plan"]),
+        "encoder": state["encoder"],
+        "width_option": state["width_option"],
+        "fitted_names": state["fitted_names"],
+        "fails_on_missing": tuple(state["fails_on_missing"]),
+        "weighting": state["weighting"],
+        "reads_text": state["reads_text"],
+    }
+    if hasher is not None:
+        return Encoding(rule=hasher, spelling=hasher.spelling, options=HashOptions(**state["options"]), **shared)
+    if "baseline" in state:
+        from aliaskit.adapters.probing import ProbedEncoding
+
+        probed = {name: state[name] for name in ("baseline", "others", "table_ends")}
+        return ProbedEncoding(rule=None, **shared, **probed)
+    encoder = state["encoder"]
+    return Encoding(rule=encoder.lookup_ if hasattr(encoder, "n_columns_") else encoder.lookup_for(levels), **shared)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,9 @@ class ProbedEncoding(Encoding):
             return sparse.csr_array(output if sparse.issparse(output) else np.asarray(output, float))
         except (TypeError, ValueError):
             raise self.refusal("its output is not all numbers") from None
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"baseline": self.baseline, "others": self.others, "table_ends": self.table_ends}
 
     def refusal(self, reason: str) -> InputError:
         return InputError(

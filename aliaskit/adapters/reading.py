@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import FeatureHasher
@@ -22,6 +23,7 @@ from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder
 from aliaskit.encoders.hashed import HashEncoder
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.counting import read_counts
+from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
 
 _MAX_EXPANDED_ROWS = 20_000_000
@@ -37,6 +39,12 @@ def is_fitted(encoder: Estimator) -> bool:
     except NotFittedError:
         return False
     return True
+
+
+def require_no_fit(encoder: Estimator) -> None:
+    """Counts of several features make no rows to fit someone else's encoder on."""
+    if not is_fitted(encoder):
+        raise InputError(f"{type(encoder).__name__} cannot be fitted from these counts. Fit it first.")
 
 
 def read_encoder(
@@ -59,7 +67,10 @@ def read_encoder(
         plan = encoder.plan_for(names)
         return FrequencyEncoding(_label(encoder), plan, None, clone(encoder), width_option="n_columns")
     if not isinstance(encoder, Encoder) or not is_fitted(encoder):
-        table = table.with_rows([*names, *filter(None, [counts])], f"Reading a {kind.__name__}")
+        adjusting = _covariates_of(encoder, table)
+        outcome = [y] if isinstance(y, str) else []
+        table = table.with_rows([*names, *adjusting, *outcome, *filter(None, [counts])], f"Reading a {kind.__name__}")
+        y = table.series(y) if outcome else y
     encoder = copy.deepcopy(encoder) if is_fitted(encoder) else _fitted_copy(encoder, table, names, counts, y)
     if kind is HashEncoder or (
         isinstance(encoder, AllocatingEncoder) and kind.transform is AllocatingEncoder.transform
@@ -71,6 +82,7 @@ def read_encoder(
 
 
 def _of_ours(encoder: Estimator, names: list[str]) -> Encoding:
+    names = [name for name in names if name in encoder.plan_.inputs or name not in encoder.features_]
     fitted_names = _fitted_names(encoder, names)
     plan = encoder.plan_.on({fitted_names.get(name, name): name for name in names})
     if isinstance(encoder, HashEncoder):
@@ -99,8 +111,16 @@ def _fitted_names(encoder: Estimator, names: list[str]) -> dict[str, str]:
     return {}
 
 
+def _covariates_of(encoder: Estimator, table: Table) -> list[str]:
+    """The columns that an EffectAwareEncoder adjusts for, and so must be fitted with."""
+    given = getattr(encoder, "covariates", None) if isinstance(encoder, Encoder) else None
+    return table.find(list(covariate_forms(given)), "covariate")
+
+
 def _fitted_copy(encoder: Estimator, table: Table, names: list[str], counts: str | None, y: Column) -> Estimator:
-    frame = table.to_pandas(names)
+    frame = table.to_pandas(list(dict.fromkeys([*names, *_covariates_of(encoder, table)])))
+    if isinstance(y, pd.Series) and y.hasnans:
+        frame, y = frame[y.notna().to_numpy()], y.dropna()
     if counts is not None:
         repeats = read_counts(table.series(counts), counts)
         if y is not None or repeats.sum() > _MAX_EXPANDED_ROWS:

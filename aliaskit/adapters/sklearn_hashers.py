@@ -27,7 +27,7 @@ _MOST_KEYS = 200  # Records with more distinct keys are bags of tokens, and so o
 class TextEncoding(Encoding):
     """A HashingVectorizer, whose one feature is a list of tokens."""
 
-    weighting: str | None = None
+    reads_text: bool = True
 
     def count(self, table: Table, counts: str | None = None, weights: str | None = None) -> Levels:
         name = self.plan.inputs[0]

@@ -16,9 +16,6 @@ from aliaskit.hashing.assignment import Hasher
 from aliaskit.measures.ideal import Spectrum, expected_tallies
 from aliaskit.measures.tallies import Sharing, Tally, has_twin, signal_lost_floor
 
-# A design that loses less than this share needs no action.
-TOLERABLE_LOSS = 0.02
-
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -133,9 +130,9 @@ class Design:
     def worst_loss(self) -> float:
         return float(self.by_feature("signal_lost")[self.worst])
 
-    @property
-    def measures_mixing_only(self) -> bool:
-        return self.assignment.on_purpose and self.worst_loss >= TOLERABLE_LOSS
+    def signal_lost(self, at: int) -> float:
+        """Of one feature, with no tally of the others."""
+        return float(self.sharing.tally(self.levels.spans[at]).measures()["signal_lost"])
 
     @cached_property
     def occupied(self) -> tuple[Array, Array]:

@@ -1,28 +1,28 @@
-"""What every result shares: immutability, plain-data export, a plot and a notebook view."""
+"""What every result shares: immutability, plain-data export and pickles, a plot and a notebook view."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 import aliaskit
+from aliaskit.analysis.records import Advice as Advice
+from aliaskit.base.errors import InputError
+from aliaskit.base.text_columns import TEXT_DTYPE
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-@dataclass(frozen=True)
-class Advice:
-    """Something to do, and the line of code that does it."""
-
-    text: str
-    code: str = ""
+STATE_VERSION = 1
 
 
 class table:
     """A table that is computed on first use. Each read gets its own copy, so edits never reach the result."""
 
     def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
+        self.compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, result: Any, owner: type | None = None) -> Any:
         if result is None:
@@ -31,7 +31,9 @@ class table:
         if key not in vars(result):
             vars(result)[key] = self.compute(result)
         found = vars(result)[key]
-        return list(found) if isinstance(found, list) else found if found is None else found.copy(deep=False)
+        if isinstance(found, pd.DataFrame | pd.Series):
+            return found.copy(deep=pd.__version__.startswith("2."))  # pandas 3 copies on write.
+        return found and found.copy()
 
 
 class Result:
@@ -42,6 +44,7 @@ class Result:
 
     @property
     def parameters(self) -> dict[str, Any]:
+        """What was analysed, and with which options."""
         raise NotImplementedError
 
     @property
@@ -51,10 +54,22 @@ class Result:
 
     @property
     def advice(self) -> list[Advice]:
+        """What to do, the first remedy first."""
         return []
 
     def to_dict(self, max_rows: int | None = 10_000) -> dict[str, Any]:
-        """Plain data that `json.dumps` accepts. Tables stop at `max_rows`, and `omitted_rows` counts the rest."""
+        """The whole result as plain data, which `json.dumps` accepts.
+
+        Parameters
+        ----------
+        max_rows : int or None
+            Each table stops here, and `omitted_rows` counts the rest. None keeps all.
+
+        Returns
+        -------
+        dict
+            The kind, version, parameters, verdict, advice and tables.
+        """
         found: dict[str, Any] = {"kind": self.kind, "version": aliaskit.__version__, "parameters": self.parameters}
         found |= {"verdict": self.verdict, "advice": [vars(step) for step in self.advice]}
         omitted = {}
@@ -67,8 +82,18 @@ class Result:
             found[name] = value
         return dict(_plain(found | {"omitted_rows": omitted}))
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the main figure on `ax`, or on a new figure, and return the axes."""
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the main figure.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or None
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
         from aliaskit.reporting.figures import plot_result
 
         return plot_result(self, ax)
@@ -78,10 +103,59 @@ class Result:
 
         return notebook_view(self)
 
+    def _state(self) -> dict[str, Any]:
+        """Builtins, arrays and frames, with no class of ours and no rows."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> Self:
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (type(self).__name__, STATE_VERSION, _without_frames(self._state()))
+
+
+def restore(class_name: str, version: int, state: dict[str, Any]) -> Result:
+    """Pickles of results call this by name, so it must stay where it is."""
+    if version > STATE_VERSION:
+        raise InputError(f"This {class_name} was pickled by a newer aliaskit, in version {version}. Upgrade aliaskit.")
+    found: Result = getattr(aliaskit, class_name)._from_state(_with_frames(state))
+    return found
+
 
 def flat(frame: pd.DataFrame) -> pd.DataFrame:
     """A table with its named index, if any, as ordinary columns."""
     return frame.reset_index(drop=frame.index.names == [None])
+
+
+def _without_frames(value: Any) -> Any:
+    """A frame's own pickle opens only under some versions of pandas, so frames are stored as their arrays."""
+    if isinstance(value, dict):
+        return {name: _without_frames(item) for name, item in value.items()}
+    if not isinstance(value, pd.DataFrame):
+        return value
+
+    def stored(column: pd.Series | pd.Index) -> tuple[Any, Any]:
+        is_text = isinstance(column.dtype, pd.StringDtype)
+        return column.name, column.to_numpy(object, na_value=None).tolist() if is_text else column.to_numpy()
+
+    index = [stored(value.index.get_level_values(at)) for at in range(value.index.nlevels)]
+    return {"__columns__": [stored(column) for _, column in value.items()], "index": index, "name": value.columns.name}
+
+
+def _with_frames(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "__columns__" not in value:
+        return {name: _with_frames(item) for name, item in value.items()}
+
+    def column(name: Any, values: Any) -> pd.Series:
+        return pd.Series(values, dtype=TEXT_DTYPE if isinstance(values, list) else values.dtype, name=name)
+
+    levels = [column(*level) for level in value["index"]]
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+    frame = pd.DataFrame({name: column(name, values) for name, values in value["__columns__"]}, range(len(index)))
+    return frame.set_axis(index).rename_axis(columns=value["name"])
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """How much aliasing to expect: real keys, really hashed, beside the closed forms."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from aliaskit.base.errors import InputError, option
 from aliaskit.base.threads import blocks, in_threads, n_threads
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, percent
-from aliaskit.hashing.digests import absolute_remainder, top_bit_sign
+from aliaskit.hashing.digests import absolute_remainder, later_seed, top_bit_sign
 from aliaskit.measures.ideal import Spectrum, columns_needed, equal_count_tally, expected_tallies
 from aliaskit.measures.tallies import MEASURES, Sharing, Tally
 
@@ -24,11 +25,27 @@ MAX_REPEATS = 100_000
 MAX_KEYS = 10_000_000_000
 _MAX_CELLS = 5_000_000
 _ALPHABET_SIZE = 64
+_FEW_ALIASED = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Curves(Result):
-    """The measures of aliasing against width, for binary and for signed hashing."""
+    """The measures of aliasing against width, binary and signed. `collision_curves` makes one.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row per (n_hashes, n_columns, signed), with each measure as NAME, NAME_se and NAME_expected.
+    summary : Series
+        Its signed row, with the fewest hashes, whose width is nearest to one column a level.
+    verdict, advice : list
+        What that means, in words.
+
+    Examples
+    --------
+    >>> collision_curves(100, n_columns=[128, 1024], n_hashes=[1, 3])
+    <Curves: 100 levels, 2 widths, 10 repeats>
+    """
 
     kind = "curves"
     tables = ("table", "summary")
@@ -41,34 +58,76 @@ class Curves(Result):
     _columns: dict[str, Array]
 
     def __repr__(self) -> str:
-        return f"<Curves: {self.n_levels:,} levels, {len(self._columns['signed']) // 2} widths, {self.repeats} repeats>"
+        n_widths = len(set(self._columns["n_columns"]))
+        return f"<Curves: {self.n_levels:,} levels, {n_widths} widths, {self.repeats} repeats>"
+
+    @property
+    def n_hashes(self) -> list[int]:
+        """The numbers of hashes that were simulated."""
+        return sorted(set(self._columns["n_hashes"].tolist()))
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("n_levels", "key_length", "repeats", "zipf", "random_state")}
+        names = ("n_levels", "key_length", "repeats", "zipf", "n_hashes", "random_state")
+        return {name: getattr(self, name) for name in names}
 
     @table
     def summary(self) -> pd.Series:
-        """The signed row of `table` whose width is nearest to one column a level."""
-        signed = self.table.query("signed").drop(columns="signed")
-        return signed.iloc[np.abs(np.log(signed["n_columns"] / self.n_levels)).argmin()].rename(None)
+        """The signed row of `table`, with the fewest hashes, whose width is nearest to one column a level."""
+        rows = self.table
+        rows = rows[rows["signed"] & (rows["n_hashes"] == self.n_hashes[0])].drop(columns="signed")
+        return rows.iloc[np.abs(np.log(rows["n_columns"] / self.n_levels)).argmin()].rename(None)
 
     @property
     def verdict(self) -> list[str]:
-        row = self.summary
-        return [
-            f"Hashing {counted(self.n_levels, 'level')} into {counted(row['n_columns'], 'column')} leaves "
-            f"{percent(row['levels_aliased'])} of them sharing a column, and is expected to lose about "
-            f"{percent(row['signal_lost'])} of their signal.",
+        row, n_hashes = self.summary, self.n_hashes
+        counts = f"with skewed counts (Zipf, exponent {self.zipf:g})" if self.zipf else "with equal counts"
+        lead = f"Hashing {counted(self.n_levels, 'level')} {counts} into {counted(row['n_columns'], 'column')}"
+        if n_hashes[0] == 1:
+            outcome = (
+                f"leaves {percent(row['levels_aliased'])} of them sharing a column, and is expected to lose about "
+                f"{percent(row['signal_lost'])} of their signal."
+            )
+        else:
+            outcome = f"{n_hashes[0]} times each leaves {percent(row['levels_aliased'])} with no column to themselves."
+        signs = (
             f"With signs, {percent(row['levels_identical'])} are still identical to another level, and the "
-            "share that is aliased does not change: a column has one coefficient, whatever its signs.",
-        ]
+            "share that is aliased does not change: a column has one coefficient, whatever its signs."
+        )
+        return [f"{lead} {outcome}", signs, *map(self._what_hashes_buy, n_hashes[1:2] * (self.n_levels > 1))]
+
+    def _what_hashes_buy(self, n_hashes: int) -> str:
+        fewest = self.n_hashes[0]
+        before, after = (columns_needed(self.n_levels, _FEW_ALIASED, n_hashes=number) for number in (fewest, n_hashes))
+        return (
+            f"Under an ideal hash, leaving only {_FEW_ALIASED:.0%} of the levels with no column to themselves takes "
+            f"{after:,} columns with {n_hashes} hashes a level, and {before:,} with {fewest}."
+        )
 
     @property
     def advice(self) -> list[Advice]:
-        needed = columns_needed(self.n_levels, 0.05)
-        text = f"Keeping aliased levels under 5% takes {counted(needed, 'column')}. For real counts, audit your data."
-        return [Advice(text, "ak.audit(data, features, encoder=your_hasher)")]
+        needed = {number: columns_needed(self.n_levels, _FEW_ALIASED, n_hashes=number) for number in self.n_hashes}
+        n_hashes = min(needed, key=needed.__getitem__)
+        width = min(needed[n_hashes], checks.MAX_COLUMNS)
+        several = f" and {n_hashes} hashes, which needs HashEncoder" * (n_hashes > 1)
+        text = (
+            f"To keep aliased levels under {_FEW_ALIASED:.0%}, use {counted(needed[n_hashes], 'column')}{several}. "
+            "For real counts, audit your data."
+        )
+        return [Advice(text, f"import aliaskit as ak\nencoder = ak.HashEncoder({width}, n_hashes={n_hashes})")]
+
+    def _state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, old: Mapping[str, Any]) -> None:
+        """Only a pickle of 0.1 comes this way."""
+        from aliaskit.migrations import curves_from_0_1
+
+        vars(self).update(vars(curves_from_0_1(old)))
+
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> "Curves":
+        return cls(**state)
 
     def keys(self, repeat: int = 0) -> list[str]:
         """The keys that one repeat hashed. Under `zipf`, key i (from 1) has a count in proportion to i^-zipf."""
@@ -82,7 +141,7 @@ class Curves(Result):
 
     @table
     def table(self) -> pd.DataFrame:
-        """A row per (n_columns, signed), with each measure as NAME, NAME_se and NAME_expected."""
+        """A row per (n_hashes, n_columns, signed), with each measure as NAME, NAME_se and NAME_expected."""
         return pd.DataFrame(self._columns)
 
 
@@ -93,13 +152,32 @@ def collision_curves(
     n_columns: int | Iterable[int] | None = None,
     zipf: float = 0.0,
     random_state: int | None = 0,
+    *,
+    n_hashes: int | Iterable[int] = 1,
 ) -> Curves:
     """Hash distinct random keys as scikit-learn does, binary and signed, and measure the aliasing.
 
     The defaults repeat the experiment of Kuhn and Johnson (2019, section 5.2) at the widths 2^8 to 2^20.
-    With `zipf`, the i-th level's count is in proportion to i^-zipf. `NAME_se` is the standard error of the
-    mean over repeats, and is missing when there is one repeat.
 
+    Parameters
+    ----------
+    n_levels, key_length, repeats : int
+        The number of keys, their characters, and the runs to average. `NAME_se` is missing when there is one run.
+    n_columns : int, list of ints or None
+        The widths.
+    zipf : float
+        The i-th level's count is in proportion to i^-zipf.
+    random_state : int or None
+        One value gives one result, at any number of threads.
+    n_hashes : int or list of ints
+        The columns that each level writes to. A list gives rows for each.
+
+    Returns
+    -------
+    Curves
+
+    Examples
+    --------
     >>> collision_curves(100, n_columns=1024).table["levels_aliased_expected"].round(4).tolist()
     [0.0922, 0.0922]
     """
@@ -122,25 +200,15 @@ def collision_curves(
         if size * repeats > most:
             raise InputError(f"repeats times {what} is {size * repeats:,}, past the limit of {most:,}. Use fewer.")
 
-    weight = np.arange(1, n_levels + 1) ** -zipf if zipf else None
-    salts = _salts(seed, repeats, key_length)
-    per_task = min(2**19 // n_levels, -(-repeats // n_threads()))
-    parts = in_threads(
-        lambda span: _simulate(salts[span], n_levels, key_length, widths, weight),
-        blocks(repeats, per_task),
-        "Hashing",
-    )
-    observed = np.concatenate(parts, axis=1)
-    mean = observed.mean(axis=1)
-    error = observed.std(axis=1, ddof=1) / np.sqrt(repeats) if repeats > 1 else np.full_like(mean, np.nan)
-    expected = _expected(n_levels, widths, weight)
+    given = n_hashes if isinstance(n_hashes, Iterable) else [n_hashes]
+    numbers = sorted({checks.whole_number("n_hashes", number, most=checks.MAX_HASHES) for number in given} or {1})
+    if n_levels * numbers[-1] > MAX_LEVELS:
+        raise InputError(f"n_levels times n_hashes is past the limit of {MAX_LEVELS:,}. Use fewer.")
 
-    columns = {"n_columns": np.repeat(widths, 2), "signed": np.tile([False, True], len(widths))}
-    for at, name in enumerate(MEASURES):
-        # Without signs, sharing a column is being identical.
-        both = [MEASURES.index("levels_aliased") if name == "levels_identical" else at, at]
-        for suffix, values in (("", mean), ("_se", error), ("_expected", expected)):
-            columns[name + suffix] = values[both].T.ravel()
+    weight = np.arange(1, n_levels + 1) ** -zipf if zipf else None
+    experiment = _Experiment(n_levels, key_length, widths, weight, _salts(seed, repeats, key_length))
+    parts = list(map(experiment.columns, numbers))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return Curves(n_levels, key_length, repeats, zipf, seed, columns)
 
 
@@ -148,37 +216,95 @@ def _salts(seed: int, repeats: int, key_length: int) -> Array:
     return np.random.default_rng(seed).integers(2**32, size=(repeats, 4 + (key_length + 3) // 4), dtype=np.uint32)
 
 
-def _in_order(tally: Tally) -> list[Any]:
-    measures = tally.measures()
-    return [measures[name] for name in MEASURES]
+def _binary_and_signed(signed: Tally, identical_if_binary: Any) -> Array:
+    """Measures by (binary, signed), and then whatever axes the tally has."""
+    both = [replace(signed, levels_identical=identical_if_binary).measures(), signed.measures()]
+    return np.array([[measures[name] for measures in both] for name in MEASURES])
 
 
-def _simulate(salts: Array, n_levels: int, key_length: int, widths: Array, weight: Array | None) -> Array:
-    """The signed measures of some repeats, as measures by repeats by widths."""
-    from aliaskit.hashing.kernels import hash_random_keys
-    from aliaskit.hashing.occupancy import count_occupancy
+@dataclass(frozen=True)
+class _Experiment:
+    """`salts` has a row for each repeat, which decides its keys. `weight` is None for equal counts."""
 
-    hashes = np.empty((len(salts), n_levels), np.uint32)
-    hash_random_keys(salts, key_length, hashes)
-    found = np.empty((len(MEASURES), len(salts), len(widths)))
-    # Bit sets are quickest, until the table dwarfs the levels.
-    n_narrow = int((widths <= max(2**20, 256 * n_levels)).sum())
-    if n_narrow:
-        counts = np.empty((len(salts), n_narrow, 3), np.int64)
-        count_occupancy(hashes, widths[:n_narrow], counts)
-        tally = Tally.of_equal_counts(n_levels, *np.moveaxis(counts, 2, 0))
-        if weight is not None:
-            tally = replace(tally, weight=weight.sum(), **_weigh(hashes, widths[:n_narrow], weight))
-        found[:, :, :n_narrow] = _in_order(tally)
-    for at in range(n_narrow, len(widths)):
-        for repeat, row in enumerate(hashes):
-            column, each = (
-                absolute_remainder(row, int(widths[at])),
-                np.ones(n_levels) if weight is None else weight,
+    n_levels: int
+    key_length: int
+    widths: Array
+    weight: Array | None
+    salts: Array
+
+    def columns(self, n_hashes: int) -> dict[str, Array]:
+        """The table's rows for one number of hashes."""
+        repeats = len(self.salts)
+        simulate = self._one_hash if n_hashes == 1 else partial(self._several_hashes, n_hashes)
+        per_task = min(2**19 // self.n_levels, -(-repeats // n_threads()))
+        observed = np.concatenate(in_threads(simulate, blocks(repeats, per_task), "Hashing"), axis=2)
+        mean = observed.mean(axis=2)
+        error = observed.std(axis=2, ddof=1) / np.sqrt(repeats) if repeats > 1 else np.full_like(mean, np.nan)
+        expected = self._expected(n_hashes)
+
+        found = {"n_columns": np.repeat(self.widths, 2), "signed": np.tile([False, True], len(self.widths))}
+        for at, name in enumerate(MEASURES):
+            for suffix, values in (("", mean), ("_se", error), ("_expected", expected)):
+                found[name + suffix] = values[at].T.ravel()
+        return found | {"n_hashes": np.full(2 * len(self.widths), n_hashes)}
+
+    def _hashes(self, repeats: slice, which: int = 0) -> Array:
+        from aliaskit.hashing.kernels import hash_random_keys
+
+        hashes = np.empty((repeats.stop - repeats.start, self.n_levels), np.uint32)
+        hash_random_keys(self.salts[repeats], self.key_length, later_seed(0, which), hashes)
+        return hashes
+
+    @property
+    def _weights(self) -> Array:
+        return np.ones(self.n_levels) if self.weight is None else self.weight
+
+    def _one_hash(self, repeats: slice) -> Array:
+        """Measures by (binary, signed) by repeats by widths. Without signs, sharing a column is being identical."""
+        from aliaskit.hashing.occupancy import count_occupancy
+
+        hashes, widths = self._hashes(repeats), self.widths
+        found = np.empty((len(MEASURES), 2, len(hashes), len(widths)))
+        # Bit sets are quickest, until the table dwarfs the levels.
+        n_narrow = int((widths <= max(2**20, 256 * self.n_levels)).sum())
+        if n_narrow:
+            counts = np.empty((len(hashes), n_narrow, 3), np.int64)
+            count_occupancy(hashes, widths[:n_narrow], counts)
+            tally = Tally.of_equal_counts(self.n_levels, *np.moveaxis(counts, 2, 0))
+            if self.weight is not None:
+                tally = replace(tally, weight=self.weight.sum(), **_weigh(hashes, widths[:n_narrow], self.weight))
+            found[..., :n_narrow] = _binary_and_signed(tally, tally.levels_aliased)
+        for at in range(n_narrow, len(widths)):
+            for repeat, row in enumerate(hashes):
+                column = absolute_remainder(row, int(widths[at]))
+                tally = Sharing(column, self._weights, np.zeros(self.n_levels, np.int8), top_bit_sign(row)).tally()
+                found[..., repeat, at] = _binary_and_signed(tally, tally.levels_aliased)
+        return found
+
+    def _several_hashes(self, n_hashes: int, repeats: slice) -> Array:
+        from aliaskit.hashing.occupancy import count_several
+
+        hashes = np.stack([self._hashes(repeats, which) for which in range(n_hashes)], axis=2)
+        weight = self._weights
+        counts = np.empty((len(hashes), len(self.widths), 6))
+        for keys, out in zip(hashes, counts, strict=True):
+            count_several(keys, self.widths, weight, out)
+        used, shared, aliased, weight_aliased, if_binary, if_signed = np.moveaxis(counts, 2, 0)
+        blank = np.full_like(used, np.nan)
+        tally = Tally(self.n_levels, weight.sum(), used, shared, aliased, if_signed, weight_aliased, blank)
+        return _binary_and_signed(tally, if_binary)
+
+    def _expected(self, n_hashes: int) -> Array:
+        spectrum = None if self.weight is None else Spectrum.of(self.weight)
+        found = []
+        for width in self.widths.tolist():
+            binary, signed = (
+                equal_count_tally(self.n_levels, width, sign, n_hashes=n_hashes) for sign in (False, True)
             )
-            sharing = Sharing(column, each, np.zeros(n_levels, np.int8), top_bit_sign(row))
-            found[:, repeat, at] = _in_order(sharing.tally())
-    return found
+            if spectrum is not None:
+                signed = expected_tallies([spectrum], width, True, n_hashes)[1]
+            found.append(_binary_and_signed(signed, binary.levels_identical))
+        return np.stack(found, axis=2)
 
 
 def _weigh(hashes: Array, widths: Array, weight: Array) -> dict[str, Array]:
@@ -189,12 +315,3 @@ def _weigh(hashes: Array, widths: Array, weight: Array) -> dict[str, Array]:
         columns = absolute_remainder(hashes, width).view(np.int32)
         found[:, :, at] = weigh_sharing(columns, width, weight, np.array([0, len(weight)]))[:, :, 0]
     return {"weight_aliased": found[0], "weight_lost": found[1]}
-
-
-def _expected(n_levels: int, widths: Array, weight: Array | None) -> Array:
-    if weight is None:
-        tallies = [equal_count_tally(n_levels, width, True) for width in widths.tolist()]
-    else:
-        spectrum = Spectrum.of(weight)
-        tallies = [expected_tallies([spectrum], width, True)[1] for width in widths.tolist()]
-    return np.array([_in_order(tally) for tally in tallies]).T

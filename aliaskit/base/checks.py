@@ -9,6 +9,7 @@ from aliaskit.base.wording import listing, quoted
 
 # The widest matrix whose indices fit the 32 bits that liblinear and SGD demand.
 MAX_COLUMNS = 2**31 - 1
+MAX_HASHES = 16
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int = MAX_COLUMNS) -> int:

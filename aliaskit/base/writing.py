@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import secrets
 from pathlib import Path
 
@@ -7,7 +8,9 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
 
 
-def unwritable(target: Path, error: OSError) -> InputError:
+def unwritable(target: Path, error: OSError) -> InputError | OSError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):  # The machine's fault, not the input's.
+        return error
     return InputError(
         f"The output path {quoted(str(target))} cannot be written: {error.strerror}. Choose a folder that exists "
         "and that you can write to."

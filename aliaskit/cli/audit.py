@@ -1,52 +1,147 @@
 """`aliaskit audit`"""
 
-from typing import Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 import aliaskit
 from aliaskit.base.checks import number
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.wording import quoted
 from aliaskit.cli import options as opt
 from aliaskit.cli.design import Hashing
 from aliaskit.cli.status import LIMIT_EXCEEDED
 
-EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --scheme spark --n-columns 4096 -o audit.html"
+if TYPE_CHECKING:
+    from aliaskit.analysis.audit.audit import Audit
+    from aliaskit.cli.job import Job
+
+EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --y click --scheme spark -n 4096 -o audit.html"
+_GATES = "Gates: each exits with status 1 when it is passed"
+
+
+@dataclass(frozen=True)
+class Gates:
+    max_gain_lost: Annotated[
+        float | None, Option(help="The most of one-hot's gain to lose, such as 0.05.", rich_help_panel=_GATES)
+    ] = None
+    max_signal_lost: Annotated[
+        float | None, Option(help="The highest signal_lost of any feature.", rich_help_panel=_GATES)
+    ] = None
+    max_unseen_rows: Annotated[
+        float | None,
+        Option(help="The most new rows with an unseen level, in any feature but a cross.", rich_help_panel=_GATES),
+    ] = None
+
+    def limits(self) -> dict[str, float]:
+        return {name: number(name, limit, 0, 1) for name, limit in vars(self).items() if limit is not None}
+
+    def failures(self, found: "Audit") -> list[str]:
+        from aliaskit.analysis.audit.sizing import require_signal_lost
+
+        figures: dict[str, tuple[str, float]] = {}
+        if self.max_gain_lost is not None:
+            if found.standing.basis in ("no repeats", "uses outcome"):
+                raise InputError(f"{option('max_gain_lost')} cannot be checked, since this design has no gain_lost.")
+            figures["max_gain_lost"] = "The design loses", found.summary["gain_lost"]
+        if self.max_signal_lost is not None:
+            require_signal_lost(found.design)
+            figures["max_signal_lost"] = f"{quoted(found.worst_feature)} loses", found.worst_signal_lost
+        if self.max_unseen_rows is not None and found.has_new_rows:
+            is_input = [not feature.parents for feature in found.design.levels.features]
+            unseen = found.features["unseen_rows"]
+            unseen = unseen[is_input] if any(is_input) else unseen
+            figures["max_unseen_rows"] = f"The share of {quoted(unseen.idxmax())} that is unseen is", unseen.max()
+        limits = self.limits()
+        return [
+            f"{subject} {figure:.4g}, over {option(name)} {limits[name]:g}."
+            for name, (subject, figure) in figures.items()
+            if figure > limits[name]
+        ]
 
 
 def run(
     files: opt.Files,
     *,
-    features: opt.Features,
-    hashing: Hashing,
+    features: Annotated[
+        str | None,
+        Option("--features", "-f", help="Columns to encode, separated by commas. --vw and --encoder imply them."),
+    ] = None,
+    y: Annotated[
+        str | None, Option("--y", "--outcome", "-y", help="The outcome's column, with which the loss is measured.")
+    ] = None,
+    encoder: Annotated[Path | None, Option(help="A saved encoder to audit, in place of the hashing options.")] = None,
     counts: Annotated[str | None, Option(help="A column saying how many rows each row stands for.")] = None,
     new_data: Annotated[str | None, Option(help="A file or glob of later rows, to measure unseen levels.")] = None,
-    max_signal_lost: Annotated[
-        float | None, Option(help="Exit with status 1 if any feature loses more, such as 0.05.")
-    ] = None,
+    hashing: Hashing,
+    covariates: opt.Covariates = "",
+    weights: opt.Weights = None,
+    offset: opt.Offset = None,
+    family: opt.Family = None,
+    event: opt.Event = None,
+    random_state: opt.RandomState = 0,
+    gates: Gates,
     reading: opt.Reading,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
-    """Find what is aliased in a hashed design, and what to change. Files may be larger than memory."""
-    from aliaskit.base.wording import quoted
-    from aliaskit.cli.job import Job, parse_names
+    """Find what is aliased in a hashed design, what it costs, and what to change. Files may be larger than memory."""
+    from aliaskit.cli.job import Job, parse_covariates, parse_names
     from aliaskit.reporting.terminal import say
 
-    names, limit = (
-        parse_names(features),
-        number("max_signal_lost", 1 if max_signal_lost is None else max_signal_lost, 0, 1),
-    )
-    hasher = hashing.options()
-    hasher.resolve(names)
-    numbers = [counts] if counts else []
-    with Job(output, json, [*files, *filter(None, [new_data])], reading) as job:
-        data = job.read(files, names, numbers)
-        later = job.read([new_data], names, optional_numbers=numbers) if new_data else None
-        job.result = found = aliaskit.audit(data, names, encoder=hasher, counts=counts, new_data=later)
-    if found.worst_signal_lost > limit:
-        say(
-            f"{quoted(found.worst_feature)} loses {found.worst_signal_lost:.4g}, over --max-signal-lost {limit:g}.",
-            True,
+    gates.limits()
+    design = _design(encoder, hashing)
+    plan = getattr(design, "plan_", None)
+    names = parse_names(features) if features is not None else list(plan.inputs) if plan else None
+    if names is None and hashing.vw is None:
+        raise InputError("--features is missing. Name the columns to encode, as in --features site,device.")
+    if gates.max_unseen_rows is not None and not (new_data or hasattr(design, "mapping_")):
+        raise InputError("--max-unseen-rows needs --new-data, or an --encoder that holds a table of levels.")
+    if names is not None and encoder is None:
+        design.resolve(names)
+
+    forms = parse_covariates(covariates)
+    quantities = list(plan.numeric) if plan else hashing.quantities
+    numbers = [name for name in (counts, y, weights, offset) if name]
+    with Job(output, json, [*files, *filter(None, [new_data, encoder and str(encoder)])], reading) as job:
+        if names is None:
+            data, names, weights = _read_vw(job, files, weights)
+        else:
+            data = job.read(files, _labels(names, quantities), [*quantities, *numbers], forms)
+        later = None
+        if new_data:
+            later = job.read(
+                [new_data], _labels(names, quantities), quantities, optional_numbers=numbers[: bool(counts)]
+            )
+        model = {"covariates": forms or None, "weights": weights, "offset": offset, "family": family, "event": event}
+        job.result = aliaskit.audit(
+            data, names, encoder=design, y=y, counts=counts, new_data=later, random_state=random_state, **model
         )
+        failures = gates.failures(job.result)
+    for failure in failures:
+        say(failure, stderr=True)
+    if failures:
         raise typer.Exit(LIMIT_EXCEEDED)
+
+
+def _design(path: Path | None, hashing: Hashing) -> Any:
+    if path is None:
+        return hashing.options()
+    if hashing != Hashing():
+        raise InputError("--encoder brings its own design, so it takes no hashing options. Pass one or the other.")
+    return aliaskit.load(path)
+
+
+def _labels(names: list[str], quantities: list[str]) -> list[str]:
+    return [name for name in names if name not in quantities]
+
+
+def _read_vw(job: "Job", files: list[str], weights: str | None) -> tuple[Any, list[str], str | None]:
+    """The rows, their namespaces, and the column of importance weights if they have any."""
+    from aliaskit.io.files.vw import namespaces
+
+    frame = job.read(files, None)
+    return frame, namespaces(frame), weights or (None if (frame["weight"] == 1).all() else "weight")

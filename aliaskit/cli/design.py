@@ -48,6 +48,9 @@ class Hashing(Crossing):
     numeric: Annotated[
         str | None, Option(help="Features that are quantities, separated by commas.", rich_help_panel=_FEATURES)
     ] = None
+    drop: Annotated[
+        str | None, Option(help="Features or crosses to leave out, separated by commas.", rich_help_panel=_FEATURES)
+    ] = None
     n_columns: Annotated[
         str | None,
         Option(
@@ -94,6 +97,7 @@ class Hashing(Crossing):
 
     def options(self) -> "HashOptions":
         """What the analyses take as `encoder`."""
+        from aliaskit.cli.job import parse_names
         from aliaskit.hashing.options import HashOptions
 
         given = self.arguments() | {
@@ -103,6 +107,7 @@ class Hashing(Crossing):
             "seed": self.seed,
             "per_feature": self.per_feature,
             "numeric": self.quantities or None,
+            "drop": parse_names(self.drop) if self.drop else None,
             "n_hashes": self.n_hashes,
             "missing": self.missing,
             "salt": self._salt(),

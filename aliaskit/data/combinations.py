@@ -1,6 +1,7 @@
 """The combinations of several features' levels, found from their codes alone."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -66,3 +67,9 @@ def spell_combinations(parts: Sequence[pa.Array]) -> pa.Array:
         pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "*", "\\*").fill_null("\\N") for part in parts
     ]
     return pc.binary_join_element_wise(*escaped, pa.scalar("*", TEXT))
+
+
+def split_combination(text: str) -> list[str | None]:
+    """The parents' levels, from a level that `spell_combinations` wrote."""
+    parts = re.findall(r"((?:[^\\*]|\\.)*)\*", f"{text}*", re.DOTALL)
+    return [None if part == "\\N" else re.sub(r"\\(.)", r"\1", part, flags=re.DOTALL) for part in parts]

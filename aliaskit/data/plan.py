@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from numbers import Integral
 from typing import Any
@@ -63,6 +63,16 @@ class Plan:
     @property
     def is_plain(self) -> bool:
         return not (self.crosses or self.numeric or self.split or self.hidden)
+
+    def without(self, drop: Any) -> "Plan":
+        """Less the features and crosses that `drop` names. A dropped feature stays in its crosses."""
+        names = [checks.choice(f"feature in {option('drop')}:", str(name), self.names) for name in _several(drop)]
+        if not names:
+            return self
+        if set(names) == set(self.names):
+            raise InputError(f"{option('drop')} names every feature. Keep at least one.")
+        crosses = tuple(parents for parents in self.crosses if cross_name(parents) not in names)
+        return replace(self, crosses=crosses, hidden=(*self.hidden, *(name for name in names if name in self.inputs)))
 
     def on(self, names: Mapping[str, str]) -> "Plan":
         """The part that needs only the inputs in `names`, with each called as that says."""

@@ -53,6 +53,8 @@ class HashEncoder(Encoder):
         numbers write nothing.
     split : dict or None
         For features that are joined lists, the text between the levels, such as `{"tags": ","}`.
+    drop : list of names or None
+        Features or crosses to leave out, such as an identifier. A dropped feature stays in its crosses.
     n_hashes : int
         The columns that each level writes to, with 1 / sqrt(n_hashes) in each. The first is its usual one.
     missing : {"skip", "hash"}
@@ -96,6 +98,7 @@ class HashEncoder(Encoder):
         crosses: int | Sequence[Sequence[str]] | None = None,
         numeric: Sequence[str] | None = None,
         split: Mapping[str, str] | None = None,
+        drop: Sequence[str] | None = None,
         n_hashes: int = 1,
         missing: str = "skip",
         salt: int | Sequence[int] | None = None,
@@ -112,6 +115,7 @@ class HashEncoder(Encoder):
         self.crosses = crosses
         self.numeric = numeric
         self.split = split
+        self.drop = drop
         self.n_hashes = n_hashes
         self.missing = missing
         self.salt = salt

@@ -30,6 +30,7 @@ ARGUMENTS: dict[str, dict[str, tuple[type, ...]]] = {
         "seed": (int, NULL),
         "per_feature": (bool, int),
         "numeric": (list, str, int, NULL),
+        "drop": (list, str, NULL),
         "n_hashes": (int,),
         "missing": (str,),
         "salt": (int, list, NULL),

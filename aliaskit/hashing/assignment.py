@@ -75,6 +75,13 @@ class Hasher:
         return self.hashes_missing or self.scheme.hashes_missing
 
     @property
+    def constant_column(self) -> int | None:
+        """Where the tool writes its own constant, if it has one."""
+        if self.scheme.constant is None or not self.has_constant:
+            return None
+        return self.scheme.constant[1] * self.stride % self.n_columns
+
+    @property
     def is_plain(self) -> bool:
         """Whether a level's one entry comes from MurmurHash3 of its text."""
         return self.scheme.has_text_keys and self.n_entries == 1 and not self.scheme.cuts_at

@@ -139,13 +139,13 @@ def random_keys(salts: Array, key_length: int, out: Array) -> None:
 
 
 @kernel
-def hash_random_keys(salts: Array, key_length: int, out: Array) -> None:
-    """Fill `out`, repeats by keys, with hashes under seed 0. A word of many keys at a time vectorises."""
+def hash_random_keys(salts: Array, key_length: int, seed: int, out: Array) -> None:
+    """Fill `out`, repeats by keys, with their hashes. A word of many keys at a time vectorises."""
     shuffled, letters = np.empty(1024, uint32), np.empty(1024, uint32)
     for repeat in range(out.shape[0]):
         for first in range(0, out.shape[1], 1024):
             state = out[repeat, first : first + 1024]
-            state[:] = 0
+            state[:] = seed
             _shuffle(first, salts[repeat], key_length, shuffled)
             for word in range((key_length + 3) // 4):
                 _spell(shuffled, salts[repeat], word, key_length, letters)

@@ -14,8 +14,6 @@ from aliaskit.data.plan import Plan
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.schemes import SCHEMES, Scheme
 
-MAX_HASHES = 16
-
 
 @dataclass(frozen=True)
 class HashOptions:
@@ -29,6 +27,7 @@ class HashOptions:
     crosses: Any = None
     numeric: Any = None
     split: Mapping[str, str] | None = None
+    drop: Any = None
     n_hashes: int = 1
     missing: str = "skip"
     salt: int | Sequence[int] | None = None
@@ -58,6 +57,7 @@ class HashOptions:
         job: dict[str, Any] = {}
         if self.vw_options is not None:
             plan, job = self._vw_job(scheme, plan)
+        plan = plan.without(self.drop)
         blocks, widths = self._blocks(scheme, plan.names)
         hasher = Hasher(
             self.scheme,
@@ -84,7 +84,7 @@ class HashOptions:
         if not scheme.has_self_crosses:
             raise InputError(f"vw_options needs a scheme of Vowpal Wabbit; got {quoted(self.scheme)}.")
         job = parse_vw_options(str(self.vw_options))
-        return job.applied_to(plan), {"stride": job.stride, "has_constant": job.has_constant}
+        return job.applied_to(plan, self.scheme), {"stride": job.stride, "has_constant": job.has_constant}
 
     def _blocks(self, scheme: Scheme, names: list[str]) -> tuple[tuple[str, ...], tuple[int, ...]]:
         is_per_feature = checks.flag("per_feature", self.per_feature) or scheme.is_per_feature
@@ -118,7 +118,7 @@ class HashOptions:
         return seed
 
     def _n_hashes(self, scheme: Scheme) -> int:
-        n_hashes = checks.whole_number("n_hashes", self.n_hashes, most=MAX_HASHES)
+        n_hashes = checks.whole_number("n_hashes", self.n_hashes, most=checks.MAX_HASHES)
         if n_hashes > 1 and scheme.seed is None:
             raise InputError(
                 f"{option('n_hashes')} is {n_hashes}, and the hash of {scheme.spelling.tool} takes no seed with "

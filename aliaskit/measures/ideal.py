@@ -144,15 +144,31 @@ def _expected_loss(spectra: Sequence[Spectrum], n_columns: int) -> list[float]:
     return [float(part.sum()) for part in np.split(lost * weight * n_levels, ends)]
 
 
-def expected_aliasing(n_levels: int, n_columns: int, signed: bool = False) -> dict[str, float]:
+def expected_aliasing(n_levels: int, n_columns: int, signed: bool = False, n_hashes: int = 1) -> dict[str, float]:
     """Every measure for equally frequent levels under an ideal hash, in closed form.
 
+    Parameters
+    ----------
+    n_levels, n_columns : int
+    signed : bool
+        Whether levels write -1 as well as +1.
+    n_hashes : int
+        The columns that each level writes to. With several, `signal_lost` is NaN.
+
+    Returns
+    -------
+    dict
+        columns_used, levels_aliased, levels_identical, columns_shared, rows_aliased and signal_lost.
+
+    Examples
+    --------
     >>> round(expected_aliasing(100, 1024)["columns_used"], 3)
     95.317
     """
     n_levels = checks.whole_number("n_levels", n_levels, most=_MAX_LEVELS)
     n_columns = checks.whole_number("n_columns", n_columns, most=_MAX_WIDTH)
-    measures = equal_count_tally(n_levels, n_columns, checks.flag("signed", signed)).measures()
+    n_hashes = checks.whole_number("n_hashes", n_hashes, most=checks.MAX_HASHES)
+    measures = equal_count_tally(n_levels, n_columns, checks.flag("signed", signed), n_hashes=n_hashes).measures()
     return {name: float(value) for name, value in measures.items()}
 
 
@@ -164,11 +180,26 @@ def columns_needed(
     max_rows_aliased: float | None = None,
     max_levels_identical: float | None = None,
     signed: bool = False,
+    n_hashes: int = 1,
 ) -> int:
     """The fewest columns at which an ideal hash of equally frequent levels meets every limit, on average.
 
     For your own counts and your own hash, use `audit(...).recommend`.
 
+    Parameters
+    ----------
+    n_levels : int
+    max_levels_aliased, max_signal_lost, max_rows_aliased, max_levels_identical : float or None
+        Limits on those measures, as shares. Set at least one.
+    signed, n_hashes
+        As for `expected_aliasing`.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
     >>> columns_needed(100, max_levels_aliased=0.05)
     1931
     """
@@ -179,8 +210,11 @@ def columns_needed(
         max_levels_identical=max_levels_identical,
     )
 
+    if n_hashes != 1 and "signal_lost" in limits:
+        raise InputError("signal_lost is blank with several hashes. Limit levels_aliased, or audit for gain_lost.")
+
     def is_enough(n_columns: int) -> bool:
-        measures = expected_aliasing(n_levels, n_columns, signed)
+        measures = expected_aliasing(n_levels, n_columns, signed, n_hashes)
         return all(measures[name] <= limit for name, limit in limits.items())
 
     if not is_enough(_MAX_WIDTH):

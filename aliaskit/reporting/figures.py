@@ -106,7 +106,7 @@ def loss_against_width(audit: Any, ax: Any) -> None:
     ax.plot(
         [width], [audit.worst_signal_lost], "*", color=ORANGE, markersize=15, markeredgecolor=INK, label="Your design"
     )
-    word = "Mixing" if audit.design.measures_mixing_only else "Signal lost"
+    word = "Mixing" if audit.design.assignment.on_purpose else "Signal lost"
     _width_axes(ax, curve.index, f"{word} in {label_text(audit.worst_feature, 20)}")
     add_legend(ax)
 

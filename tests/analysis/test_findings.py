@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import aliaskit as ak
-from tests.helpers import TREES, audit_trees, level_effects, random_frame
+from tests.helpers import TREES, audit_trees, pasted, random_frame
 
 
 def saying(audit, words):
@@ -28,12 +28,13 @@ def test_chance_raises_no_alarm(scheme):
 def test_heavy_collisions_swamping_and_empty_columns():
     audit = audit_trees(["yew"] * 300 + ["birch"] * 20 + ["oak"] * 50)
     assert "tree='yew' (300 rows) and tree='birch' (20 rows)" in audit.findings[0]
-    assert "tree='birch' has only 6.2% of column 6" in saying(audit, "swamp")[0]
+    assert "tree='birch' has 6.2% of column 6" in saying(audit, "swamp")[0]
     assert saying(audit, "6 of the 8 columns are empty")
 
 
-def test_patterned_identifiers_are_far_beyond_chance():
-    audit = ak.audit({"id": np.arange(8, 513, 8)}, encoder=ak.HashEncoder(8, "vw"))
+@pytest.mark.parametrize("n_levels", [8, 64])
+def test_patterned_identifiers_are_far_beyond_chance(n_levels):
+    audit = ak.audit({"id": np.arange(8, 8 * n_levels + 1, 8)}, encoder=ak.HashEncoder(8, "vw"))
     assert audit.summary["columns_used"] == 1
     assert "far beyond chance" in audit.findings[0]
 
@@ -44,16 +45,17 @@ def test_patterned_identifiers_are_far_beyond_chance():
         ({"src": ["oak", "elm"], "dst": ["elm", "oak"]}, "category-encoders"),
         ({"a": ["bc"], "ab": ["c"]}, "r-featurehashing"),
         ({"zip": ["00501", "501"]}, "vw"),
+        ({"a": ["b=c", "x"] * 5, "a=b": ["c"] * 10}, "sklearn"),
     ],
 )
 def test_equal_keys(data, scheme):
     audit = ak.audit(data, encoder=ak.HashEncoder(2**20, scheme))
     assert "No width can separate" in audit.findings[0]
-    assert "scheme='sklearn'" in audit.advice[0].code
+    assert ak.audit(data, encoder=pasted(audit.advice[0])).summary["levels_aliased"] == 0
 
 
 def test_collisions_across_features(rng):
-    assert "per_feature=True" in saying(ak.audit(random_frame(rng), encoder=ak.HashEncoder(16)), "across features")[0]
+    assert saying(ak.audit(random_frame(rng), encoder=ak.HashEncoder(16)), "across features")
     assert not saying(ak.audit(random_frame(rng), encoder=ak.HashEncoder(16, per_feature=True)), "across features")
 
 
@@ -88,23 +90,37 @@ def test_only_a_material_share_in_vanishing_columns_is_a_finding():
     assert saying(audit_trees(common + [f"rare{at}" for at in range(200)], 2**20), "20% of the rows")
 
 
-def test_flat_counts_get_no_advice_to_allocate_by_frequency(rng):
-    audit = ak.audit(random_frame(rng, 20_000, (2000,), zipf=0), encoder=ak.HashEncoder(128))
-    assert "counts are flat" in audit.verdict[1]
-    assert not any("FrequencyAware" in step.code for step in audit.advice)
+def test_a_features_finding_names_its_own_collisions():
+    light = np.repeat(np.arange(3000), 2)
+    frame = pd.DataFrame({"light": light, "heavy": light // 200, "heavier": np.arange(6000) % 25})
+    audit = ak.audit(frame, encoder=ak.HashEncoder(512))
+    assert audit.worst_feature == "light"
+    for collision in saying(audit, "most mixed")[0].split("collisions: ")[1].split("; "):
+        assert " holds light=" in collision
 
 
-def test_pooling_on_purpose_gets_no_verdict_of_loss(rng):
-    frame = random_frame(rng, 5000, (300,))
-    for encoder in (ak.FrequencyAwareEncoder(16), ak.EffectAwareEncoder(16)):
-        audit = ak.audit(frame, encoder=encoder, y=level_effects(rng, frame))
-        assert "lose" not in " ".join(audit.verdict + audit.findings)
-        assert "compare" in audit.verdict[1]
+@pytest.mark.parametrize(
+    ("cells", "is_list"),
+    [
+        (["10063,10024", "10024", "10024,10031,10063"], True),
+        (["Comedy|Drama", "Drama", "Action|Comedy"], True),
+        (["Paris, France", "Lyon, France", "Oslo, Norway"], False),
+        (["1,200", "200", "3,001", "1"], False),
+        (["Acme, Inc", "Bolt, Inc", "Cog"], False),
+    ],
+)
+def test_joined_lists(cells, is_list):
+    assert bool(saying(ak.audit({"tags": cells * 5}), "look like joined lists")) == is_list
 
 
-def test_no_finding_suggests_frequency_where_the_verdict_rules_it_out(rng):
-    counts = pd.DataFrame({"tree": np.arange(2900), "n": rng.poisson(3, 2900) + 1})
-    found = ak.audit(counts, counts="n", encoder=ak.HashEncoder(1200))
-    assert "no better than hashing" in found.verdict[1]
-    assert any("are empty" in finding for finding in found.findings)
-    assert not any("FrequencyAwareEncoder" in finding for finding in found.findings)
+def test_integer_codes_under_spark_state_their_assumption():
+    spark = ak.HashEncoder(2**18, "spark")
+    assert "categoricalCols lists 'zip'." in ak.audit({"zip": [1, 2] * 9, "a": ["x"] * 18}, encoder=spark).findings[-1]
+    assert not saying(ak.audit({"a": ["1", "2"] * 9, "b": [True] * 18}, encoder=spark), "categoricalCols")
+
+
+def test_one_feature_under_two_names(rng):
+    frame = random_frame(rng, 5000, (40, 40))
+    assert not saying(ak.audit(frame), "two names")
+    assert not saying(ak.audit(frame.assign(f1=rng.permutation(frame["f0"]))), "two names")
+    assert "'f0' and 'name' are one" in saying(ak.audit(frame.assign(name=frame["f0"] + "!")), "two names")[0]

@@ -134,6 +134,8 @@ def test_progress_shows_on_a_terminal(tmp_path):
         "simulate",
         "--levels",
         "500000",
+        "--n-hashes",
+        "1",
         "--repeats",
         "600",
         "-o",

@@ -1,6 +1,7 @@
-"""What is aliased in the user's own design."""
+"""The result of an audit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,46 +9,72 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.analysis.audit import findings, sizing, unseen
+from aliaskit.adapters.opening import encoding_from_state
+from aliaskit.analysis import decision
+from aliaskit.analysis.audit import finding_words, seeds, sizing, tables, unseen
+from aliaskit.analysis.audit.explaining import explain
+from aliaskit.analysis.audit.judgement import Judgement
+from aliaskit.analysis.audit.losses import Losses
+from aliaskit.analysis.audit.tables import Measures
 from aliaskit.analysis.audit.unhashing import unhash
-from aliaskit.analysis.audit.verdict import Judgement
-from aliaskit.analysis.design import TOLERABLE_LOSS, Design, open_encoding
-from aliaskit.analysis.result import Advice, Result, table
+from aliaskit.analysis.design import Design
+from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, Standing
+from aliaskit.analysis.result import Result, table
 from aliaskit.base import checks
-from aliaskit.base.errors import InputError
-from aliaskit.base.types import Array
-from aliaskit.base.wording import counted, level_phrase, percent, quoted
-from aliaskit.data import distinct
-from aliaskit.data.levels import Feature, Levels
-from aliaskit.io.frames import Table, as_list
-from aliaskit.measures import resampling
-from aliaskit.measures.tallies import Tally
+from aliaskit.base.types import Array, Sparse
+from aliaskit.base.wording import counted, percent
+from aliaskit.hashing.options import HashOptions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit(Result):
-    """The aliasing of one design. Tables are computed when first read."""
+    """The aliasing of one design, and what it costs. `audit` makes one. Tables are computed when first read.
+
+    Attributes
+    ----------
+    verdict : list of str
+        One sentence.
+    advice : list of Advice
+        The first remedy and then the alternatives, each with its `text`, `code`, `n_columns`, `gain_lost` and
+        `table_levels`.
+    findings : list of str
+        What is wrong, worst first.
+    summary : Series
+        `gain_lost` and its standard error, and the measures of all features pooled.
+    features, levels, columns, collisions, curve : DataFrame
+        A row for each feature, level, occupied column, costly column and width.
+    worst_feature, worst_signal_lost : str, float
+        The most mixed feature, and its `signal_lost`.
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> found = ak.audit(["yew"] * 3 + ["birch"], "tree", encoder=ak.HashEncoder(8, "sklearn-string"))
+    >>> found.levels[["level", "column", "column_share"]].to_numpy().tolist()
+    [['yew', 6, 0.75], ['birch', 6, 0.25]]
+    """
 
     kind = "audit"
-    tables = ("levels", "summary", "features", "columns", "findings")
+    tables = ("levels", "summary", "features", "columns", "collisions", "findings")
 
     design: Design
     _encoding: Encoding
-    _new_levels: dict[str, Array] | None
-    _frequency_ratio: float
-    _cv: int
+    _losses: Losses
+    _options: Mapping[str, Any]  # weighting, weights, unseen, frequency_ratio and cv.
+    _new_levels: Mapping[str, Array] | None = None
+    _from_rows: tuple[Finding, ...] = ()
 
     def __repr__(self) -> str:
-        word = "mixes" if self.design.measures_mixing_only else "loses"
+        basis, loss, _ = self._judgement.loss
         return (
             f"<Audit: {counted(len(self.design.levels), 'level')} in "
-            f"{counted(self.design.assignment.n_columns, 'column')}; {quoted(self.worst_feature)} {word} "
-            f"{percent(self.worst_signal_lost)}>"
+            f"{counted(self.design.assignment.n_columns, 'column')}; "
+            + (f"{basis}>" if np.isnan(loss) else f"gain lost {percent(loss)}, {basis}>")
         )
 
     @property
     def worst_feature(self) -> str:
-        """The feature with the highest `signal_lost`, on which verdicts and limits rest."""
+        """The feature with the highest `signal_lost` or, where levels have several columns, `rows_aliased`."""
         return self.design.worst_feature
 
     @property
@@ -56,157 +83,218 @@ class Audit(Result):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        levels = self.design.levels
+        design = self.design
+        outcome = {name: value for name, value in self._losses.outcome.items() if name not in ("n_rows", "has_gain")}
         return {
-            "features": levels.names,
+            "features": design.levels.names,
             "encoder": self._encoding.label,
-            "n_columns": self.design.assignment.n_columns,
-            "n_rows": levels.n_rows,
-            "weighting": "count" if levels.squares is None else "tfidf",
-            "unseen": "Good-Turing estimate" if self._new_levels is None else "measured on new_data",
-            "frequency_ratio": self._frequency_ratio,
-            "cv": self._cv,
+            "n_columns": design.assignment.n_columns,
+            "n_rows": design.levels.n_rows,
+            "gain_lost": self._judgement.loss[0],
+            **outcome,
+            **self._options,
         }
 
+    @property
+    def has_new_rows(self) -> bool:
+        """Whether the figures on unseen levels were measured, and are no estimate."""
+        return self._new_levels is not None
+
     @cached_property
-    def _measures(self) -> list[dict[str, float]]:
-        """The measures of each feature, and last of all features pooled."""
-        design, width = self.design, self.design.assignment.n_columns
-        ideal, pooled_ideal = design.ideal(width)
-        new = self._new_levels or unseen.good_turing(design)
+    def _resizer(self) -> sizing.Resizer:
+        return sizing.Resizer.of(self.design, self._encoding, self._losses)
 
-        def measure(tally: Tally, expected: Tally, levels: slice, features: slice) -> dict[str, float]:
-            found = {"n_rows": design.levels.n_rows, "n_levels": tally.levels, "n_columns": width}
-            chance = expected.measures()
-            for name, value in tally.measures().items():
-                found |= {name: value, f"{name}_expected": chance[name]}
-            return found | {"signal_lost_floor": design.floor(levels, width)} | unseen.as_shares(new, features)
+    @cached_property
+    def _judgement(self) -> Judgement:
+        return Judgement(self._resizer, self._from_rows, self._new_levels)
 
-        spans = design.levels.spans
-        rows = [measure(design.tallies[at], ideal[at], span, slice(at, at + 1)) for at, span in enumerate(spans)]
-        return [
-            *rows,
-            measure(design.pooled_tally, pooled_ideal, slice(None), slice(None)) if spans[1:] else rows[0],
-        ]
+    @cached_property
+    def _costs(self) -> tuple[Array, Array] | None:
+        """What aliasing costs each feature and each level, if that was measured."""
+        if self._judgement.loss[0] != "measured" or self._losses.meter is None:
+            return None
+        costs = self._losses.meter.costs(self.design.assignment)
+        return np.asarray(costs.by_feature), np.asarray(costs.by_level)
+
+    @cached_property
+    def _measures(self) -> Measures:
+        return Measures(self.design, self._new_levels or unseen.good_turing(self.design))
 
     @table
     def summary(self) -> pd.Series:
-        """The measures of all features pooled, each beside NAME_expected for an ideal hash."""
-        return pd.Series(self._measures[-1], dtype=float)
+        """`gain_lost` and its error, then the measures of all features pooled beside those of an ideal hash."""
+        _, loss, error = self._judgement.loss
+        gain = {name: value for name, value in self._losses.outcome.items() if name in ("gain", "gain_se")}
+        return pd.Series(self._measures.pooled() | {"gain_lost": loss, "gain_lost_se": error} | gain, dtype=float)
 
     @table
     def features(self) -> pd.DataFrame:
-        """The measures of `summary`, indexed by feature."""
-        return pd.DataFrame(self._measures[:-1], index=pd.Index(self.design.levels.names, name="feature"))
+        """The measures of `summary`, indexed by feature. `gain_lost` is each one's measured part of the loss."""
+        index = pd.Index(self.design.levels.names, name="feature")
+        found = pd.DataFrame(self._measures.by_feature(), index=index)
+        return found.assign(gain_lost=np.nan if self._costs is None else self._costs[0])
 
     @cached_property
     def _order(self) -> Array:
         """Where each row of `levels` stands in the design."""
         return self.design.levels.ranking()
 
-    @table
-    def levels(self) -> pd.DataFrame:
-        """A row per level, most frequent first in each feature. Column -1 and sign 0 mean it writes nothing."""
-        return _level_table(self.design, self._order)
-
-    @table
-    def columns(self) -> pd.DataFrame:
-        """A row per occupied column. `signal_lost` is its part of the pooled figure, so the parts add up."""
-        design, levels = self.design, self.design.levels
-        weight = design.by_column(levels.weight)
-        count, rows = (design.by_column(values).astype(np.int64) for values in (levels.count, levels.rows))
-        negative = design.by_column(levels.rows * (design.assignment.sign < 0))
-        ratio = resampling.frequency_ratio(rows - negative, negative, levels.n_rows)
-        return pd.DataFrame(
-            {
-                "column": design.occupied[0],
-                "n_levels": design.by_column(),
-                "count": count,
-                "signal_lost": (weight**2 - design.by_column(levels.weight**2)) / weight / design.pooled_tally.weight,
-                "frequency_ratio": ratio,
-                "near_zero_variance": ratio > self._frequency_ratio,
-                "p_zero_cv": resampling.chance_zero_in_fold(rows, levels.n_rows, self._cv),
-                "p_zero_bootstrap": resampling.chance_zero_in_bootstrap(rows, levels.n_rows),
-                "approximate": len(levels.features) > 1 or levels.has_lists,
-            },
-            copy=False,
-        )
-
-    @table
-    def curve(self) -> pd.DataFrame:
-        """The worst feature's `signal_lost` against width, beside an ideal hash and the floor."""
-        return sizing.loss_curve(self.design)
-
-    @cached_property
-    def _judgement(self) -> Judgement:
-        return Judgement(self.design, self._encoding)
-
-    @property
-    def verdict(self) -> list[str]:
-        return self._judgement.verdict()
-
-    @property
-    def advice(self) -> list[Advice]:
-        return self._judgement.advice()
-
-    @table
-    def findings(self) -> list[str]:
-        """Plain sentences, worst first, each with its figure and what to do."""
-        new = None if self._new_levels is None else self._measures[-1]
-        judgement = self._judgement
-        return findings.find_all(findings.Context(self.design, judgement.remedy(), judgement.frequency_helps, new))
-
     @cached_property
     def _row_numbers(self) -> Array:
         return np.argsort(self._order)
 
-    def explain(self, feature: str | int, level: Any) -> pd.DataFrame:
-        """The rows of `levels` that share this level's column, heaviest first.
+    @table
+    def levels(self) -> pd.DataFrame:
+        """A row per level, most frequent first in each feature. Column -1 and sign 0 mean it writes nothing."""
+        return tables.level_table(self.design, self._order)
 
-        For an unseen level they are the levels that it would join. `attrs` holds seen, column and sign.
-        """
-        design = self.design
-        feature = checks.choice("feature", str(feature), design.levels.names)
-        at = design.levels.names.index(feature)
-        asked, known = Table({feature: [level]}), design.levels.features[at]
-        text, _ = self._encoding.spelling.spell(feature, distinct.typed(distinct.plain(asked.column(feature))))
-        position = int(known.find(Feature(feature, text))[0])
-        if position >= 0:
-            position += design.levels.starts[at]
-            column, sign = design.assignment.column[position], design.assignment.sign[position]
-            sharers = np.array([position])
-        else:
-            new = self._encoding.assign(Levels((Feature(feature, text, known.kind),), np.ones(1), 1), asked)
-            column, sign = new.column[0], new.sign[0]
-            is_mine = design.levels.feature_index == at
-            sharers = np.flatnonzero((design.assignment.column == column) & (is_mine | (column >= 0)))
-        members = design.members(sharers[0]) if len(sharers) else sharers
-        found = _level_table(design, members).set_axis(self._row_numbers[members])
-        found.attrs = {"seen": position >= 0, "column": int(column), "sign": int(sign)}
-        if position < 0:
-            fate = f"would go to column {column}" if column >= 0 else "would write nothing"
-            found = found.rename_axis(columns=f"{level_phrase(feature, text[0].as_py())} is unseen and {fate}:")
+    @table
+    def columns(self) -> pd.DataFrame:
+        """A row per occupied column. `signal_lost` is its part of the pooled figure, so the parts add up."""
+        return tables.column_table(self.design, self._options["frequency_ratio"], self._options["cv"])
+
+    @table
+    def collisions(self) -> pd.DataFrame:
+        """The 50 columns that cost most: by their measured part of `gain_lost`, or else by the signal mixed in them."""
+        return tables.collision_table(self.design, self.level_costs)
+
+    @property
+    def level_costs(self) -> Array | None:
+        """Each level's measured part of `gain_lost`, in the order of `design.levels`."""
+        return None if self._costs is None else self._costs[1]
+
+    @table
+    def curve(self) -> pd.DataFrame:
+        """Against width: `gain_lost`, and the worst feature's `signal_lost` beside an ideal hash and the floor."""
+        return sizing.loss_curve(self._resizer)
+
+    @cached_property
+    def standing(self) -> Standing:
+        """The records behind the verdict."""
+        return self._judgement.standing()
+
+    @cached_property
+    def _decision(self) -> decision.Decision:
+        return decision.decide(self.standing)
+
+    @property
+    def verdict(self) -> list[str]:
+        return [self._decision.sentence]
+
+    @property
+    def advice(self) -> list[Advice]:
+        return list(self._decision.advice)
+
+    @cached_property
+    def finding_records(self) -> tuple[Finding, ...]:
+        """The records behind `findings`."""
+        return tuple(
+            self._judgement.findings(self.standing, self.level_costs if self._judgement.loses_too_much else None)
+        )
+
+    def findings_under(self, remedy: Remedy | None) -> list[str]:
+        """`findings`, pointing to the first remedy of a decision that other results had a part in."""
+        found = [finding_words.sentence(finding, self.design, remedy) for finding in self.finding_records]
+        is_sound = (
+            all(finding.is_note for finding in self.finding_records) and self.standing.gain_lost <= TOLERABLE_LOSS
+        )
+        if is_sound and remedy is not None and remedy.kind == "keep":
+            found.insert(0, "This design is healthy: it loses little, and no other fault was found.")
         return found
 
-    def alias_matrix(self) -> Any:
-        """The weight of each level's effect in each column's coefficient: sparse, `columns` by `levels`.
+    @table
+    def findings(self) -> list[str]:
+        """Plain sentences, worst first, each with its figure and what to do."""
+        return self.findings_under(self._decision.remedy)
 
-        It is sign times column share. That is exact for least squares on one categorical feature with no
-        intercept or penalty; `effects(...).alias_weights` is exact for any design.
+    def row_in(self, compared: Mapping[str, Any]) -> str | None:
+        """This design's row in a comparison with the parameters `compared`.
+
+        It is None if that compared other features or another outcome, and "" if it hashed them in another way.
         """
-        from scipy import sparse
+        outcome = self._losses.outcome
+        is_same_model = all(outcome[name] == compared[name] for name in ("y", "covariates") if name in outcome)
+        if not is_same_model or set(compared["features"]) != set(self._encoding.plan.inputs):
+            return None
+        hasher = self.design.hasher
+        options = HashOptions(**compared.get("design", {}) | {"n_columns": 2**30, "signed": None})
+        theirs, plan = options.resolve(self._encoding.plan.inputs)
+        if set(plan.names) != set(self._encoding.plan.names):
+            return None
+        if hasher is None or replace(theirs, n_columns=hasher.n_columns, signed=hasher.signed) != hasher:
+            return ""
+        signed = compared.get("design", {}).get("signed")
+        if compared.get("encoder_is_hash") and hasher.signed == (theirs.signed if signed is None else signed):
+            return "encoder"
+        return "signed-hash" if hasher.signed else "binary-hash"
 
-        design = self.design
-        columns, position = design.occupied
-        level = np.flatnonzero(position >= 0)
-        weights = (design.assignment.sign * design.sharing.column_share)[level]
-        return sparse.csr_array((weights, (position[level], self._row_numbers[level])), (len(columns), len(position)))
+    def explain(self, feature: str | int, level: Any) -> pd.DataFrame:
+        """The levels that share a level's column.
 
-    def unhash(self, coef: Any, classes: Any = None) -> pd.DataFrame:
-        """A row per level (and class) with the `effect` that a model's coefficients give it, and its partners.
+        Parameters
+        ----------
+        feature : name
+            A cross is named as "user*item".
+        level : value
+            For a cross, a tuple with a value for each parent. It may be a level that the audit has not seen.
 
-        Coefficients in columns that hold no audited level raise a warning, and are listed in
-        `attrs["unexplained_columns"]`.
+        Returns
+        -------
+        DataFrame
+            Rows of `levels`, heaviest first. `attrs` holds seen, column and sign.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> found = ak.audit({"a": ["x", "y"], "b": [1, 2]}, encoder=ak.HashEncoder(2**20, crosses=2))
+        >>> found.explain("a*b", ("x", 1))[["feature", "level"]].to_numpy().tolist()
+        [['a*b', 'x*1']]
+        """
+        return explain(self.design, self._encoding, self._row_numbers, str(feature), level)
+
+    def alias_matrix(self) -> Sparse:
+        """The weight of each level's effect in each column's coefficient.
+
+        It is exact for least squares on one categorical feature with one column a level, and no intercept or penalty.
+        `Effects.alias_weights` is exact for any design.
+
+        Returns
+        -------
+        sparse array
+            The rows of `columns` by the rows of `levels`: sign times column share, for a level with one column.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> ak.audit(["yew"] * 3 + ["birch"], encoder=ak.HashEncoder(8, "sklearn-string")).alias_matrix().toarray()
+        array([[0.75, 0.25]])
+        """
+        return tables.alias_matrix(self.design, self._row_numbers)
+
+    def unhash(self, coef: Any, classes: Sequence[object] | None = None) -> pd.DataFrame:
+        """The effect that a model's coefficients give each level.
+
+        Coefficients in columns that hold no audited level raise a warning.
+
+        Parameters
+        ----------
+        coef : array or path
+            A coefficient a column, with a row a class if there are several; or Vowpal Wabbit's --readable_model file.
+        classes : list or None
+            The labels of those rows.
+
+        Returns
+        -------
+        DataFrame
+            A row per level (and class) with its `effect` and `partners`. `attrs["unexplained_columns"]` lists the
+            columns that the warning is about.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> found = ak.audit(["yew", "birch"], "tree", encoder=ak.HashEncoder(8, "sklearn-string"))
+        >>> found.unhash([0, 0, 0, 0, 0, 0, 1.5, 0])[["level", "effect", "partners"]].to_numpy().tolist()
+        [['birch', 1.5, 'tree=yew'], ['yew', 1.5, 'tree=birch']]
         """
         return unhash(self.design.take(self._order), coef, classes)
 
@@ -214,110 +302,122 @@ class Audit(Result):
         self,
         max_signal_lost: float | None = None,
         *,
+        max_gain_lost: float | None = None,
         max_rows_aliased: float | None = None,
         max_levels_aliased: float | None = None,
     ) -> sizing.Recommendation:
-        """The smallest power of two at which every feature meets every limit; by default 2% of signal lost.
+        """The smallest power of two that meets every limit. With none, `gain_lost` must be at most 2%.
 
-        Raises InputError, saying why, when no width can.
+        Parameters
+        ----------
+        max_signal_lost, max_rows_aliased, max_levels_aliased : float or None
+            Limits that every feature must meet.
+        max_gain_lost : float or None
+            A limit on the whole design: measured if the audit has an outcome that one-hot gains on, else forecast.
+
+        Returns
+        -------
+        Recommendation
+            Its `n_columns`, the measures there, and an `encoder` and `code` of that width.
+
+        Raises
+        ------
+        InputError
+            When no width can meet a limit. It says why.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> ak.audit(list(range(100)) * 5).recommend(max_signal_lost=0.05).n_columns
+        1024
         """
-        if max_signal_lost is None and max_rows_aliased is None and max_levels_aliased is None:
-            max_signal_lost = TOLERABLE_LOSS
-        limits = checks.limits(
-            max_signal_lost=max_signal_lost,
-            max_rows_aliased=max_rows_aliased,
-            max_levels_aliased=max_levels_aliased,
-        )
-        return sizing.recommend(self.design, self._encoding, limits)
+        given = {
+            "max_signal_lost": max_signal_lost,
+            "max_gain_lost": max_gain_lost,
+            "max_rows_aliased": max_rows_aliased,
+            "max_levels_aliased": max_levels_aliased,
+        }
+        if all(limit is None for limit in given.values()):
+            has_forecast = self.design.levels.count.max() > 1
+            given["max_gain_lost" if has_forecast else "max_levels_aliased"] = TOLERABLE_LOSS
+        return sizing.recommend(self._resizer, checks.limits(**given))
 
-    def best_seed(self, tries: int = 1000) -> sizing.SeedChoice:
-        """Of the seeds from 0 to `tries` - 1 and the present one, the first at which the worst feature loses least."""
-        return sizing.best_seed(self.design, self._encoding, tries)
+    def best_seed(self, tries: int = 1000) -> seeds.SeedChoice:
+        """The seed under which this design loses least.
+
+        Without an outcome, that is the first at which the worst feature is least mixed. With one, the least mixed few
+        are measured, and one of them replaces the present seed only if it is better beyond noise.
+
+        Parameters
+        ----------
+        tries : int
+            The seeds below this are tried, and so is the present one.
+
+        Returns
+        -------
+        SeedChoice
+            Its `seed`, the losses under it, and an `encoder` and `code` that use it.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> ak.audit(["yew", "birch"] * 2, encoder=ak.HashEncoder(8, "sklearn-string")).best_seed(10).signal_lost
+        0.0
+        """
+        return seeds.best_seed(self.design, self._encoding, self._losses, tries)
+
+    def size_tables(self, budget: float, cost: Mapping[str, float] | float | None = None) -> sizing.TableSizes:
+        """Divide a budget between a table for each feature, so that the design loses least.
+
+        Parameters
+        ----------
+        budget : number
+            The most that the tables may cost together, such as bytes.
+        cost : dict, number or None
+            What a column of each feature costs, such as the bytes of its embedding. By default 1.
+
+        Returns
+        -------
+        TableSizes
+            `n_columns` is a dict of widths, and `encoder` and `code` use it.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> data = {"user": list(range(50)) * 8, "day": list(range(4)) * 100}
+        >>> sizes = ak.audit(data, encoder=ak.HashEncoder(64, "modulo")).size_tables(budget=54)
+        >>> sizes.n_columns
+        {'user': 50, 'day': 4}
+        """
+        return sizing.size_tables(self._resizer, budget, cost)
 
     def to_dict(self, max_rows: int | None = 10_000) -> dict[str, Any]:
-        worst = {"worst_feature": self.worst_feature, "worst_signal_lost": self.worst_signal_lost}
-        return super().to_dict(max_rows) | worst
+        worst_loss = None if np.isnan(self.worst_signal_lost) else self.worst_signal_lost
+        return super().to_dict(max_rows) | {"worst_feature": self.worst_feature, "worst_signal_lost": worst_loss}
 
+    def _state(self) -> dict[str, Any]:
+        """Whatever needs the rows is measured now, since they are not stored."""
+        if self._losses.is_measured and self._losses.meter is not None:
+            _ = self.curve, self._resizer.measure_every_width()
+        measured = {"standing": asdict(self.standing), "costs": self._costs} if self._losses.outcome else None
+        return {
+            "design": self.design.state(),
+            "encoding": self._encoding.state(),
+            "outcome": dict(self._losses.outcome),
+            "losses": dict(self._losses.known),
+            "measured": measured,
+            "options": dict(self._options),
+            "new_levels": self._new_levels,
+            "from_rows": list(map(asdict, self._from_rows)),
+        }
 
-def _level_table(design: Design, positions: Array) -> pd.DataFrame:
-    sharing, weight = design.sharing, design.levels.squares
-    return design.levels.table(
-        positions,
-        column=design.assignment.column.astype(np.int64),
-        sign=design.assignment.sign.astype(np.int64),
-        aliased=sharing.aliased,
-        identical=sharing.identical,
-        column_share=sharing.column_share,
-        **({} if weight is None else {"weight": weight}),
-    )
-
-
-def audit(
-    data: Any,
-    features: Any = None,
-    *,
-    encoder: Any = None,
-    counts: str | None = None,
-    new_data: Any = None,
-    weighting: str | None = None,
-    y: Any = None,
-    frequency_ratio: float = 19,
-    cv: int = 5,
-) -> Audit:
-    """Find out which levels share columns under an encoder, and what that is expected to cost.
-
-    Parameters
-    ----------
-    data : frame, array or list
-        pandas, or any frame that narwhals reads, eager or lazy. Only counts leave the frame's engine.
-    features : name or list of names
-        By default, every column without another role.
-    encoder : transformer
-        One of ours, FeatureHasher, HashingVectorizer, HashingEncoder, OneHotEncoder, or any transformer
-        that gives each level one entry. It is never changed. The default is `HashEncoder()`.
-    counts : name
-        A column saying how many rows each row stands for.
-    new_data : frame
-        Later rows, on which to measure unseen levels. Without it they are estimated by Good-Turing.
-    weighting : "count" or "tfidf"
-        For a HashingVectorizer, "tfidf" weighs a token by the sum of its squared TF-IDF values.
-    y : name or array
-        The outcome, only to fit an encoder that needs one.
-    frequency_ratio, cv
-        The threshold for near-zero variance, and the number of folds behind `p_zero_cv`.
-
-    Examples
-    --------
-    >>> from aliaskit import HashEncoder
-    >>> found = audit(["yew", "yew", "yew", "birch"], "tree", encoder=HashEncoder(8, "sklearn-string"))
-    >>> found.explain("tree", "birch")[["level", "column", "column_share"]].to_numpy().tolist()
-    [['yew', 6, 0.75], ['birch', 6, 0.25]]
-    """
-    tfidf = weighting is not None and checks.choice("weighting", weighting, ("count", "tfidf")) == "tfidf"
-    frequency_ratio = checks.number("frequency_ratio", frequency_ratio, 1, np.inf)
-    cv = checks.whole_number("cv", cv, 2)
-    source = Table(data, rename=features)
-    roles = {"the counts": source.find(as_list(counts), "counts column")}
-    roles["the outcome"] = source.find(y, "outcome") if isinstance(y, str) else []
-    fitted_on = getattr(encoder, "feature_names_in_", None) if source.is_named else None
-    names = source.features(getattr(encoder, "cols", fitted_on) if features is None else features, roles)
-    counts = next(iter(roles["the counts"]), None)
-    if isinstance(y, str):
-        source = source.with_rows([*names, y, *roles["the counts"]], "Fitting an encoder to an outcome")
-        y = source.series(y)
-
-    encoding = open_encoding(encoder, source, names, counts, y)
-    if weighting is not None and hasattr(encoding, "weighting"):
-        encoding = replace(encoding, weighting=weighting)  # type: ignore[call-arg]
-    elif tfidf:
-        raise InputError("weighting='tfidf' needs documents. Pass a HashingVectorizer as the encoder.")
-    levels = encoding.count(source, counts)
-    encoding = encoding.fitted_to(levels)
-    design = Design(levels, encoding.assign(levels, source), encoding.hasher)
-    new_levels = None
-    if new_data is not None:
-        later = Table(new_data, "new_data", rename=source.names)
-        later.find(names, "feature in new_data")
-        new = encoding.count(later, counts if counts in later.names else None)
-        new_levels = unseen.observed(design, Design(new, encoding.assign(new, later)))
-    return Audit(design, encoding, new_levels, frequency_ratio, cv)
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> "Audit":
+        design = Design.from_state(state["design"])
+        encoding = encoding_from_state(state["encoding"], design.hasher, design.levels)
+        losses = Losses(design.levels, None, state["outcome"], dict(state["losses"]))
+        from_rows = tuple(Finding(**finding) for finding in state["from_rows"])
+        found = cls(design, encoding, losses, state["options"], state["new_levels"], from_rows)
+        if measured := state["measured"]:
+            vars(found).update(standing=Standing.from_state(measured["standing"]), _costs=measured["costs"])
+        return found

@@ -1,160 +1,130 @@
-"""What is wrong with a design, in plain sentences, each with its figure and what to do."""
+"""What is wrong with how a design's levels share its columns, as records. Levels are given by their positions."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from aliaskit.analysis.design import TOLERABLE_LOSS, Design
+from aliaskit.analysis.design import Design
+from aliaskit.analysis.records import SWAMPING_RATIO, TOLERABLE_LOSS, Finding
 from aliaskit.base.types import Array
-from aliaskit.base.wording import counted, listing, percent, quoted
-from aliaskit.data import distinct
 from aliaskit.measures.ideal import surplus_share
 from aliaskit.measures.resampling import chance_zero_in_bootstrap
 
-# A share of the signal or rows at stake, which orders the findings, and the sentence.
-Finding: TypeAlias = tuple[float, str]
-
-# A level is swamped when one partner has at least this many times its weight.
-SWAMPING_RATIO = 3
 _MATERIAL_ROWS = 0.05
+_BEYOND_CHANCE = 1e-6
 
 
-@dataclass(frozen=True)
-class Context:
-    design: Design
-    remedy: str  # What to do about ordinary collisions.
-    frequency_helps: bool  # As the verdict has it, so that no finding says otherwise.
-    unseen: dict[str, float] | None  # The pooled figures for new rows, if any were given.
+def of_collisions(design: Design, cost: Array | None) -> Iterator[Finding]:
+    """The ordinary collisions of a design that loses too much. `cost` is each level's measured part of the loss."""
+    yield from _heaviest(design, cost)
+    if design.assignment.is_single:
+        yield from _swamping(design)
+        yield from _across_features(design)
+    yield from _empty_columns(design)
+    if design.hasher is None and (is_silent := design.assignment.column < 0).any():
+        share, at = worst_share(design, is_silent * design.levels.count, design.levels.count)
+        silent = np.flatnonzero(is_silent & (design.levels.feature_index == at))
+        yield Finding("silent", share, {"feature": at, "share": share, **heaviest_of(design, silent)})
 
 
-def find_all(context: Context) -> list[str]:
-    design = context.design
-    collision_checks = (_heaviest, _swamping, _across_features, _beyond_chance, _equal_keys, _empty_columns)
-    checks = (_mixing,) if design.assignment.on_purpose else collision_checks
-    found = [
-        finding for check in (*checks, _constant, _look_alikes, _vanishing, _new_levels) for finding in check(context)
-    ]
-    if not found:
-        return [
-            f"This design is healthy: no feature is expected to lose more than {design.worst_loss:.1%} of its "
-            "signal, and nothing needs changing."
-        ]
-    return [sentence for _, sentence in sorted(found, key=lambda finding: -round(finding[0], 9))]
+def of_pooling(design: Design) -> Iterator[Finding]:
+    if design.worst_loss >= TOLERABLE_LOSS:
+        share, at = worst_share(design, design.aliased * design.levels.count, design.levels.count)
+        yield Finding("pooled", 0.999, {"feature": at, "share": share})
 
 
-def _worst_share(design: Design, values: Array) -> tuple[float, int]:
-    """The largest share of a feature's weight that `values` add up to, and that feature."""
-    shares = (design.levels.by_feature(values) / design.levels.by_feature(design.levels.weight)).round(12)
+def of_the_hash(design: Design) -> Iterator[Finding]:
+    """What is worth knowing at any loss."""
+    if design.hasher is not None:
+        yield from _beyond_chance(design)
+        yield from _equal_keys(design)
+        yield from _constant(design)
+    yield from _vanishing(design.by_entry)
+
+
+def worst_share(design: Design, values: Array, of: Array | None = None) -> tuple[float, int]:
+    """The largest share of a feature's weight, or of `of`, that `values` add up to; and that feature."""
+    levels = design.levels
+    shares = (levels.by_feature(values) / levels.by_feature(levels.weight if of is None else of)).round(12)
     return float(shares.max()), int(shares.argmax())
 
 
-def _name(design: Design, at: int) -> str:
-    return quoted(design.levels.names[at])
-
-
-def _top(design: Design, is_candidate: Array, score: Array | None = None) -> int:
+def top(design: Design, is_candidate: Array, score: Array | None = None) -> int:
     found = np.flatnonzero(is_candidate)
     return int(design.levels.heaviest(found, (design.levels.weight if score is None else score)[found], 1)[0])
 
 
-def _named(design: Design, members: Array) -> str:
-    levels = design.levels
-    unit = "occurrence" if levels.has_lists else "row"
-    phrases = [f"{levels.phrase(level)} ({counted(levels.count[level], unit)})" for level in members[:3]]
-    return listing(phrases, 3, len(members))
+def heaviest_of(design: Design, positions: Array) -> dict[str, object]:
+    """The first three of some levels, and their number."""
+    shown = design.levels.heaviest(positions, design.levels.weight[positions], 3)
+    return {"levels": shown.tolist(), "n_levels": len(positions)}
 
 
-def _place(design: Design, level: int) -> str:
-    column = design.assignment.column[level]
-    return f"column {column}" if column >= 0 else "the all-zero code"
+def _heaviest(design: Design, cost: Array | None) -> Iterator[Finding]:
+    """The collisions of the feature that costs most or, without an outcome, that is most mixed."""
+    entries = design.by_entry
+    if cost is not None:  # What a level costs by writing nothing is no cost of collisions.
+        cost = cost * (design.assignment.column >= 0)
+    at = design.worst if cost is None else int(design.levels.by_feature(cost).argmax())
+    is_mine = entries.levels.feature_index == at
+    stake = (entries.sharing.lost if cost is None else np.maximum(cost, 0)[design.entry_level]) * is_mine
+    columns = []
+    for members in entries.costliest(2, stake):
+        victim = members[np.argmax(stake[members])]
+        shown = [victim, *members[members != victim][:2]]
+        column = int(entries.assignment.column[victim])
+        columns.append({"column": column, "levels": design.entry_level[shown].tolist(), "n_levels": len(members)})
+    if not columns:
+        return
+    measures = design.tallies[at].measures()
+    figures = {"feature": at, "columns": columns, **{name: measures[name] for name in ("signal_lost", "rows_aliased")}}
+    if cost is not None:
+        figures["cost"] = float(design.levels.by_feature(cost)[at])
+    yield Finding("collisions", 0.999, figures)
 
 
-def _mixing(context: Context) -> Iterator[Finding]:
-    design = context.design
-    if design.measures_mixing_only:
-        yield (
-            1,
-            (
-                f"This encoder pools levels on purpose, and mixes {percent(design.worst_loss)} of "
-                f"{quoted(design.worst_feature)}. That is no forecast of loss: measure it with compare."
-            ),
-        )
-
-
-def _heaviest(context: Context) -> Iterator[Finding]:
-    design = context.design
-    if design.worst_loss >= TOLERABLE_LOSS:
-        columns = [f"{_place(design, members[0])} holds {_named(design, members)}" for members in design.costliest(2)]
-        yield (
-            design.worst_loss,
-            (
-                f"Expect {quoted(design.worst_feature)} to lose about {percent(design.worst_loss)} of its signal. "
-                f"The heaviest collisions: {'; '.join(columns)}. {context.remedy}"
-            ),
-        )
-
-
-def _swamping(context: Context) -> Iterator[Finding]:
-    design, sharing = context.design, context.design.sharing
+def _swamping(design: Design) -> Iterator[Finding]:
+    sharing = design.sharing
     heaviest = np.zeros(sharing.group.max() + 1)
     np.maximum.at(heaviest, sharing.group, sharing.weight)
     partner = heaviest[sharing.group]
     is_swamped = (partner >= SWAMPING_RATIO * sharing.weight) & (partner > sharing.column_weight / 2)
-    share, at = _worst_share(design, is_swamped * sharing.lost)
+    is_swamped &= design.assignment.column >= 0
+    share, at = worst_share(design, is_swamped * sharing.lost)
     if share >= TOLERABLE_LOSS / 2 or is_swamped.mean() >= 0.05:
-        victim = _top(design, is_swamped & (design.levels.feature_index == at), sharing.lost)
-        yield (
-            share,
-            (
-                f"Frequent levels swamp {counted(is_swamped.sum(), 'rarer level')}, which mostly get a partner's "
-                f"effect: {design.levels.phrase(victim)} has only {percent(sharing.column_share[victim])} of "
-                f"{_place(design, victim)}, beside {design.levels.phrase(design.members(victim, 1)[0])}. That costs "
-                f"{_name(design, at)} {percent(share)} of its signal. "
-                + ("FrequencyAwareEncoder keeps them apart." if context.frequency_helps else context.remedy)
-            ),
-        )
+        victim = top(design, is_swamped & (design.levels.feature_index == at), sharing.lost)
+        figures = {
+            "n_levels": int(is_swamped.sum()),
+            "level": victim,
+            "column_share": float(sharing.weight[victim] / sharing.column_weight[victim]),
+            "partner": int(design.members(victim, 1)[0]),
+        }
+        yield Finding("swamping", share, figures)
 
 
-def _across_features(context: Context) -> Iterator[Finding]:
-    design, sharing = context.design, context.design.sharing
-    if len(design.levels.features) == 1:
+def _across_features(design: Design) -> Iterator[Finding]:
+    sharing, levels = design.sharing, design.levels
+    if len(levels.features) == 1:
         return
     own = np.concatenate(
-        [np.bincount(sharing.group[span], sharing.weight[span])[sharing.group[span]] for span in design.levels.spans]
+        [np.bincount(sharing.group[span], sharing.weight[span])[sharing.group[span]] for span in levels.spans]
     )
     foreign = sharing.weight * (1 - own / sharing.column_weight)
-    share, at = _worst_share(design, foreign)
+    share, at = worst_share(design, foreign)
     if share >= TOLERABLE_LOSS:
-        level = _top(design, design.levels.feature_index == at, foreign)
-        other = next(found for found in design.members(level) if design.levels.feature_index[found] != at)
-        yield (
-            share * 0.99,
-            (
-                f"Collisions across features cost {_name(design, at)} {percent(share)} of its signal: "
-                f"{design.levels.phrase(level)} shares {_place(design, level)} with {design.levels.phrase(other)}. "
-                + _block_advice(design)
-            ),
-        )
+        level = top(design, levels.feature_index == at, foreign)
+        other = next(found for found in design.members(level) if levels.feature_index[found] != at)
+        figures = {"feature": at, "share": share, "level": level, "partner": int(other)}
+        yield Finding("across features", share * 0.99, figures)
 
 
-def _block_advice(design: Design) -> str:
-    """Blocks stop features from mixing, but an even split can starve the one with the most levels."""
-    hasher, width = design.hasher, design.assignment.n_columns
-    if hasher is None or width < len(design.levels.features):
-        return "Give each feature columns of its own."
-    in_blocks = replace(hasher, blocks=tuple(design.levels.names)).assign(design.levels)
-    loss = Design(design.levels, in_blocks).worst_loss
-    if loss < design.worst_loss:
-        return f"Switch to HashEncoder(per_feature=True), under which the worst feature loses {percent(loss)}."
-    return (
-        "Switching to HashEncoder(per_feature=True) keeps features apart, but widen it too: at this width the worst "
-        f"feature would lose {percent(loss)}."
-    )
+def _empty_columns(design: Design) -> Iterator[Finding]:
+    """Empty columns are what a wide design pays for. They matter only while levels are short of room."""
+    width, tally = design.assignment.n_columns, design.pooled_tally
+    n_empty = int(width - tally.columns_used)
+    if n_empty >= 0.05 * width and tally.columns_shared and tally.levels_aliased:
+        yield Finding("empty columns", 0, {"n_empty": n_empty, "n_aliased": int(tally.levels_aliased)})
 
 
 def _log_tail(observed: float, mean: float) -> float:
@@ -162,157 +132,89 @@ def _log_tail(observed: float, mean: float) -> float:
     return observed - mean - observed * math.log(observed / max(mean, 1e-300)) if observed > mean else 0.0
 
 
-def _beyond_chance(context: Context) -> Iterator[Finding]:
-    design = context.design
-    if design.hasher is None:
+def _log_chance_of_so_few(used: int, n_levels: int, width: int) -> float:
+    """The least of three bounds on the log chance that an ideal hash fills no more than `used` columns.
+
+    Two are Chernoff's, on the levels that join a column and on the empty columns. The third is the union bound
+    C(m, u) (u / m)^k, which is the tight one for a few levels in very few columns.
+    """
+    surplus = n_levels * surplus_share(n_levels, width)
+    log_choices = math.lgamma(width + 1) - math.lgamma(used + 1) - math.lgamma(width - used + 1)
+    return min(
+        _log_tail(n_levels - used, surplus),
+        _log_tail(width - used, width - (n_levels - surplus)),
+        log_choices + n_levels * math.log(used / width),
+    )
+
+
+def _beyond_chance(design: Design) -> Iterator[Finding]:
+    if design.hasher is None or not design.assignment.is_single:
         return
     for at, (span, block) in enumerate(zip(design.levels.spans, design.ranges(), strict=True)):
-        n_levels, width = int((design.assignment.column[span] >= 0).sum()), len(block)
-        used, surplus = design.tallies[at].columns_used, n_levels * surplus_share(n_levels, width)
-        expected = n_levels - surplus
-        log_chance = min(_log_tail(n_levels - used, surplus), _log_tail(width - used, width - expected))
-        if log_chance < math.log(1e-6) and used < (1 - TOLERABLE_LOSS) * expected:
-            yield (
-                1 + (1 - used / expected),
-                (
-                    f"Aliasing in {_name(design, at)} is far beyond chance: its {n_levels:,} levels fill "
-                    f"{counted(used, 'column')} where an ideal hash would fill about {expected:,.0f}. The keys have "
-                    "a pattern that this hash keeps. Put a letter before each level, or use a scheme that hashes "
-                    "all text (vw-all in place of vw)."
-                ),
-            )
+        n_levels = int((design.assignment.column[span] >= 0).sum())
+        width = max(len(block) // design.hasher.stride, 1)
+        used = int(design.tallies[at].columns_used)
+        expected = n_levels * (1 - surplus_share(n_levels, width))
+        is_short = used < (1 - TOLERABLE_LOSS) * expected
+        if is_short and _log_chance_of_so_few(used, n_levels, width) < math.log(_BEYOND_CHANCE):
+            figures = {"feature": at, "n_levels": n_levels, "used": used, "expected": expected}
+            yield Finding("beyond chance", 2 - used / expected, figures, "keys")
 
 
-def _equal_keys(context: Context) -> Iterator[Finding]:
-    design, hasher = context.design, context.design.hasher
-    suspects = np.flatnonzero(design.sharing.aliased & (design.assignment.column >= 0))
-    if hasher is None or not len(suspects):
+def _equal_keys(design: Design) -> Iterator[Finding]:
+    hasher, levels = design.hasher, design.levels
+    assert hasher is not None
+    if hasher.is_plain and (len(levels.features) == 1 or _have_distinct_prefixes(design)):
         return
-    if hasher.scheme.has_text_keys and len(design.levels.features) == 1:  # Distinct levels after one prefix.
+    suspects = np.flatnonzero(design.aliased & (design.assignment.column >= 0))
+    if not len(suspects):
         return
-    key = np.full(len(design.levels), -1)
-    key[suspects] = hasher.key_ids(design.levels.take(suspects))
-    has_twin = np.isin(key, _repeated(key[suspects]))
+    key = np.full(len(levels), -1)
+    key[suspects] = hasher.key_ids(levels.take(suspects))
+    ordered = np.sort(key[suspects])
+    has_twin = np.isin(key, ordered[1:][ordered[1:] == ordered[:-1]])
     if has_twin.any():
-        share, at = _worst_share(design, has_twin * design.levels.weight)
-        twins = np.flatnonzero(key == key[_top(design, has_twin)])
-        twins = design.levels.heaviest(twins, design.levels.weight[twins], len(twins))
-        is_across = len(set(design.levels.feature_index[twins])) > 1
-        yield (
-            share + (share >= TOLERABLE_LOSS),
-            (
-                f"No width can separate {has_twin.sum():,} levels, because their keys are equal: "
-                f"{_named(design, twins)} are one key. They hold {percent(share)} of the rows of {_name(design, at)}. "
-                + (
-                    "Put the feature's name and a separator before each level, as scheme='sklearn' does."
-                    if is_across
-                    else "Put a letter before each level, so that it is hashed as text."
-                )
-            ),
-        )
+        share, at = worst_share(design, has_twin * levels.count, levels.count)
+        twins = np.flatnonzero(key == key[top(design, has_twin)])
+        figures = {"feature": at, "share": share, "n_twins": int(has_twin.sum()), **heaviest_of(design, twins)}
+        figures["is_across"] = len(set(levels.feature_index[twins])) > 1
+        yield Finding("equal keys", share + (share >= TOLERABLE_LOSS), figures, "keys")
 
 
-def _repeated(values: Array) -> Array:
-    ordered = np.sort(values)
-    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+def _have_distinct_prefixes(design: Design) -> bool:
+    """Then no two features can spell one key. A cross's key is distinct unless the tool makes it."""
+    assert design.hasher is not None
+    scheme, features = design.hasher.scheme, design.levels.features
+    if any(feature.is_quantity or (feature.parents and scheme.has_own_crosses) for feature in features):
+        return False
+    prefixes = sorted(scheme.prefix(feature.name) for feature in features if not feature.parents)
+    return not any(map(str.startswith, prefixes[1:], prefixes))
 
 
-def _empty_columns(context: Context) -> Iterator[Finding]:
-    design, width = context.design, context.design.assignment.n_columns
-    n_empty = width - design.pooled_tally.columns_used
-    # Empty columns are what a wide design pays for. They matter only while levels are short of room.
-    if design.worst_loss >= TOLERABLE_LOSS and n_empty >= 0.05 * width:
-        yield (
-            0,
-            (
-                f"{n_empty:,} of the {width:,} columns {'is' if n_empty == 1 else 'are'} empty while "
-                f"{design.pooled_tally.levels_aliased:,} levels share. "
-                + ("FrequencyAwareEncoder puts every column to use." if context.frequency_helps else context.remedy)
-            ),
-        )
-
-
-def _constant(context: Context) -> Iterator[Finding]:
-    design, hasher = context.design, context.design.hasher
-    if hasher is None or hasher.scheme.constant is None:
+def _constant(design: Design) -> Iterator[Finding]:
+    hasher, entries = design.hasher, design.by_entry
+    if hasher is None or hasher.scheme.constant is None or not hasher.has_constant:
         return
-    name, value = hasher.scheme.constant
-    column = value % hasher.n_columns
-    lands = design.assignment.column == column
+    name, _ = hasher.scheme.constant
+    lands = entries.assignment.column == hasher.constant_column
     if lands.any():
-        share, at = _worst_share(design, lands * design.levels.weight)
-        sharers = _named(design, design.members(_top(design, lands)))
-        yield (
-            share,
-            (
-                f"Column {column} holds {name}, and also {sharers}: "
-                f"{percent(share)} of the rows of {_name(design, at)}. Drop the constant (- 1 in an R formula, "
-                "--noconstant in Vowpal Wabbit) or change the width."
-            ),
-        )
+        share, at = worst_share(entries, lands * entries.levels.count, entries.levels.count)
+        figures = {"name": name, "column": hasher.constant_column, "feature": at, "share": share}
+        yield Finding("constant", share, figures | heaviest_of(design, design.entry_level[lands]), "constant")
 
 
-def _folded(levels: pa.Array) -> pa.Array:
-    """Text without its differences of case, spacing and Unicode form."""
-    if not pc.all(pc.string_is_ascii(levels)).as_py():
-        levels = pc.utf8_lower(pc.utf8_normalize(levels, "NFKC"))
-    levels = pc.utf8_trim_whitespace(pc.ascii_lower(levels))
-    letters = np.frombuffer(levels.buffers()[2] or b"", np.uint8)
-    # A regular expression is slow, and most features have no space for it to find.
-    return pc.replace_substring_regex(levels, r"\s+", " ") if (letters <= ord(" ")).any() else levels
+def _vanishing(design: Design) -> Iterator[Finding]:
+    levels = design.levels
+    column_rows = np.bincount(design.sharing.group, levels.rows)
+    is_fragile = chance_zero_in_bootstrap(column_rows, levels.n_rows) >= 0.1
+    rows = is_fragile[design.sharing.group] * (design.assignment.column >= 0) * levels.count
+    shares = levels.by_feature(rows) / levels.by_feature(levels.count)
+    shares *= [not feature.parents for feature in levels.features]  # Nobody reads a rare combination's coefficient.
+    if shares.max() >= _MATERIAL_ROWS:
+        yield Finding("vanishing", shares.max() / 10, {"feature": int(shares.argmax()), "share": shares.max()}, "none")
 
 
-def _look_alikes(context: Context) -> Iterator[Finding]:
-    return look_alikes(context.design)
+def look_alikes(design: Design) -> list[tuple[float, str]]:
+    from aliaskit.analysis.audit.finding_words import look_alike_notes
 
-
-def look_alikes(design: Design) -> Iterator[Finding]:
-    for feature, span in zip(design.levels.features, design.levels.spans, strict=True):
-        folded = _folded(feature.levels) if feature.kind in ("text", "other") else feature.levels
-        if folded.equals(feature.levels):
-            continue
-        _, form = distinct.factorize(folded)
-        has_twin = np.zeros(len(design.levels), bool)
-        has_twin[span] = np.bincount(form)[form] > 1
-        if has_twin.any():
-            share, at = _worst_share(design, has_twin * design.levels.weight)
-            twins = span.start + np.flatnonzero(form == form[_top(design, has_twin) - span.start])
-            twins = design.levels.heaviest(twins, design.levels.weight[twins], len(twins))
-            yield (
-                min(share, TOLERABLE_LOSS * 0.9),
-                (
-                    f"{has_twin.sum():,} levels of {_name(design, at)} differ only in case, spacing or Unicode form, "
-                    f"such as {_named(design, twins)}. They hold {percent(share)} of its rows and are encoded as "
-                    "different levels. If they mean the same, normalise them before encoding."
-                ),
-            )
-
-
-def _vanishing(context: Context) -> Iterator[Finding]:
-    design = context.design
-    column_count = np.bincount(design.sharing.group, design.levels.rows)
-    is_fragile = chance_zero_in_bootstrap(column_count, design.levels.n_rows) >= 0.1
-    rows = is_fragile[design.sharing.group] * (design.assignment.column >= 0) * design.levels.count
-    share, at = _worst_share(Design(replace(design.levels, squares=None), design.assignment), rows)
-    if share >= _MATERIAL_ROWS:
-        yield (
-            share / 10,
-            (
-                f"{percent(share)} of the rows of {_name(design, at)} sit in columns of near-zero variance, which a "
-                "bootstrap sample leaves all zero at least one time in ten. Pool rare levels inside each resample, "
-                "as FrequencyAwareEncoder(min_count=5) does."
-            ),
-        )
-
-
-def _new_levels(context: Context) -> Iterator[Finding]:
-    unseen = context.unseen
-    if unseen and context.design.hasher and unseen["unseen_rows_inherit"] >= TOLERABLE_LOSS:
-        yield (
-            unseen["unseen_rows_inherit"],
-            (
-                f"In new_data, {percent(unseen['unseen_rows'])} of the values are unseen levels, and "
-                f"{percent(unseen['unseen_rows_inherit'])} inherit another level's coefficient. Widen the table, or "
-                "use FrequencyAwareEncoder, which sends unseen levels to the pool of rare ones."
-            ),
-        )
+    return [(0, note) for note in look_alike_notes(design)]

@@ -1,32 +1,43 @@
-"""The width that the user's own data needs, and the best seed at the width they have."""
+"""The width that the user's own data needs."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
+from aliaskit.analysis.audit.losses import Candidate, Losses
+from aliaskit.analysis.audit.variants import MAX_BITS, Variant, code_of, resized_encoder
 from aliaskit.analysis.design import Design
 from aliaskit.base import checks
-from aliaskit.base.errors import InputError
-from aliaskit.base.threads import blocks, in_threads, n_threads
-from aliaskit.base.types import Array
-from aliaskit.base.wording import percent, quoted
-from aliaskit.hashing.assignment import Hasher
-from aliaskit.hashing.options import HashOptions
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.types import Array, Estimator
+from aliaskit.base.wording import listing, percent, quoted
 
-MAX_BITS = 30
-MAX_TRIES = 1_000_000
-_MAX_HASHES = 10**11
+PRESENT = "as audited"
+_MEASURES = ("signal_lost", "rows_aliased", "levels_aliased")
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """A width, the worst feature's measures at that width, and the code that sets it."""
+    """A width and what it achieves.
+
+    Attributes
+    ----------
+    n_columns : int
+    signal_lost, rows_aliased, levels_aliased : float
+        The worst feature's, at that width.
+    worst_feature : str
+    code : str
+        Sets `encoder` to the audited one at this width.
+    gain_lost : float
+        The whole design's, measured if the audit had an outcome.
+    encoder : transformer
+        The same as an object, unfitted.
+    """
 
     n_columns: int
     signal_lost: float
@@ -34,167 +45,198 @@ class Recommendation:
     levels_aliased: float
     worst_feature: str
     code: str
-    _encoding: Encoding = field(repr=False, compare=False)
-
-    @property
-    def encoder(self) -> Any:
-        """An unfitted encoder like the audited one, at this width."""
-        return resized_encoder(self._encoding, self.n_columns)
+    gain_lost: float
+    encoder: Estimator = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
-class SeedChoice:
-    """A seed and the worst feature's loss under it. `code` switches to HashEncoder, whose option this is."""
+class Resizer:
+    """The audited design, or a variant of it, at any width."""
 
-    seed: int
-    signal_lost: float
-    worst_feature: str
-    code: str
-    _hasher: Hasher = field(repr=False, compare=False)
+    design: Design
+    encoding: Encoding
+    losses: Losses
+    variant: Variant | None = None
+
+    @classmethod
+    def of(cls, design: Design, encoding: Encoding, losses: Losses) -> "Resizer":
+        return cls(design, encoding, losses, Variant.of(encoding) if encoding.hasher else None)
 
     @property
-    def encoder(self) -> Any:
-        return hash_encoder(self._hasher)
+    def is_possible(self) -> bool:
+        return self.encoding.width_option is not None
+
+    @property
+    def least_bits(self) -> int:
+        least = self.variant.hasher.least_width if self.variant else len(self.design.levels.features)
+        return (least - 1).bit_length()
+
+    @property
+    def ample_bits(self) -> int:
+        """A thousand columns a level. What is lost there, no width would win back."""
+        n_blocks = max(len(self.variant.hasher.blocks), 1) * self.variant.hasher.stride if self.variant else 1
+        return min((len(self.design.levels) * n_blocks).bit_length() + 10, MAX_BITS)
+
+    def at(self, width: int) -> Design:
+        levels = self.design.levels
+        if self.variant:
+            return self.variant.resized(width).design(levels)
+        return Design(levels, resized_encoder(self.encoding, width).lookup_for(levels).assign(levels))
+
+    def candidate(self, width: int) -> Candidate:
+        if not self.variant:
+            return f"allocated {width}", lambda: self.at(width).assignment
+        resized = self.variant.resized(width)
+        if resized.hasher == self.design.hasher and not resized.dropped:
+            return PRESENT, lambda: self.design.assignment
+        return resized.key, lambda: resized.assign(self.design.levels)
+
+    def loss(self, width: int) -> float:
+        return self.losses.of(*self.candidate(width))
+
+    def measure_every_width(self) -> list[tuple[float, float]]:
+        """The loss at each width that `recommend` can ask about."""
+        widths = [2**bits for bits in range(self.least_bits, self.ample_bits + 1) if self.is_possible]
+        return self.losses.of_each(list(map(self.candidate, widths)))
+
+    def encoder(self, width: int) -> tuple[Estimator, str]:
+        if self.variant:
+            return self.variant.resized(width).encoder(), self.variant.resized(width).code()
+        encoder = resized_encoder(self.encoding, width)
+        return encoder, code_of(encoder)
 
 
-def hash_encoder_code(hasher: Hasher) -> str:
-    return f"ak.HashEncoder({', '.join(f'{name}={value!r}' for name, value in _arguments(hasher).items())})"
+def first_bits(is_enough: Callable[[int], bool], least: int, most: int) -> int:
+    """The fewest bits that are enough, by bisection; `most` if none are."""
+    return least + bisect_left(range(least, most), True, key=is_enough)
 
 
-def _arguments(hasher: Hasher) -> dict[str, Any]:
-    signed = None if hasher.signed == hasher.scheme.signed else hasher.signed
-    return HashOptions(hasher.n_columns, hasher.scheme_name, signed, hasher.seed, bool(hasher.blocks)).arguments()
-
-
-def hash_encoder(hasher: Hasher) -> Any:
-    from aliaskit.encoders.hashed import HashEncoder
-
-    return HashEncoder(**_arguments(hasher))
-
-
-def resized_encoder(encoding: Encoding, n_columns: int) -> Any:
-    from sklearn.base import clone
-
-    if encoding.encoder is not None and encoding.width_option is not None:
-        return clone(encoding.encoder).set_params(**{encoding.width_option: n_columns})
-    assert encoding.hasher
-    return hash_encoder(encoding.hasher.resized(n_columns))
-
-
-def can_resize(encoding: Encoding) -> bool:
-    return encoding.width_option is not None
-
-
-def _reallocated(design: Design, encoding: Encoding, width: int) -> Design:
-    return Design(design.levels, resized_encoder(encoding, width).lookup_for(design.levels).assign(design.levels))
-
-
-def _rehasher(design: Design, hasher: Hasher) -> Callable[[int], Design]:
-    return lambda width: Design.hashed(design.levels, hasher.resized(width))
-
-
-def _least_width(design: Design) -> int:
-    hasher = design.hasher
-    return max(len(hasher.blocks), 1) if hasher else len(design.levels.features)
-
-
-def recommend(design: Design, encoding: Encoding, limits: dict[str, float]) -> Recommendation:
-    if not can_resize(encoding):
+def recommend(resizer: Resizer, limits: Mapping[str, float]) -> Recommendation:
+    design = resizer.design
+    if not resizer.is_possible:
         raise InputError(
-            f"recommend must try other widths, and cannot tell what {encoding.label} would do at them. "
+            f"recommend must try other widths, and cannot tell what {resizer.encoding.label} would do at them. "
             "Audit a HashEncoder with the matching scheme, or a FrequencyAwareEncoder."
         )
-    hasher = design.hasher
-    resized = _rehasher(design, hasher) if hasher else partial(_reallocated, design, encoding)
+    if "signal_lost" in limits:
+        require_signal_lost(design)
 
     @cache
     def measures(bits: int) -> dict[str, Array]:
-        candidate = resized(2**bits)
-        return {name: candidate.by_feature(name) for name in ("signal_lost", "rows_aliased", "levels_aliased")}
+        candidate = resizer.at(2**bits)
+        return {name: candidate.by_feature(name) for name in _MEASURES}
+
+    def worst(name: str, bits: int) -> float:
+        if name == "gain_lost":
+            return resizer.loss(2 ** min(bits, resizer.ample_bits))
+        return float(measures(bits)[name].max())
 
     def missed(bits: int) -> list[str]:
-        return [name for name, limit in limits.items() if measures(bits)[name].max() > limit + 1e-12]
+        return [name for name, limit in limits.items() if not worst(name, bits) <= limit + 1e-12]
 
-    tried = range((_least_width(design) - 1).bit_length(), MAX_BITS)
     # Doubling one shared table only ever splits columns, so bisection is exact. Blocks are tried in turn.
-    if hasher is not None and len(hasher.blocks) < 2:
-        bits = tried.start + bisect_left(tried, True, key=lambda bits: not missed(bits))
+    if design.hasher is not None and len(design.hasher.blocks) < 2:
+        most = resizer.ample_bits if set(limits) == {"gain_lost"} else MAX_BITS
+        bits = first_bits(lambda bits: not missed(bits), resizer.least_bits, most)
     else:
-        bits = MAX_BITS if missed(MAX_BITS) else next((bits for bits in tried if not missed(bits)), MAX_BITS)
-    found, names = measures(bits), design.levels.names
-    if exceeded := missed(bits):
-        name = exceeded[0]
+        tried = () if missed(MAX_BITS) else range(resizer.least_bits, MAX_BITS)
+        bits = next((bits for bits in tried if not missed(bits)), MAX_BITS)
+    names = design.levels.names
+    for name in missed(bits):
+        where = "" if name == "gain_lost" else f" for {quoted(names[measures(bits)[name].argmax()])}"
         raise InputError(
-            f"No width meets max_{name}={limits[name]:g}: even at 2^{MAX_BITS} columns it is "
-            f"{percent(found[name].max())} for {quoted(names[found[name].argmax()])}, because some levels "
-            "have equal keys or hashes, or are denied a column. Put the feature's name in the key "
-            "(scheme='sklearn'), use FrequencyAwareEncoder, or raise the limit."
+            f"No width meets max_{name}={limits[name]:g}: even at 2^{bits} columns it is {percent(worst(name, bits))}"
+            f"{where}, because some levels have equal keys, write nothing or are denied a column. The audit's advice "
+            "has a remedy; or raise the limit."
         )
-    worst = {name: float(values.max()) for name, values in found.items()}
-    feature, code = names[found["signal_lost"].argmax()], _width_code(encoding, hasher, bits)
-    return Recommendation(2**bits, **worst, worst_feature=feature, code=code, _encoding=encoding)
+    ranked_by = measures(bits)["signal_lost" if design.assignment.is_single else "rows_aliased"]
+    encoder, code = resizer.encoder(2**bits)
+    found = {name: worst(name, bits) for name in (*_MEASURES, "gain_lost")}
+    return Recommendation(2**bits, **found, worst_feature=names[ranked_by.argmax()], code=code, encoder=encoder)
 
 
-def _width_code(encoding: Encoding, hasher: Hasher | None, bits: int) -> str:
-    if hasher is None or encoding.width_option != "n_columns":
-        return f"encoder.set_params({encoding.width_option}={2**bits})"
-    ours = hash_encoder_code(replace(hasher, n_columns=2**bits))
-    if hasher.seed is not None or hasher.blocks:  # Options that only HashEncoder has.
-        return ours
-    own_tool = hasher.scheme.width_code.format(
-        width=2**bits, bits=bits, each=2**bits, half=2**bits // 2, seed=hasher.seed
-    )
-    if encoding.encoder is None:
-        return own_tool
-    return (
-        ours if hasher.scheme_name.startswith("sklearn") else f"{ours}  # in {hasher.scheme.spelling.tool}: {own_tool}"
-    )
+def require_signal_lost(design: Design) -> None:
+    if not design.assignment.is_single:
+        raise InputError(
+            "signal_lost is blank where a level has several columns, so it can have no limit. Limit gain_lost, with "
+            f"{option('max_gain_lost')}."
+        )
 
 
-def best_seed(design: Design, encoding: Encoding, tries: int) -> SeedChoice:
-    from aliaskit.hashing.occupancy import weigh_sharing
-
-    hasher = design.hasher
-    tries = checks.whole_number("tries", tries, most=MAX_TRIES)
-    if hasher is None or hasher.scheme.seed is None or design.levels.has_lists:
-        raise InputError(f"best_seed needs a hash that takes a seed, and {encoding.label} has none to set.")
-    levels = design.levels
-    if tries * len(levels) > _MAX_HASHES:
-        raise InputError(f"tries times the levels is {tries * len(levels):,}, past the limit of {_MAX_HASHES:,}.")
-    # The present seed comes last, so the answer is never worse than what the user has.
-    seeds = np.append(np.arange(tries, dtype=np.uint32), np.uint32(hasher.seed_in_force))
-    totals = levels.by_feature(levels.weight)
-
-    def worst_losses(span: slice) -> Array:
-        parts = [hasher.columns_by_seed(feature, seeds[span]) for feature in levels.features]
-        columns = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        lost = weigh_sharing(columns, hasher.n_columns, levels.weight, levels.starts)[1]
-        return np.asarray((lost / totals).max(axis=1))
-
-    per_task = min(2**19 // len(levels), -(-len(seeds) // n_threads()))
-    losses = np.concatenate(in_threads(worst_losses, blocks(len(seeds), per_task), "Trying seeds"))
-    seed = int(seeds[losses.round(12).argmin()])
-    chosen = replace(hasher, seed=seed)
-    best = Design(design.levels, chosen.assign(levels))
-    return SeedChoice(seed, best.worst_loss, best.worst_feature, hash_encoder_code(chosen), chosen)
-
-
-def loss_curve(design: Design) -> pd.DataFrame:
-    """The worst feature's loss against width: under this hash, under an ideal one, and at the floor."""
-    hasher, present, at = design.hasher, design.assignment.n_columns, design.worst
+def loss_curve(resizer: Resizer) -> pd.DataFrame:
+    """Against width: the design's `gain_lost`, and the worst feature's `signal_lost`, its ideal and its floor."""
+    design = resizer.design
+    present, at = design.assignment.n_columns, design.worst
     size = len(design.levels).bit_length()
-    widths = sorted({present, *(2**bits for bits in range(max(size - 7, 1), min(size + 6, MAX_BITS) + 1))})
-    widths = [width for width in widths if width >= _least_width(design) or width == present]
-    resized = _rehasher(design, hasher) if hasher else None
-    rows = []
-    for width in widths:
-        actual = design if width == present else resized(width) if resized else None
-        rows.append(
-            {
-                "n_columns": width,
-                "signal_lost": actual.by_feature("signal_lost")[at] if actual else np.nan,
-                "signal_lost_expected": design.ideal(width)[0][at].measures()["signal_lost"],
-                "signal_lost_floor": design.floor(design.levels.spans[at], width),
-            }
-        )
-    return pd.DataFrame(rows)
+    bits = range(max(size - 7, 1, resizer.least_bits), min(size + 6, MAX_BITS) + 1)
+    widths = sorted({present, *(2**power for power in bits)})
+
+    def row(width: int) -> dict[str, float]:
+        is_known = design.assignment.is_single and (width == present or design.hasher is not None)
+        actual = design if width == present or not is_known else resizer.at(width)
+        return {
+            "n_columns": width,
+            "signal_lost": actual.signal_lost(at) if is_known else np.nan,
+            "signal_lost_expected": design.ideal(width)[0][at].measures()["signal_lost"],
+            "signal_lost_floor": design.floor(design.levels.spans[at], width),
+        }
+
+    candidates = {width: resizer.candidate(width) for width in widths if resizer.is_possible}
+    candidates[present] = PRESENT, lambda: design.assignment
+    has_share = resizer.losses.outcome.get("has_gain", True)
+    found = resizer.losses.of_each(list(candidates.values())) if has_share else np.full((len(candidates), 2), np.nan)
+    gains = pd.DataFrame(found, list(candidates), ["gain_lost", "gain_lost_se"])
+    return pd.DataFrame(map(row, widths)).join(gains, on="n_columns")
+
+
+@dataclass(frozen=True)
+class TableSizes:
+    """A width for each feature's table.
+
+    Attributes
+    ----------
+    n_columns : dict
+        The width of each feature and cross.
+    cost : float
+        What the tables cost together.
+    gain_lost : float
+        The design's at these widths, measured if the audit had an outcome.
+    code : str
+        Sets `encoder` to a HashEncoder with these tables.
+    encoder : HashEncoder
+        The same as an object, unfitted.
+    """
+
+    n_columns: dict[str, int]
+    cost: float
+    gain_lost: float
+    code: str
+    encoder: Estimator = field(repr=False, compare=False)
+
+
+def size_tables(resizer: Resizer, budget: float, cost: Mapping[str, float] | float | None) -> TableSizes:
+    from aliaskit.analysis.audit import table_sizes
+
+    design, losses = resizer.design, resizer.losses
+    if resizer.variant is None or resizer.encoding.reads_text:
+        raise InputError(f"size_tables needs a hash of categories, and cannot resize {resizer.encoding.label}.")
+    names = design.levels.names
+    if isinstance(cost, Mapping):
+        costs = {checks.choice("feature in cost:", str(name), names): value for name, value in cost.items()}
+    else:
+        costs = dict.fromkeys(names, 1 if cost is None else cost)
+    if absent := [quoted(name) for name in names if name not in costs]:
+        raise InputError(f"cost gives nothing for {listing(absent)}. Give each feature its cost a column.")
+    costs = {name: checks.number(f"The cost of {quoted(name)}", costs[name], 1e-9, 1e18) for name in names}
+    budget = checks.number("budget", budget, 0, 1e30)
+    widths, gain_lost = table_sizes.size_tables(design, budget, costs, losses.meter if losses.is_measured else None)
+    widths = {name: int(widths[name]) for name in names}
+    keyed = resizer.variant.hasher.key_names
+    unused = dict.fromkeys(
+        resizer.encoding.plan.names, resizer.variant.hasher.least_width // max(len(design.hasher.blocks), 1)
+    )  # type: ignore[union-attr]
+    sized = resizer.variant.changed(
+        n_columns={keyed.get(name, name): width for name, width in (unused | widths).items()}
+    )
+    spent = float(sum(width * costs[name] for name, width in widths.items()))
+    return TableSizes(widths, spent, float(gain_lost), sized.code(), sized.encoder())

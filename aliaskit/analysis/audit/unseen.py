@@ -1,49 +1,101 @@
 """What happens to levels that the audited rows do not hold."""
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 
 from aliaskit.analysis.design import Design
+from aliaskit.analysis.records import TOLERABLE_LOSS, Finding
 from aliaskit.base.types import Array
+from aliaskit.data.levels import Levels
 
 UNSEEN = ("unseen_rows", "unseen_rows_inherit", "unseen_rows_empty")
 UNSEEN_LEVELS = ("unseen_levels", "unseen_levels_inherit", "unseen_levels_empty")
+_NEARLY_ALL = 0.9
 
 
-def observed(design: Design, new: Design) -> dict[str, Array]:
-    """By feature: the rows and the levels of `new` that are unseen, and where they land.
+def expected_share(levels: Levels) -> Array:
+    """Good and Turing's estimate for each feature: the share of its entries whose level was seen once."""
+    return np.asarray(levels.by_feature(levels.count == 1) / np.maximum(levels.by_feature(levels.count), 1))
 
-    A new level inherits a coefficient if its column is occupied. In an empty column, or writing nothing, it
-    gets none. Rows are counts here; `total` turns them into shares.
+
+def observed(old: Design, new: Design, names: list[str]) -> dict[str, Array]:
+    """For each of the features `names`: the rows and the levels of `new` that are unseen, and where they land.
+
+    A new level inherits a coefficient if a column of it is occupied. In empty columns, or writing nothing, it gets
+    none. Rows are counts here; `total` turns them into shares.
     """
-    pairs = zip(design.levels.features, new.levels.features, strict=True)
-    is_new = np.concatenate([old.find(feature) < 0 for old, feature in pairs])
-    inherits = np.isin(new.assignment.column, design.occupied[0])
+    known = dict(zip(old.levels.names, old.levels.features, strict=True))
+    is_new = np.concatenate(
+        [
+            known[feature.name].find(feature) < 0 if feature.name in known else np.ones(len(feature), bool)
+            for feature in new.levels.features
+        ]
+    )
+    inherits = np.isin(new.assignment.columns, old.by_entry.occupied[0]).any(axis=1)
     kinds = (is_new, is_new & inherits, is_new & ~inherits)
-    found = {name: new.levels.by_feature(kind * new.levels.count) for name, kind in zip(UNSEEN, kinds, strict=True)}
-    found |= {name: new.levels.by_feature(kind) for name, kind in zip(UNSEEN_LEVELS, kinds, strict=True)}
-    return found | {"total": new.levels.by_feature(new.levels.count)}
+    count = new.levels.count
+    sums = {name: kind * count for name, kind in zip(UNSEEN, kinds, strict=True)}
+    sums |= dict(zip(UNSEEN_LEVELS, kinds, strict=True)) | {"total": count}
+
+    def for_names(levels: Levels, values: Array) -> Array:
+        by_name = dict(zip(levels.names, values, strict=True))
+        return np.array([by_name.get(name, 0) for name in names])
+
+    found = {name: for_names(new.levels, new.levels.by_feature(values)) for name, values in sums.items()}
+    return found | {"unseen_rows_expected": for_names(old.levels, expected_share(old.levels)) * found["total"]}
 
 
 def good_turing(design: Design) -> dict[str, Array]:
-    """The same without new rows: the share of rows whose level was seen once estimates the share of new ones."""
+    """The same without new rows, from the estimate alone."""
     levels, assignment = design.levels, design.assignment
     once = levels.by_feature(levels.count == 1)
-    found = {"unseen_rows": once, "total": levels.by_feature(levels.count)}
+    found = {"unseen_rows": once, "unseen_rows_expected": once, "total": levels.by_feature(levels.count)}
     targets = assignment.unseen or (design.ranges() if design.hasher else None)
     if targets is None:  # Nothing says what a foreign encoder does with a level that it has not met.
         return found
     if len(targets[0]) == assignment.n_columns:
         occupied = np.array(design.pooled_tally.columns_used / assignment.n_columns)
     else:
-        ends = np.searchsorted(design.occupied[0], [[target.start, target.stop] for target in targets])
+        ends = np.searchsorted(design.by_entry.occupied[0], [[target.start, target.stop] for target in targets])
         occupied = np.diff(ends)[:, 0] / [len(target) for target in targets]
+    if design.hasher is not None:
+        occupied = 1 - (1 - np.minimum(occupied * design.hasher.stride, 1)) ** design.hasher.n_entries
     return found | {"unseen_rows_inherit": once * occupied, "unseen_rows_empty": once * (1 - occupied)}
 
 
-def as_shares(counts: dict[str, Array], span: slice) -> dict[str, float]:
-    total = counts["total"][span].sum()
+def as_shares(counts: Mapping[str, Array], span: slice) -> dict[str, float]:
+    total = max(counts["total"][span].sum(), 1)
     return {
-        name: float(values[span].sum() / (total if name in UNSEEN else 1))
+        name: float(values[span].sum() / (1 if name in UNSEEN_LEVELS else total))
         for name, values in counts.items()
         if name != "total"
     }
+
+
+def find_drift(design: Design, counts: Mapping[str, Array]) -> Iterator[Finding]:
+    """Drift is far more unseen levels than expected, or new rows of which nearly nothing is known."""
+    features = design.levels.features
+    total = np.maximum(counts["total"], 1)
+    unseen = counts["unseen_rows"] / total
+    expected = counts["unseen_rows_expected"] / total
+    inherit = counts["unseen_rows_inherit"] / total
+    # Both shares are estimates, and a level seen once more or less must not raise an alarm.
+    n_old = design.levels.by_feature(design.levels.count)
+    pooled = (unseen * total + expected * n_old + 1) / (total + n_old + 2)
+    noise = np.sqrt(pooled * (1 - pooled) * (1 / total + 2 / n_old))
+    excess = unseen - expected
+    is_far = (excess > 4 * noise) & (excess > np.clip(expected, 0.05, 0.25))
+    is_input = np.array([not feature.parents for feature in features])
+    if (unseen[is_input] >= _NEARLY_ALL).all():
+        is_far = is_input if is_input.any() else is_far
+    if (is_far & is_input).any():
+        is_far = is_far & is_input
+
+    at = int(np.where(is_far, excess + 2, inherit * is_input).argmax())
+    figures = {"feature": features[at].name, "is_list": features[at].is_list}
+    figures |= {"unseen": float(unseen[at]), "expected": float(expected[at]), "inherit": float(inherit[at])}
+    if is_far.any():
+        yield Finding("drift", 2 + unseen[at], figures, "refit")
+    elif design.hasher is not None and inherit[at] >= TOLERABLE_LOSS:
+        yield Finding("unseen", inherit[at], figures, "none")

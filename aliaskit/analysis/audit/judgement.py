@@ -1,0 +1,108 @@
+"""From an audited design to its records: its standing, and its findings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isnan, nan
+from typing import Any
+
+from aliaskit.analysis.audit import findings, level_findings, remedies, unseen
+from aliaskit.analysis.audit.sizing import PRESENT, Resizer
+from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Standing
+from aliaskit.base.checks import MAX_COLUMNS
+from aliaskit.base.types import Array
+from aliaskit.measures.forecast import FORECAST_ERROR
+
+_FAULTS = ("writes NaN", "drift")
+_REPAIRABLE = ("missing", "identifiers")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`from_rows` are the findings that needed the rows, and `new_levels` is what new rows showed, if any were given."""
+
+    resizer: Resizer
+    from_rows: tuple[Finding, ...]
+    new_levels: Mapping[str, Array] | None
+
+    @cached_property
+    def loss(self) -> tuple[str, float, float]:
+        """Its basis, the loss, and its standard error."""
+        design, losses = self.resizer.design, self.resizer.losses
+        if losses.outcome and not losses.is_measured:
+            return "no gain", nan, nan
+        if not losses.outcome and design.levels.count.max() == 1 and design.pooled_tally.levels_aliased:
+            return "no repeats", nan, nan
+        [(loss, error)] = losses.of_each([(PRESENT, lambda: design.assignment)])
+        if isnan(loss):
+            return ("uses outcome", nan, nan) if design.assignment.uses_outcome else ("forecast", 0.0, nan)
+        return "measured" if losses.is_measured else "forecast", loss, error
+
+    @property
+    def loses_too_much(self) -> bool:
+        basis, loss, _ = self.loss
+        return loss > TOLERABLE_LOSS or basis == "no repeats"
+
+    @cached_property
+    def _at_any_loss(self) -> list[Finding]:
+        design = self.resizer.design
+        found = [*findings.of_the_hash(design), *level_findings.of_the_levels(design, self.resizer.encoding)]
+        return [*found, *self.from_rows, *(unseen.find_drift(design, self.new_levels) if self.new_levels else ())]
+
+    def standing(self) -> Standing:
+        resizer, (basis, loss, error) = self.resizer, self.loss
+        design = resizer.design
+        faults = [finding for finding in self._at_any_loss if finding.kind in _FAULTS]
+        if basis == "no repeats":
+            options = remedies.wider_by_aliasing(resizer, self._at_any_loss)
+        elif self.loses_too_much or any(fault.remedy == "missing" for fault in faults):
+            options = remedies.find_remedies(resizer, self._at_any_loss)
+        else:
+            options = ()
+        return Standing(
+            design.assignment.n_columns,
+            design.hasher is not None,
+            basis,
+            loss,
+            error,
+            resizer.variant.tool if resizer.variant else None,
+            self._figures(),
+            tuple(sorted(faults, key=lambda fault: -fault.severity)),
+            options,
+        )
+
+    def _figures(self) -> dict[str, Any]:
+        design, variant = self.resizer.design, self.resizer.variant
+        aliased = float(design.pooled_tally.measures()["levels_aliased"])
+        is_unaliased = not aliased and design.assignment.is_single and design.assignment.column.min() >= 0
+        figures = {"levels_aliased": aliased, "is_unaliased": is_unaliased, "forecast_error": FORECAST_ERROR}
+        n_layers = len(design.levels.features)
+        is_shared_keras = variant and variant.hasher.scheme_name == "keras" and not variant.hasher.blocks
+        if variant and is_shared_keras and 1 < n_layers <= MAX_COLUMNS // design.assignment.n_columns:
+            layers = replace(self.resizer, variant=variant.changed(per_feature=True, n_columns=MAX_COLUMNS))
+            figures["layer_each"] = layers.loss(design.assignment.n_columns * len(layers.variant.hasher.blocks))  # type: ignore[union-attr]
+        return figures | dict(self.resizer.losses.outcome)
+
+    def findings(self, standing: Standing, cost: Array | None) -> list[Finding]:
+        """Worst first. Ordinary collisions, small gaps and identifiers count only if the design loses too much."""
+        design = self.resizer.design
+        found = self._at_any_loss
+        if design.assignment.on_purpose:
+            found = [*found, *findings.of_pooling(design)]
+        elif self.loses_too_much and not _is_mended_in_place(standing):
+            found = [*found, *findings.of_collisions(design, cost)]
+        found = [finding for finding in found if self._is_material(finding)]
+        return sorted(found, key=lambda finding: -round(finding.severity, 9))
+
+    def _is_material(self, finding: Finding) -> bool:
+        if finding.kind == "missing" and self.resizer.losses.outcome and not self.loses_too_much:
+            return False
+        return finding.kind not in _REPAIRABLE or finding.severity >= TOLERABLE_LOSS / 2
+
+
+def _is_mended_in_place(standing: Standing) -> bool:
+    """Whether the loss comes from gaps or equal keys, so that ordinary collisions are not its cause."""
+    return any(
+        remedy.gain_lost <= TOLERABLE_LOSS and set(remedy.changes) <= {"missing", "keys"}
+        for remedy in standing.remedies
+    )

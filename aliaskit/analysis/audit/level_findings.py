@@ -1,0 +1,149 @@
+"""What is wrong with a design's levels at any width, as records: gaps, identifiers, twins and joined lists."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aliaskit.adapters.encoding import Encoding
+from aliaskit.analysis.audit.findings import heaviest_of, top, worst_share
+from aliaskit.analysis.design import Design
+from aliaskit.analysis.records import TOLERABLE_LOSS, Finding
+from aliaskit.analysis.structure.relations import find_relations
+from aliaskit.data import distinct
+from aliaskit.data.levels import Feature, Levels
+from aliaskit.data.rows import runs
+from aliaskit.io.coding import code_rows
+from aliaskit.io.frames import Table
+
+_SEPARATORS = (",", ";", "|")
+_LEAST_IDENTIFIERS = 100
+_LEVELS_READ = 5000
+
+
+def of_the_levels(design: Design, encoding: Encoding) -> Iterator[Finding]:
+    yield from _missing(design, encoding)
+    yield from _identifiers(design.levels)
+    yield from _joined_lists(design.levels)
+    yield from look_alikes(design)
+    if design.hasher is not None and design.hasher.scheme_name == "spark":
+        inputs = [feature for feature in design.levels.features if not (feature.parents or feature.is_quantity)]
+        if codes := [feature.name for feature in inputs if feature.kind != "text" and not _is_boolean(feature)]:
+            yield Finding("spark codes", -1, {"features": codes}, "none")
+
+
+def _is_boolean(feature: Feature) -> bool:
+    return len(feature) <= 3 and set(feature.levels.to_pylist()) <= {"true", "false", None}
+
+
+def _missing(design: Design, encoding: Encoding) -> Iterator[Finding]:
+    levels = design.levels
+    gaps = [feature.name for feature in levels.features if feature.has_missing or feature.is_quantity]
+    if failing := [name for name in gaps if name in encoding.fails_on_missing]:
+        yield Finding("writes NaN", 3, {"feature": failing[0]}, "missing")
+    elif gaps and design.hasher is not None and not design.hasher.writes_missing:
+        shares = levels.by_feature(levels.is_missing() * levels.count) / levels.n_rows
+        shares *= [not feature.parents for feature in levels.features]
+        if shares.max() > 0:
+            figures = {"feature": int(shares.argmax()), "share": min(float(shares.max()), 1.0)}
+            yield Finding("missing", float(shares.max()), figures, "missing")
+
+
+def _identifiers(levels: Levels) -> Iterator[Finding]:
+    """Features in which a new row would almost never have a known level, while some other feature has repeats."""
+    present = levels.count * ~levels.is_missing() if any(f.has_missing for f in levels.features) else levels.count
+    n_once = levels.by_feature(present == 1)
+    is_identifier = (n_once >= 0.99 * levels.by_feature(present)) & (n_once >= _LEAST_IDENTIFIERS)
+    if is_identifier.any() and not is_identifier.all():
+        names = [name for name, is_one in zip(levels.names, is_identifier, strict=True) if is_one]
+        figures = {"features": names, "n_levels": int(n_once[is_identifier].sum())}
+        yield Finding("identifiers", min(figures["n_levels"] / len(levels), 0.99), figures, "drop")  # type: ignore[operator]
+
+
+def _joined_lists(levels: Levels) -> Iterator[Finding]:
+    for at, (feature, span) in enumerate(zip(levels.features, levels.spans, strict=True)):
+        if feature.parents or feature.is_list or feature.kind != "text":
+            continue
+        letters = np.frombuffer(feature.levels.buffers()[2] or b"", np.uint8)
+        marks = [mark for mark in _SEPARATORS if (letters == ord(mark)).any()]
+        positions = np.arange(span.start, span.stop) if marks else np.arange(0)
+        common = levels.heaviest(positions, levels.count[positions], _LEVELS_READ)
+        for mark in marks:
+            if (example := _example_of_a_list(levels.text_at(common), mark)) is not None:
+                figures = {"feature": at, "mark": mark, "level": int(common[example])}
+                yield Finding("joined lists", 1.5, figures, "split")
+                break
+
+
+def _example_of_a_list(text: pa.Array, mark: str) -> int | None:
+    """The items of lists turn up in different places. The parts of "Paris, France" and "1,200" keep to theirs."""
+    cut = pc.split_pattern(text.fill_null(""), mark)
+    lengths = np.diff(cut.offsets.to_numpy())
+    is_number = np.asarray(
+        pc.match_substring_regex(text, r"^\D{0,2}\d{1,3}((,\d{3})+(\.\d+)?|,\d\d?)$").fill_null(False)
+    )
+    is_joined = lengths > 1
+    if is_joined.mean() < 0.2 or (
+        mark == "," and is_number[is_joined].all() and lengths.max() < 4 and _one_shape(text)
+    ):
+        return None
+    _, item = distinct.factorize(pc.utf8_trim_whitespace(cut.values))
+    is_later = runs(np.zeros(len(lengths), np.int64), lengths) > 0
+    moves = (np.bincount(item, is_later) > 0) & (np.bincount(item, ~is_later) > 0)
+    in_lists = np.repeat(is_joined, lengths)
+    return int(is_joined.argmax()) if moves[item[in_lists]].mean() >= 0.3 else None
+
+
+def _one_shape(text: pa.Array) -> bool:
+    """Whether every group after a comma has three digits, as in thousands, or none has, as in decimals."""
+    has_thousands = pc.match_substring_regex(text.filter(pc.match_substring(text, ",")), r",\d{3}")
+    return bool(pc.all(has_thousands).as_py() or not pc.any(pc.match_substring_regex(text, r",.*,")).as_py())
+
+
+def _folded(levels: pa.Array) -> pa.Array:
+    """Text without its differences of case, spacing and Unicode form."""
+    if not pc.all(pc.string_is_ascii(levels)).as_py():
+        levels = pc.utf8_lower(pc.utf8_normalize(levels, "NFKC"))
+    levels = pc.utf8_trim_whitespace(pc.ascii_lower(levels))
+    letters = np.frombuffer(levels.buffers()[2] or b"", np.uint8)
+    # A regular expression is slow, and most features have no space for it to find.
+    return pc.replace_substring_regex(levels, r"\s+", " ") if (letters <= ord(" ")).any() else levels
+
+
+def look_alikes(design: Design) -> Iterator[Finding]:
+    levels = design.levels
+    for feature, span in zip(levels.features, levels.spans, strict=True):
+        if feature.parents or feature.kind not in ("text", "other"):
+            continue
+        folded = _folded(feature.levels)
+        if folded.equals(feature.levels):
+            continue
+        _, form = distinct.factorize(folded)
+        has_twin = np.zeros(len(levels), bool)
+        has_twin[span] = np.bincount(form)[form] > 1
+        if has_twin.any():
+            share, at = worst_share(design, has_twin * levels.count, levels.count)
+            twins = span.start + np.flatnonzero(form == form[top(design, has_twin) - span.start])
+            figures = {"feature": at, "share": share, "n_twins": int(has_twin.sum()), **heaviest_of(design, twins)}
+            yield Finding("look-alikes", min(share, TOLERABLE_LOSS * 0.9), figures, "normalise")
+
+
+def duplicates(levels: Levels, table: Table) -> Iterator[Finding]:
+    """Two features that are one under two names. They have the same counts, so only such pairs' rows are read."""
+    by_size: dict[int, list[int]] = {}
+    for at, feature in enumerate(levels.features):
+        if len(feature) > 1 and not (feature.parents or feature.is_list or feature.is_quantity):
+            by_size.setdefault(len(feature), []).append(at)
+    suspects: dict[str, None] = {}
+    for same_size in (found for found in by_size.values() if len(found) > 1):
+        counts = {levels.names[at]: np.sort(levels.count[levels.spans[at]]).tobytes() for at in same_size}
+        suspects |= {
+            name: None for pair in combinations(counts, 2) if len({*map(counts.get, pair)}) == 1 for name in pair
+        }
+    for relation in find_relations(code_rows(table, list(suspects)), disconnected=False) if suspects else ():
+        if relation.kind == "duplicate":
+            n_levels = len(levels.features[levels.names.index(relation.other)])
+            figures = {"first": relation.feature, "second": relation.other, "n_levels": n_levels}
+            yield Finding("duplicates", n_levels / len(levels), figures, "none")

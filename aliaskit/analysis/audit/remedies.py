@@ -1,0 +1,165 @@
+"""The changes that are open to an audited design, each with the loss that it would leave."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import nan
+from typing import Any
+
+from aliaskit.analysis.audit.sizing import Resizer, first_bits
+from aliaskit.analysis.audit.variants import MAX_BITS, Variant, snippet
+from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy
+from aliaskit.base.checks import MAX_COLUMNS
+from aliaskit.base.errors import InputError
+from aliaskit.encoders.allocation import allocate
+
+_LEAST_GAIN = 0.005  # A repair that wins back less is not worth its line of code.
+_SEVERAL_HASHES = 3
+
+
+def find_remedies(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
+    if resizer.variant:
+        hashed = list(_by_hashing(_repaired(resizer, findings)))
+    else:
+        hashed = []
+    return (*hashed, *_by_table(resizer))
+
+
+def wider_by_aliasing(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
+    """For levels that each occur once: the width at which few would share, were they equally frequent."""
+    if resizer.variant is None:
+        return ()
+    repair = _with_distinct_keys(_Repair(resizer), findings)
+
+    def aliased(bits: int) -> float:
+        return float(repair.resizer.at(2**bits).pooled_tally.measures()["levels_aliased"])
+
+    present = resizer.design.assignment.n_columns
+    bits = first_bits(lambda bits: aliased(bits) <= TOLERABLE_LOSS, (present - 1).bit_length(), MAX_BITS)
+    if not repair.changes and resizer.design.pooled_tally.measures()["levels_aliased"] <= TOLERABLE_LOSS:
+        return ()
+    remedy = repair.at(2**bits, "wider" if 2**bits > present else None)
+    return (replace(remedy, gain_lost=nan, figures={**remedy.figures, "levels_aliased": aliased(bits)}),)
+
+
+@dataclass(frozen=True)
+class _Repair:
+    """A hashed design, and the changes that made it from the audited one."""
+
+    resizer: Resizer
+    changes: tuple[str, ...] = ()
+    figures: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def variant(self) -> Variant:
+        assert self.resizer.variant is not None
+        return self.resizer.variant
+
+    def then(self, change: str, variant: Variant, **figures: Any) -> "_Repair":
+        resizer = replace(self.resizer, variant=variant)
+        return _Repair(resizer, (*self.changes, change), (*self.figures, *figures.items()))
+
+    @property
+    def loss_when_ample(self) -> float:
+        return self.resizer.loss(2**self.resizer.ample_bits)
+
+    def at(self, width: int, change: str | None = None) -> Remedy:
+        variant = self.variant.resized(width)
+        figures = dict(self.figures) | {"in_tool": variant.width_in_tool() if change == "wider" else ""}
+        changes = (*self.changes, change) if change else self.changes
+        is_measured = self.resizer.losses.is_measured
+        return Remedy(changes, width, self.resizer.loss(width), is_measured, 0, variant.code(), figures)
+
+    def least_width(self, most: int | None = None) -> int:
+        """The narrowest table, from the present one up, that loses little or as little as any."""
+        present = self.variant.hasher.n_columns
+        if self.resizer.loss(present) <= TOLERABLE_LOSS:
+            return present
+        most_bits = self.resizer.ample_bits if most is None else (most - 1).bit_length()
+        enough = max(TOLERABLE_LOSS, self.resizer.loss(2**most_bits) + TOLERABLE_LOSS / 4)
+        if self.resizer.loss(present) <= enough or present.bit_length() > most_bits:
+            return present
+        return int(2 ** first_bits(lambda bits: self.resizer.loss(2**bits) <= enough, present.bit_length(), most_bits))
+
+
+def _repaired(resizer: Resizer, findings: Sequence[Finding]) -> _Repair:
+    """The design without the faults that a wider table would not mend, or only at great width."""
+    repair = _with_distinct_keys(_Repair(resizer), findings)
+    if resizer.encoding.reads_text:
+        return repair
+    kinds = {finding.kind for finding in findings if finding.remedy == "missing"}
+    if kinds:
+        filled = repair.then("missing", repair.variant.changed(missing="hash"))
+        if "writes NaN" in kinds or filled.loss_when_ample < repair.loss_when_ample - _LEAST_GAIN:
+            repair = filled
+    identifiers = tuple(
+        name for finding in findings if finding.remedy == "drop" for name in finding.figures["features"]
+    )
+    if identifiers:
+        leaner = repair.then("drop", repair.variant.without(identifiers), dropped=identifiers)
+        width = leaner.variant.hasher.n_columns
+        if leaner.resizer.loss(width) < repair.resizer.loss(repair.variant.hasher.n_columns) - _LEAST_GAIN:
+            repair = leaner
+    return repair
+
+
+def _with_distinct_keys(repair: _Repair, findings: Sequence[Finding]) -> _Repair:
+    """The smallest change under which equal or patterned keys part."""
+    faults = [finding for finding in findings if finding.remedy == "keys" and finding.severity >= 1]
+    if not faults or repair.resizer.encoding.reads_text:
+        return repair
+    variant, levels = repair.variant, repair.resizer.design.levels
+    is_across = any(finding.figures.get("is_across") for finding in faults)
+    named = {"scheme": "sklearn", "signed": None, "seed": None, "salt": None, "mask": None, "vw_options": None}
+    named |= {"crosses": list(variant.encoding.plan.crosses) or None}
+    ways: list[dict[str, Any]] = [{"scheme": "vw-all"}] * (variant.hasher.scheme_name == "vw")
+    ways += [{"per_feature": True}] * (is_across and variant.hasher.scheme_name in ("keras", "sklearn"))
+    for way in [*ways, named, named | {"per_feature": True}]:
+        try:
+            changed = variant.changed(**way)
+        except InputError:  # Such as a table too narrow to split.
+            continue
+        if changed.resized(2**MAX_BITS).design(levels).pooled_tally.measures()["rows_aliased"] < TOLERABLE_LOSS:
+            return repair.then("keys", changed, **{name: way[name] for name in way.keys() & {"scheme"}})
+    return repair
+
+
+def _by_hashing(repair: _Repair) -> Iterator[Remedy]:
+    hasher = repair.variant.hasher
+    width = repair.least_width()
+    if width > hasher.n_columns:
+        yield repair.at(width, "wider")
+    if repair.changes:
+        yield repair.at(hasher.n_columns)
+    can_add_hashes = hasher.scheme.seed is not None and hasher.n_hashes == 1 and not repair.resizer.encoding.reads_text
+    if can_add_hashes and width > hasher.n_columns:
+        several = repair.then("hashes", repair.variant.changed(n_hashes=_SEVERAL_HASHES))
+        if (narrower := several.least_width(most=width)) < width:
+            yield several.at(narrower)
+
+
+def _by_table(resizer: Resizer) -> Iterator[Remedy]:
+    """Our allocating encoders take categories and lists of them, but no text, quantities or self-crosses."""
+    design, plan, losses = resizer.design, resizer.encoding.plan, resizer.losses
+    levels, width = design.levels, design.assignment.n_columns
+    has_self_crosses = any(len(set(parents)) < len(parents) for parents in plan.crosses)
+    if resizer.encoding.reads_text or plan.numeric or plan.hidden or has_self_crosses:
+        return
+    options = resizer.encoding.options or resizer.encoding.encoder
+    crosses = getattr(options, "crosses", None) if isinstance(getattr(options, "crosses", None), int) else None
+    kept = {"crosses": crosses or list(plan.crosses), "split": dict(plan.split)}
+    kept = {name: value for name, value in kept.items() if value}
+
+    def remedy(kind: str, name: str, n_columns: int, loss: float) -> Remedy:
+        code = snippet(name, {"n_columns": n_columns, **kept})
+        return Remedy((kind,), n_columns, loss, losses.is_measured, len(levels), code)
+
+    full_width = len(levels) + len(levels.features)
+    if full_width <= MAX_COLUMNS:
+        yield remedy("one-hot", "FrequencyAwareEncoder", full_width, 0.0)
+    if not len(levels.features) <= width < full_width:
+        return
+    loss = losses.of(f"by frequency {width}", lambda: allocate(levels, width).assign(levels))
+    yield remedy("frequency", "FrequencyAwareEncoder", width, loss)
+    narrow = min(width, max(32, 8 * len(levels.features)))
+    grouped = losses.meter.effect_aware(narrow) if losses.is_measured and losses.meter else None
+    yield remedy("effect", "EffectAwareEncoder", narrow, float(grouped.gain_lost) if grouped else nan)

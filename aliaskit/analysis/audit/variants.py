@@ -1,0 +1,157 @@
+"""The audited design with something changed: its columns, its encoder, and the code that makes that."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from aliaskit.adapters.encoding import Encoding
+from aliaskit.analysis.design import Design
+from aliaskit.base.types import Estimator
+from aliaskit.data.assignment import Assignment
+from aliaskit.data.levels import Levels
+from aliaskit.hashing.assignment import Hasher
+from aliaskit.hashing.options import HashOptions
+
+MAX_BITS = 30
+_IN_PYTHON = ("sklearn", "sklearn-string", "category-encoders", "modulo", "quotient-remainder")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A hashed design. `options` are the arguments of the HashEncoder that writes it."""
+
+    encoding: Encoding
+    options: HashOptions
+    hasher: Hasher
+    dropped: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> "Variant":
+        assert encoding.options is not None
+        assert encoding.hasher is not None
+        return cls(encoding, encoding.options, encoding.hasher)
+
+    @property
+    def key(self) -> str:
+        """Equal for variants with equal columns."""
+        return repr((self.hasher.state(), self.dropped))
+
+    def changed(self, **changes: Any) -> "Variant":
+        """With other arguments for HashEncoder."""
+        options = replace(self.options, **changes)
+        keyed = self.hasher.key_names
+        hasher, _ = options.resolve([keyed.get(name, name) for name in self.encoding.plan.inputs])
+        return replace(self, options=options, hasher=replace(hasher, key_names=keyed))
+
+    def resized(self, n_columns: int) -> "Variant":
+        hasher = self.hasher.resized(n_columns)
+        return replace(self, options=self.options.at_width_of(hasher), hasher=hasher)
+
+    def without(self, names: tuple[str, ...]) -> "Variant":
+        keyed = [self.hasher.key_names.get(name, name) for name in names]
+        widths = self.options.n_columns
+        if isinstance(widths, Mapping):
+            widths = {name: width for name, width in widths.items() if name not in keyed}
+        return replace(self.changed(drop=[*(self.options.drop or []), *keyed], n_columns=widths), dropped=names)
+
+    def assign(self, levels: Levels) -> Assignment:
+        """Over all of `levels`. Those of a dropped feature write nothing."""
+        if not self.dropped:
+            return self.hasher.assign(levels)
+        kept = [at for at, name in enumerate(levels.names) if name not in self.dropped]
+        written = self.hasher.assign(levels.only(kept))
+        columns = np.full((len(levels), written.n_entries), -1, np.int32)
+        values = np.zeros(columns.shape, written.values.dtype)
+        columns[levels.positions_of(kept)] = written.columns
+        values[levels.positions_of(kept)] = written.values
+        return replace(written, columns=columns, values=values)
+
+    def design(self, levels: Levels) -> Design:
+        return Design(levels, self.assign(levels), self.hasher)
+
+    @property
+    def tool(self) -> str | None:
+        """The tool that does the hashing, unless that is Python's own."""
+        return None if self.hasher.scheme_name in _IN_PYTHON else self.hasher.scheme.spelling.tool
+
+    def width_in_tool(self) -> str:
+        """How the tool itself is set to this width; "" if it cannot be."""
+        hasher, width = self.hasher, self.hasher.n_columns
+        has_layers = hasher.scheme.is_per_feature or hasher.scheme_name == "keras"
+        if self.tool is None or hasher.n_hashes > 1 or hasher.widths or (hasher.blocks and not has_layers):
+            return ""
+        each = width // max(len(hasher.blocks), 1)
+        return hasher.scheme.width_code.format(width=width, bits=width.bit_length() - 1, each=each, seed=hasher.seed)
+
+    @property
+    def _is_only_resized(self) -> bool:
+        return replace(self.options, n_columns=0) == replace(self.encoding.options or self.options, n_columns=0)
+
+    @property
+    def _keeps_foreign_encoder(self) -> bool:
+        is_foreign = self.encoding.encoder is not None and self.encoding.width_option != "n_columns"
+        return is_foreign and self._is_only_resized
+
+    def encoder(self) -> Estimator:
+        """An unfitted encoder: of the user's own kind where that can do it, and otherwise a HashEncoder."""
+        from aliaskit.encoders.hashed import HashEncoder
+
+        if self._keeps_foreign_encoder:
+            return resized_encoder(self.encoding, self.hasher.n_columns)
+        output = {name: getattr(self.encoding.encoder, name, None) for name in ("sparse_output", "dtype")}
+        kept = output if isinstance(self.encoding.encoder, HashEncoder) and self.hasher.n_entries == 1 else {}
+        return HashEncoder(**self.options.arguments(), **kept)
+
+    def code(self) -> str:
+        if self._keeps_foreign_encoder:
+            return code_of(self.encoder())
+        in_tool = self.width_in_tool()
+        return snippet("HashEncoder", self.options.arguments()) + f"  # In {self.tool}: {in_tool}" * bool(in_tool)
+
+
+def resized_encoder(encoding: Encoding, n_columns: int) -> Estimator:
+    from sklearn.base import clone
+
+    return clone(encoding.encoder).set_params(**{str(encoding.width_option): n_columns})
+
+
+def _call(name: str, arguments: Mapping[str, Any]) -> str:
+    return f"{name}({', '.join(f'{argument}={_plain(value)!r}' for argument, value in arguments.items())})"
+
+
+def _plain(value: Any) -> Any:
+    """A value whose `repr` is code, if it has such a form."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, type) and issubclass(value, np.generic):
+        return np.dtype(value).name
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | set | frozenset):
+        return list(map(_plain, value))
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
+
+
+def snippet(name: str, arguments: Mapping[str, Any]) -> str:
+    """Code that sets `encoder` to one of ours."""
+    return f"import aliaskit as ak\nencoder = ak.{_call(name, arguments)}"
+
+
+def code_of(encoder: Estimator) -> str:
+    """Code that sets `encoder` to one like this. An argument such as a function is left as a name to fill in."""
+    kind = encoder.__class__
+    defaults = kind().get_params(deep=False)
+    given = encoder.get_params(deep=False)
+    changed = {name: value for name, value in given.items() if repr(value) != repr(defaults[name])}
+    if kind.__module__.startswith("aliaskit."):
+        return snippet(kind.__name__, changed)
+    try:
+        ast.literal_eval(repr(_plain(changed)))
+    except (ValueError, SyntaxError):
+        widths = {name: value for name, value in changed.items() if name in ("n_features", "n_components")}
+        return f"encoder.{_call('set_params', widths)}  # Your own encoder."
+    module = ".".join(part for part in kind.__module__.split(".") if not part.startswith("_"))
+    return f"from {module} import {kind.__name__}\nencoder = {_call(kind.__name__, changed)}"

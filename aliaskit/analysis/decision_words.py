@@ -1,0 +1,163 @@
+"""The words of a decision. Nothing reads them back."""
+
+import math
+
+from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, Standing
+from aliaskit.base.errors import option
+from aliaskit.base.wording import counted, listing, percent, quoted
+
+
+def joined(first: str, second: str) -> str:
+    """Two of our sentences as one. Each starts with a word of ours."""
+    return f"{first.removesuffix('.')}; and {second[0].lower()}{second[1:]}"
+
+
+def about(share: float) -> str:
+    return "under 1%" if share < 0.01 else f"about {share:.0%}"
+
+
+def verdict(standing: Standing) -> str:
+    loss = _LOSS[standing.basis](standing)
+    if not standing.faults:
+        return f"{loss[0].upper()}{loss[1:]}."
+    return f"{fault(standing.faults[0])}; on the audited rows, {loss}."
+
+
+def fault(finding: Finding) -> str:
+    """The clause that leads a verdict."""
+    found, feature = finding.figures, quoted(finding.figures["feature"])
+    if finding.kind == "writes NaN":
+        return (
+            f"FeatureHasher cannot take the missing values of {feature}: it writes NaN or raises an error, and the "
+            "model will fail"
+        )
+    rows = "Every new row has" if found["unseen"] == 1 else f"Of the new rows, {percent(found['unseen'])} have"
+    if found["is_list"]:
+        rows = f"Of the entries in new rows, {percent(found['unseen'])} have"
+    return f"{rows} an unseen level of {feature}, where about {found['expected']:.0%} was expected"
+
+
+def _subject(standing: Standing) -> str:
+    return f"at {counted(standing.n_columns, 'column')}, {'hashing' if standing.is_hashed else 'this encoding'}"
+
+
+def _readings(standing: Standing) -> str:
+    if "layer_each" not in standing.figures:
+        return ""
+    return (
+        f" if the features share one layer, and {about(standing.figures['layer_each'])} if each has a layer of that "
+        "width, as is usual in Keras"
+    )
+
+
+def _measured(standing: Standing) -> str:
+    loss, margin = standing.gain_lost, 2 * standing.gain_lost_se
+    amount = f"{percent(loss)}" if 0 < loss <= 1 else f"{loss:z.0%}"
+    points = f"{100 * margin:.0f}" if margin >= 0.0195 else f"{100 * margin:.1f}"
+    return (
+        f"{_subject(standing)} loses {amount} (measured, give or take {points} points) of what one-hot gains in "
+        f"predicting {quoted(standing.figures['y'])}{_readings(standing)}"
+    )
+
+
+def _forecast(standing: Standing) -> str:
+    if standing.figures["is_unaliased"]:
+        return f"{_subject(standing)} gives every level a column of its own, so it loses nothing to aliasing"
+    return (
+        f"{_subject(standing)} is forecast to lose {about(standing.gain_lost)} of what one-hot would gain"
+        f"{_readings(standing)} (forecasts from counts miss by {100 * standing.figures['forecast_error']:.0f} points "
+        f"on average, and passing {option('y')} would measure it)"
+    )
+
+
+def _no_gain(standing: Standing) -> str:
+    found = standing.figures
+    return (
+        f"even one-hot gains nothing beyond noise in predicting {quoted(found['y'])} ({found['gain']:z.4f} in held-out "
+        f"{found['score']}, give or take {2 * found['gain_se']:.4f}), so there is no share to lose"
+    )
+
+
+def _no_repeats(standing: Standing) -> str:
+    return (
+        f"{_subject(standing)} leaves {percent(standing.figures['levels_aliased'])} of the levels with no column to "
+        "themselves, but no level occurs twice, so the counts give no forecast of the loss"
+    )
+
+
+def _uses_outcome(standing: Standing) -> str:
+    return f"{_subject(standing)} groups levels by the outcome on purpose, so only compare can measure its cost"
+
+
+_LOSS = {
+    "measured": _measured,
+    "forecast": _forecast,
+    "no gain": _no_gain,
+    "no repeats": _no_repeats,
+    "uses outcome": _uses_outcome,
+}
+
+
+def action(remedy: Remedy) -> str:
+    """What to do, as a clause with no capital or full stop."""
+    return listing([_change(change, remedy) for change in remedy.changes], most=6)
+
+
+def _change(change: str, remedy: Remedy) -> str:
+    found, width = remedy.figures, counted(remedy.n_columns, "column")
+    if change == "drop":
+        return f"drop {listing([quoted(name) for name in found['dropped']])} (whose levels hardly ever repeat)"
+    if change == "keys":
+        return (
+            f"switch to the scheme {quoted(found['scheme'])}"
+            if "scheme" in found
+            else "give each feature its own columns"
+        )
+    return {
+        "keep": "leave the design as it is",
+        "refit": "check that new rows spell their levels as the old ones did, and if so retrain on recent rows",
+        "missing": "give missing values a level of their own",
+        "wider": f"widen to {width}",
+        "hashes": f"use three hashes in {width}, which needs HashEncoder",
+        "frequency": f"give the most frequent levels their own columns, out of {remedy.n_columns:,}",
+        "effect": f"group levels by their effect in at most {width}",
+        "one-hot": f"give every level its own column, {remedy.n_columns:,} in all (one-hot)",
+    }[change]
+
+
+def _consequence(remedy: Remedy, standing: Standing) -> str:
+    if remedy.kind == "refit":
+        return "No encoder can give an effect to a level that the model has not seen."
+    if remedy.kind == "keep":
+        if standing.gain_lost > TOLERABLE_LOSS:
+            return f"It goes on losing {about(standing.gain_lost)}."
+        return "Audit again as new levels arrive."
+    table = f"a stored table of {counted(remedy.table_levels, 'level')}" if remedy.table_levels else "no stored table"
+    if "levels_aliased" in remedy.figures:
+        return (
+            f"That leaves {percent(remedy.figures['levels_aliased'])} aliased, and needs {table}. But if these are "
+            "all your rows, and not a list of levels, they are identifiers with no signal: drop them."
+        )
+    if math.isnan(remedy.gain_lost):
+        return f"It needs {table} and an outcome, with which compare measures its loss."
+    if remedy.kind == "one-hot":
+        return f"That loses nothing, and needs {table}."
+    verb = "loses" if remedy.is_measured else "is forecast to lose"
+    return f"That {verb} {about(remedy.gain_lost)}, and needs {table}."
+
+
+def advice(remedy: Remedy, standing: Standing, is_alternative: bool) -> Advice:
+    clause = action(remedy)
+    lead = f"Alternative: {clause}" if is_alternative else f"{clause[0].upper()}{clause[1:]}"
+    if remedy.figures.get("in_tool"):
+        lead += f" (in {standing.tool}: {remedy.figures['in_tool']})"
+    return Advice(
+        f"{lead}. {_consequence(remedy, standing)}",
+        remedy.code,
+        remedy.kind,
+        remedy.n_columns,
+        None if math.isnan(remedy.gain_lost) else remedy.gain_lost,
+        remedy.is_measured,
+        remedy.table_levels,
+        is_alternative,
+    )

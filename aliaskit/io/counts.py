@@ -1,0 +1,136 @@
+"""Counts that were made elsewhere, as the input of an audit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from aliaskit.base.errors import InputError
+from aliaskit.base.types import Array, Frame
+from aliaskit.base.wording import quoted
+from aliaskit.data import crosses
+from aliaskit.data.combinations import split_combination
+from aliaskit.data.levels import Levels, cross_name
+from aliaskit.data.plan import Plan
+from aliaskit.data.spelling import Spelling
+from aliaskit.io.cells import read_cells
+from aliaskit.io.counting import read_counts
+from aliaskit.io.frames import Table, require_rows
+
+
+@dataclass(frozen=True)
+class _Counted:
+    values: Array  # Objects: a cross's are tuples, or text as in `Audit.levels`.
+    count: Array
+    weight: Array | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Counts:
+    """The levels of some features with their counts. `from_counts` makes one, and `audit` takes it."""
+
+    features: Mapping[str, _Counted]
+
+    def __repr__(self) -> str:
+        return f"<Counts: {', '.join(map(quoted, self.features))}>"
+
+    def examples(self) -> Table:
+        """Rows that hold every level of each feature that is no cross, for encoders that must be shown real values."""
+        inputs = {name: found for name, found in self.features.items() if not self._is_cross(name)}
+        n_rows = max(len(found.values) for found in inputs.values())
+        return Table(
+            pd.DataFrame({name: np.resize(found.values, n_rows) for name, found in inputs.items()}, dtype=object)
+        )
+
+    def _is_cross(self, name: str) -> bool:
+        return "*" in name and all(parent in self.features for parent in name.split("*"))
+
+    def levels(self, plan: Plan, spelling: Spelling) -> Levels:
+        for name in self.features:
+            if self._is_cross(name) and name not in plan.names and set(name.split("*")) <= set(plan.inputs):
+                raise InputError(
+                    f"The counts hold the cross {quoted(name)}, and the encoder does not. Add it to crosses."
+                )
+        levels = Levels.joined([self._feature(parents, plan, spelling) for parents in plan.parents])
+        # A feature with gaps that were not counted has fewer rows than the data, and a list may have more.
+        totals = [int(found.count.sum()) for name, found in self.features.items() if not self._is_cross(name)]
+        require_rows(max(totals), "The counts")
+        return replace(levels, n_rows=max(totals)).take(np.flatnonzero(levels.weight))
+
+    def _feature(self, parents: tuple[str, ...], plan: Plan, spelling: Spelling) -> Levels:
+        name = cross_name(parents)
+        if name not in self.features:
+            raise InputError(
+                f"The encoder has the cross {quoted(name)}, and the counts do not. Count its combinations."
+            )
+        found = self.features[name]
+        if set(parents) & set(plan.numeric) and found.weight is None:
+            raise InputError(
+                f"{quoted(name)} is a quantity, so the counts need its sum of squares, in a column weight."
+            )
+        values = found.values
+        if len(parents) > 1:
+            values = [split_combination(value) if isinstance(value, str) else value for value in values]
+            if not all(isinstance(value, tuple | list) and len(value) == len(parents) for value in values):
+                raise InputError(f"Each level of the cross {quoted(name)} must be a tuple of {len(parents)} values.")
+
+        def column(at: int) -> Array:
+            if parents[at] in plan.numeric:
+                return np.ones(len(values))
+            return values if len(parents) == 1 else np.fromiter((value[at] for value in values), object, len(values))
+
+        unsplit = replace(plan, split={})
+        coded = [read_cells(parent, column(at), unsplit, spelling) for at, parent in enumerate(parents)]
+        if len(parents) > 1:
+            return crosses.count_cross(coded, found.count, found.weight)
+        feature, cells = coded[0]
+        return cells.counted(feature, found.count, found.weight)
+
+
+def from_counts(table: Frame) -> Counts:
+    """Counts of several features that were made elsewhere, in the form that `audit` takes as its data.
+
+    Parameters
+    ----------
+    table : frame or dict
+        A frame with the columns feature, level and count, and perhaps weight, as in `Audit.levels`. Or a dict from each
+        feature to its counts by level, such as `value_counts(dropna=False)` gives. A cross is named "user*item", and
+        its levels are tuples.
+
+    Returns
+    -------
+    Counts
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> counts = ak.from_counts({"tree": {"oak": 60, "yew": 40}, "soil": {"clay": 100}})
+    >>> ak.audit(counts).summary[["n_rows", "n_levels"]].tolist()
+    [100.0, 3.0]
+    """
+    if isinstance(table, Mapping) and table and all(isinstance(item, Mapping | pd.Series) for item in table.values()):
+        is_frame = {"feature", "level", "count"} <= set(table)
+        if not is_frame:
+            return Counts({_name(name): _of_mapping(name, counts) for name, counts in table.items()})
+    source = Table(table, "The counts")
+    wanted = [*source.find(["feature", "level", "count"], "column of counts"), *({"weight"} & set(source.names))]
+    frame = source.with_rows(wanted, "from_counts").to_pandas(wanted)
+    features = {}
+    for name, rows in frame.groupby("feature", sort=False, dropna=False, observed=True):
+        weight = rows["weight"].to_numpy(float) if "weight" in rows else None
+        if weight is not None and not (np.isfinite(weight) & (weight >= 0)).all():
+            raise InputError("The column weight must hold numbers of 0 or more.")
+        features[str(name)] = _Counted(rows["level"].to_numpy(object), read_counts(rows["count"], "count"), weight)
+    return Counts(features)
+
+
+def _name(name: object) -> str:
+    return cross_name(list(map(str, name))) if isinstance(name, tuple) else str(name)
+
+
+def _of_mapping(name: object, counts: Mapping[object, int] | pd.Series) -> _Counted:
+    require_rows(len(counts), f"The counts of {quoted(name)}")
+    pairs = list(counts.items())
+    values = np.fromiter((value for value, _ in pairs), object, len(pairs))
+    return _Counted(values, read_counts(pd.Series([count for _, count in pairs]), _name(name)))

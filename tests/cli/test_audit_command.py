@@ -1,0 +1,58 @@
+"""The audit command's design options, outcome and gates."""
+
+import pytest
+
+import aliaskit as ak
+from tests.helpers import level_effects, random_frame
+
+
+@pytest.fixture
+def rows(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = random_frame(rng, 4000, (200, 10))
+    frame = frame.assign(
+        y=(level_effects(rng, frame) + rng.normal(size=4000)).round(3), price=rng.integers(5, size=4000)
+    )
+    frame["tags"] = frame["f1"] + "," + frame["f0"]
+    frame.to_csv("rows.csv", index=False)
+    frame.assign(f0=frame["f0"] + "!").to_csv("later.csv", index=False)
+    return frame
+
+
+def test_the_command_gives_the_librarys_audit(run, rows):
+    options = "-n f0=64,f1=8,tags=32,price=1,f0*f1=128 --crosses f0*f1 --split tags:, --numeric price --n-hashes 2"
+    done = run("audit", "rows.csv", "-f", "f0,f1,tags,price", "--y", "y", "--json", *options.split())
+    widths = {"f0": 64, "f1": 8, "tags": 32, "price": 1, "f0*f1": 128}
+    encoder = ak.HashEncoder(widths, crosses=["f0*f1"], split={"tags": ","}, numeric=["price"], n_hashes=2)
+    expected = ak.audit(rows, ["f0", "f1", "tags", "price"], encoder=encoder, y="y").to_dict()
+    found = done.json
+    assert found["levels"] == expected["levels"]
+    assert found["summary"]["gain_lost"] == pytest.approx(expected["summary"]["gain_lost"], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        ("-n 32 --y y --max-gain-lost 0.05", 1),
+        ("-n 65536 --y y --max-gain-lost 0.05", 0),
+        ("-n 32 --max-gain-lost 0.05", 1),
+        ("--new-data later.csv --max-unseen-rows 0.1", 1),
+        ("--new-data rows.csv --max-unseen-rows 0", 0),
+        ("--max-unseen-rows 0.1", 2),
+        ("--n-hashes 3 --max-signal-lost 0.1", 2),
+    ],
+)
+def test_gates(run, rows, options, status):
+    assert run("audit", "rows.csv", "-f", "f0,f1", *options.split()).status == status
+
+
+def test_drift_shows_in_the_terminal(run, rows):
+    assert run("audit", "rows.csv", "-f", "f0,f1", "--new-data", "later.csv").out.startswith("Every new row")
+
+
+def test_new_files_against_a_saved_encoder(run, rows):
+    ak.FrequencyAwareEncoder(64).fit(rows[["f0", "f1"]]).save("encoder.json")
+    gate = "--encoder", "encoder.json", "--max-unseen-rows", "0.01"
+    assert run("audit", "rows.csv", *gate).status == 0
+    assert run("audit", "later.csv", *gate).status == 1
+    assert run("audit", "rows.csv", *gate, "-n", "8").status == 2
