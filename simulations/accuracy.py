@@ -5,6 +5,7 @@ Prints the tables of docs/accuracy.md. Nearly all of the time goes to `compare`,
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -66,8 +67,10 @@ def estimates(design: RealDesign) -> pd.DataFrame:
         if kind == "effect-aware":
             rows.append([*(meter.effect_aware(width) or (None, None)), None])
             continue
-        rule = encoding.hasher.resized(width) if kind == "hash" and encoding.hasher else allocate(levels, width)
-        assignment = rule.assign(levels)
+        if kind == "hash":
+            assignment = open_encoding(design.encoder(width), table, design.features).assign(levels, table)
+        else:  # compare fits this encoder without the rows' weights.
+            assignment = allocate(replace(levels, squares=None), width).assign(levels)
         rows.append([*meter.losses([assignment])[0], forecast_gain_lost(levels, assignment)])
     return pd.DataFrame(rows, columns=["measured", "se", "forecast"], dtype=float)
 
@@ -119,7 +122,10 @@ def main() -> None:
     shown = summary.map(lambda value: f"{value:.1f}".replace("nan", "")).assign(Cases=summary["Cases"].astype(str))
     print(_markdown("Encoder", shown), end="\n\n")
     hashed = results[results["encoder"] == "hash"]
-    cells = [" / ".join(f"{round(100 * share)}" for share in row) for row in hashed[["truth", "measured", "forecast"]].to_numpy()]
+    cells = [
+        " / ".join(f"{round(100 * share)}" for share in row)
+        for row in hashed[["truth", "measured", "forecast"]].to_numpy()
+    ]
     names = [design.name + " (held out)" * design.is_held_out for design in designs]
     by_design = pd.DataFrame([cells[at : at + 4] for at in range(0, len(cells), 4)], names, ["1/8", "1/2", "2", "8"])
     print(_markdown("Columns a level", by_design))

@@ -88,7 +88,7 @@ class Meter:
         self._training = training
         self._folds = usual_folds(training)
         self._one_hots: dict[tuple[tuple[Fold, ...], int], _OneHot] = {}
-        self._rankings: dict[Fold, Array] = {}
+        self._rankings: dict[tuple[Fold, refits.Frequency], Array] = {}
         self._start = self._first_step()
         one_hot = self._one_hot(self._folds)
         self._start = round(one_hot.step)
@@ -203,19 +203,20 @@ class Meter:
         """What several trials share is worked out here, before the threads start."""
         if assignment.uses_outcome:
             return partial(self._without_leak, assignment)
-        if refits.follows_counts(self.levels, assignment):
+        if frequency := refits.frequency_behind(self.levels, assignment):
             folds = fifths(self._training)
-            for fold in set(folds) - set(self._rankings):
-                self._rankings[fold] = refits.ranking_without(self._training, self.levels, fold)
-            return partial(self._trial, folds, self._one_hot(folds), partial(self._recounted, assignment))
+            for key in {(fold, frequency) for fold in folds} - set(self._rankings):
+                self._rankings[key] = refits.ranking_without(self._training, self.levels, *key)
+            return partial(self._trial, folds, self._one_hot(folds), partial(self._recounted, assignment, frequency))
         return partial(self._as_it_is, assignment, self._one_hot(self._folds, _usual_entries(assignment)))
 
     def _as_it_is(self, assignment: Assignment, one_hot: _OneHot) -> _Trial:
         passes = Passes(self._training, assignment)
         return self._trial(self._folds, one_hot, lambda _: passes)
 
-    def _recounted(self, assignment: Assignment, fold: Fold) -> Passes:
-        return Passes(self._training, refits.reranked(self.levels, assignment, self._rankings[fold]))
+    def _recounted(self, assignment: Assignment, frequency: refits.Frequency, fold: Fold) -> Passes:
+        ranking = self._rankings[fold, frequency]
+        return Passes(self._training, refits.reranked(self.levels, assignment, ranking, frequency))
 
     def _effect_aware(self, n_columns: int) -> _Trial | None:
         features = self.levels.features

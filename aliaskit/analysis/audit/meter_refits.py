@@ -1,6 +1,7 @@
 """Encoders that learn from the rows, fitted again without the rows on which they are scored."""
 
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,27 +15,38 @@ from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells, Rows
 from aliaskit.measures.online_rows import Block
 
+Frequency: TypeAlias = Literal["count", "weight"]
+
 _INNER_FOLDS = 5
 
 
-def follows_counts(levels: Levels, assignment: Assignment) -> bool:
-    """Whether it is a table that pools some levels, and keeps apart just those that are most frequent in these rows."""
+def frequency_behind(levels: Levels, assignment: Assignment) -> Frequency | None:
+    """What a table follows, if it pools some levels and keeps apart just those that are most frequent in these rows."""
     if assignment.unseen is None or not assignment.is_single or assignment.uses_outcome:
-        return False
+        return None
     column = assignment.column
     is_pooled = np.bincount(column + 1)[column + 1] > 1
     for span, unseen in zip(levels.spans, assignment.unseen, strict=True):
         is_pooled[span] |= (column[span] >= unseen.start) & (column[span] < unseen.stop)
-        count = levels.weight[span]
-        if count[is_pooled[span]].max(initial=0) > count[~is_pooled[span]].min(initial=count.max()):
-            return False
-    return bool(is_pooled.any())
+
+    def is_followed(frequency: Array) -> bool:
+        return all(
+            frequency[span][is_pooled[span]].max(initial=0) <= frequency[span][~is_pooled[span]].min(initial=np.inf)
+            for span in levels.spans
+        )
+
+    if not is_pooled.any():
+        return None
+    if is_followed(levels.count.astype(float)):
+        return "count"
+    return "weight" if is_followed(levels.weight) else None
 
 
-def ranking_without(training: Training, levels: Levels, fold: Fold) -> Array:
+def ranking_without(training: Training, levels: Levels, fold: Fold, frequency: Frequency) -> Array:
     """Each feature's levels from the most frequent down, in the rows that a fold does not score.
 
-    Ties go by first appearance among the shuffled rows, which is random, and yet the same on every run.
+    Ties go by first appearance among the shuffled rows, which is random, and yet the same on every run. Levels
+    that those rows lack are unseen, and stand as -1.
     """
     count = np.zeros(len(levels) + 1 + training.n_terms)
     first_seen = np.full(len(count), np.iinfo(np.int64).max)
@@ -46,22 +58,23 @@ def ranking_without(training: Training, levels: Levels, fold: Fold) -> Array:
         scored = within(fold.scored, range(start, start + len(block)))
         is_counted = np.ones(len(codes), bool)
         is_counted[ends[min(scored.start, len(block))] : ends[min(scored.stop, len(block))]] = False
-        weight = block.cells.for_entries(block.numbers[0])
-        if block.cells.values is not None:
-            weight = weight * block.cells.values**2
-        count += np.bincount(codes, weight * is_counted, len(count))
+        weight = is_counted.astype(float)
+        if frequency == "weight":
+            weight *= block.cells.for_entries(block.numbers[0])
+            weight *= 1 if block.cells.values is None else block.cells.values**2
+        count += np.bincount(codes, weight, len(count))
         np.minimum.at(first_seen, codes[is_counted], n_entries + np.flatnonzero(is_counted))
         start += len(block)
         n_entries += len(codes)
-    # No row teaches the model about the levels that are left, so they all rank as the last.
     order = np.lexsort((first_seen[: len(levels)], -count[: len(levels)], levels.feature_index))
     return np.where(count[order] > 0, order, -1)
 
 
-def reranked(levels: Levels, assignment: Assignment, ranking: Array) -> Assignment:
+def reranked(levels: Levels, assignment: Assignment, ranking: Array, frequency: Frequency) -> Assignment:
     """The level of each rank in `ranking` gets the column that the level of that rank among all rows has now."""
     assert assignment.unseen is not None
-    by_rank = assignment.column[np.lexsort((assignment.column, -levels.weight, levels.feature_index))]
+    overall = levels.weight if frequency == "weight" else levels.count
+    by_rank = assignment.column[np.lexsort((assignment.column, -overall, levels.feature_index))]
     column = np.array([unseen.start for unseen in assignment.unseen], np.int32)[levels.feature_index]
     column[ranking[ranking >= 0]] = by_rank[ranking >= 0]
     return Assignment.single(column, None, assignment.n_columns)

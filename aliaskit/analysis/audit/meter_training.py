@@ -75,7 +75,9 @@ def read_training(reader: Reader, rng: np.random.Generator) -> Training:
         "n_rows": sum(shelf.lengths),
         "n_dropped": reader.n_dropped,
     }
-    return Training(shelf, baseline.family.name, baseline.n_terms, baseline.curvature, baseline.unexplained, description)
+    return Training(
+        shelf, baseline.family.name, baseline.n_terms, baseline.curvature, baseline.unexplained, description
+    )
 
 
 class Baseline:
