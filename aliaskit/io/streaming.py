@@ -21,7 +21,7 @@ def chunks(table: Table, names: Sequence[str], n_rows: int) -> Iterator[Table]:
     if not table.is_lazy:
         yield from _slices(table, names, n_rows)
         return
-    frame = table.engine.select(names)
+    frame = table.select(names)
     native = frame.to_native()
     if frame.implementation.is_polars():
         for part in native.collect_batches(chunk_size=n_rows):
