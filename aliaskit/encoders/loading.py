@@ -36,8 +36,8 @@ def load(path: str | PathLike[str]) -> Estimator:
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = aliaskit.FrequencyAwareEncoder(2).fit(["oak", "oak", "ash"]).save(f"{folder}/trees.json")
-    ...     load(path).mapping_["column"].tolist()
-    [0, 1]
+    ...     load(path).indices(["oak", "yew"]).tolist()
+    [[0], [1]]
     """
     name, attributes = read_encoder(path)
     encoder = (_Loaded if name == "HashEncoder" else _LoadedLookup)()

@@ -1,14 +1,18 @@
 """What a fitted encoder can do without scikit-learn: show its table, give indices and SQL, and save itself."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
 from aliaskit.base.errors import InputError
+from aliaskit.base.types import Frame
 from aliaskit.data.plan import Plan
+from aliaskit.encoders.indexing import Indexer, indices_of
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.storing import write_encoder
+from aliaskit.hashing.assignment import Hasher
 
 
 class Serving:
@@ -24,6 +28,82 @@ class Serving:
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _rule(self) -> Hasher | Lookup:
+        self._require_fitted()
+        rule: Hasher | Lookup = vars(self).get("hasher_") or vars(self)["lookup_"]
+        return rule
+
+    def indices(self, X: Frame, *, keep: str | Sequence[str] | None = None, suffix: str = "") -> Frame:
+        """Each feature's column in the output of `transform`, as an integer, for embeddings and trees.
+
+        A lazy polars frame, a DuckDB relation, and a Dask or Spark frame give another of their kind, which does the
+        work in that engine when it is run. Signs and values are left out.
+
+        Parameters
+        ----------
+        X : frame or array
+            Its features are found by name, so it may have other columns.
+        keep : str, list of str or None
+            Columns of `X` to put before the indices, such as a key or the outcome.
+        suffix : str
+            Added to each feature's name.
+
+        Returns
+        -------
+        frame or array
+            In the library of `X`, with a column for each feature and cross. A list feature has lists of indices. A
+            level that writes several columns has `feature_0`, `feature_1` and so on. Where a hash writes nothing, as
+            for a missing value under `missing="skip"`, the index is -1.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> encoder = ak.FrequencyAwareEncoder(3).fit({"tree": ["oak", "oak", "ash"]})
+        >>> encoder.indices({"plot": [7, 8], "tree": ["ash", "yew"]}, keep="plot")
+           plot  tree
+        0     7     1
+        1     8     2
+        """
+        rule = self._rule()
+        is_named = "feature_names_in_" in vars(self)
+        return indices_of(X, Indexer(self.plan_, rule, suffix), self.features_, is_named, keep)
+
+    def to_sql(self, table: str | Sequence[str], dialect: str = "duckdb", *, suffix: str = "_index") -> str:
+        """One SELECT statement that gives a table's columns, and then what `indices` gives, from SQL alone.
+
+        Parameters
+        ----------
+        table : str or list of str
+            A table or view, such as "clicks" or "web.clicks"; or the parts of a name that has dots of its own. Names
+            are quoted, so their case counts.
+        dialect : {"duckdb", "postgres", "sqlite", "spark", "databricks"}
+            The engine.
+        suffix : str
+            Added to each feature's name, to name its index.
+
+        Returns
+        -------
+        str
+            It holds the levels itself and creates nothing, so it needs only the right to read.
+
+        Raises
+        ------
+        InputError
+            For what SQL cannot compute: list features, a hashed tail, and hashes other than remainders.
+
+        Examples
+        --------
+        >>> import aliaskit as ak, duckdb
+        >>> encoder = ak.FrequencyAwareEncoder(3).fit({"tree": ["oak", "oak", "ash"]})
+        >>> database = duckdb.connect().execute("CREATE TABLE plots AS SELECT 'yew' AS tree")
+        >>> database.sql(encoder.to_sql("plots")).fetchall()
+        [('yew', 2)]
+        """
+        from aliaskit.encoders.sql import write_sql
+
+        rule = self._rule()
+        return write_sql(self.plan_, rule, table, dialect, suffix)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fitted encoder as JSON, which `aliaskit.load` opens. The file appears whole or not at all.

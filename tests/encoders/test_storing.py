@@ -149,6 +149,7 @@ rows = {{"f0": ["a"], "id": [3], "odd": ["$x$"]}}
 fresh = [ak.load(folder + "/bands.json") for _ in range(8)]
 first, hashed = fresh[0], ak.load(folder + "/quotient.json")
 first.mapping_, first.unseen_columns_, repr(first), first.save(folder + "/again.json")
+first.indices(rows), first.to_sql("t"), hashed.indices(rows), hashed.to_sql("t")
 assert not any(name.startswith(("sklearn", "numba")) for name in sys.modules)
 
 from sklearn.base import BaseEstimator, clone
