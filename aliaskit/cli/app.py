@@ -19,7 +19,7 @@ from aliaskit.cli.process import outliving_readers, stopped_by_signals
 from aliaskit.cli.status import BAD_INPUT, CRASHED, MACHINE_FAULT
 
 # Each is a module of this package, with a function `run` and an `EXAMPLE`.
-COMMANDS = ("simulate", "audit", "effects", "compare", "aliases")
+COMMANDS = ("simulate", "audit", "effects", "compare", "aliases", "fit")
 
 app = typer.Typer(
     help="See what feature hashing aliases, what it does to coefficients, and how to spend the columns better.",

@@ -59,6 +59,12 @@ def parse_width(text: str) -> int:
     return width
 
 
+def input_files(patterns: Sequence[str]) -> list[Path]:
+    """The files that an output may not replace."""
+    paths = [Path("/dev/stdin") if path == STANDARD_INPUT else path for path in expand(patterns)]
+    return [path for path in paths if path.exists()]
+
+
 class Job:
     """Set `result` inside the block. It is written and printed when the block ends without an error.
 
@@ -73,9 +79,9 @@ class Job:
         self.reading = reading or Reading()
         self.result: Any = None
         self._resources = ExitStack()
-        inputs = [Path("/dev/stdin") if path == STANDARD_INPUT else path for path in expand(patterns)]
+        inputs = input_files(patterns)
         if output is not None:
-            exports.checked_output(output, [path for path in inputs if path.exists()])
+            exports.checked_output(output, inputs)
 
     def __enter__(self) -> Self:
         self._resources.enter_context(terminal.progress())
@@ -83,7 +89,7 @@ class Job:
 
     def __exit__(self, *failure: Any) -> None:
         # A result may make its tables only when asked, so the files stay open until it is written.
-        if failure[0] is not None:
+        if failure[0] is not None or self.result is None:
             self._resources.__exit__(*failure)
             return
         with self._resources:

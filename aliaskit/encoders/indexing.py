@@ -47,7 +47,9 @@ class Indexer:
             written = self.rule.assign_feature(feature).encode(cells)
             indices = [_lists(Cells(written.indices, written.indptr))]
         else:
-            indices = [_by_row(column, cells, feature.is_list) for column in self.rule.assign_feature(feature).columns.T]
+            indices = [
+                _by_row(column, cells, feature.is_list) for column in self.rule.assign_feature(feature).columns.T
+            ]
         return zip(index_names(feature.name, len(indices), self.suffix), indices, strict=True)
 
 

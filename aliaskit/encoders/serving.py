@@ -60,10 +60,10 @@ class Serving:
         --------
         >>> import aliaskit as ak
         >>> encoder = ak.FrequencyAwareEncoder(3).fit({"tree": ["oak", "oak", "ash"]})
-        >>> encoder.indices({"plot": [7, 8], "tree": ["ash", "yew"]}, keep="plot")
-           plot  tree
-        0     7     1
-        1     8     2
+        >>> encoder.indices({"plot": ["A", "B"], "tree": ["ash", "yew"]}, keep="plot")
+          plot  tree
+        0    A     1
+        1    B     2
         """
         rule = self._rule()
         is_named = "feature_names_in_" in vars(self)

@@ -62,7 +62,9 @@ def write_sql(plan: Plan, rule: Hasher | Lookup, table: str | Sequence[str], dia
     for name in plan.split:
         raise _is_a_list(name)
     if not suffix:
-        raise InputError("suffix is empty, so each index would have the name of its feature. Pass one such as '_index'.")
+        raise InputError(
+            "suffix is empty, so each index would have the name of its feature. Pass one such as '_index'."
+        )
     for at, (name, parents) in enumerate(zip(plan.names, plan.parents, strict=True)):
         if isinstance(rule, Lookup):
             expressions = [_looked_up(query, rule, at, parents)]
@@ -125,7 +127,9 @@ def _joined(keys: list[str]) -> str:
     return " || ',' || ".join(keys)
 
 
-def _level_tables(query: _Query, name: str, parts: list[list[str | None]], forms: list[str], column: Array) -> list[str]:
+def _level_tables(
+    query: _Query, name: str, parts: list[list[str | None]], forms: list[str], column: Array
+) -> list[str]:
     """Two common tables: the levels with their columns, and then their keys. A few plain levels are written out."""
     dialect = query.dialect
     fields = [f"level_{at}" for at in range(len(parts))]

@@ -1,9 +1,11 @@
 """New columns from a function of a batch of rows, in the frame's own library. A lazy frame stays lazy."""
 
 import json
+import threading
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -30,7 +32,9 @@ class _Job:
     def names(self, derived: pa.Table) -> list[str]:
         names = [*self.kept_names, *derived.column_names]
         for name in {name for name in names if names.count(name) > 1}:
-            raise InputError(f"The result would have two columns called {quoted(name)}. Pass a suffix, such as '_index'.")
+            raise InputError(
+                f"The result would have two columns called {quoted(name)}. Pass a suffix, such as '_index'."
+            )
         return names
 
 
@@ -122,23 +126,36 @@ def _in_duckdb(relation: Frame, job: _Job) -> Frame:
     derived = job.derive(empty.rename_columns(job.inputs))
     names = job.names(derived)
 
-    def on_batch(batch: pd.DataFrame) -> pd.DataFrame:
-        read = [_from_text(batch[f"read{at}"].tolist(), kind) for at, kind in enumerate(kinds)]
-        found = job.derive(pa.table(read, names=job.inputs))
-        columns = [*(batch[f"kept{at}"].astype(object) for at in range(len(job.kept))), *map(_for_duckdb, found.columns)]
-        return pd.DataFrame({f"c{at}": column for at, column in enumerate(columns)})
+    sent = [*map(_as_text, job.read, kinds), *map(_as_text, job.kept)]
+    sent.append("ROW_NUMBER() OVER ()")  # Otherwise threads would hand back the batches in any order.
+    batches = relation.project(", ".join(f"{sql} AS sent{at}" for at, sql in enumerate(sent)))
 
-    sent = [f"{_as_text(position, kind)} AS read{at}" for at, (position, kind) in enumerate(zip(job.read, kinds, strict=True))]
-    sent += [f"{_as_text(position)} AS kept{at}" for at, position in enumerate(job.kept)]
-    carriers = ["VARCHAR"] * len(job.kept)
-    restored = [f"CAST(SUBSTR(NULLIF(c{at}, ''), 2) AS {relation.types[position]})" for at, position in enumerate(job.kept)]
+    # For each column that comes back: the type that it travels in, and SQL that restores it.
+    returned = [
+        ("VARCHAR", f"CAST(SUBSTR(NULLIF(c{at}, ''), 2) AS {relation.types[position]})")
+        for at, position in enumerate(job.kept)
+    ]
     for at, kind in enumerate(derived.schema.types, len(job.kept)):
-        is_list = pa.types.is_list(kind)
-        carriers.append("VARCHAR" if is_list else "BIGINT")
-        restored.append(f"CAST(c{at} AS BIGINT[])" if is_list else f"c{at}")
-    schema = {f"c{at}": duckdb.sqltype(carrier) for at, carrier in enumerate(carriers)}
-    mapped = relation.project(", ".join(sent)).map(on_batch, schema=schema)
-    return mapped.select(*(duckdb.SQLExpression(sql).alias(name) for sql, name in zip(restored, names, strict=True)))
+        returned.append(("VARCHAR", f"CAST(c{at} AS BIGINT[])") if pa.types.is_list(kind) else ("BIGINT", f"c{at}"))
+    schema = {f"c{at}": duckdb.sqltype(carrier) for at, (carrier, _) in enumerate(returned)}
+    restored = [duckdb.SQLExpression(sql).alias(name) for (_, sql), name in zip(returned, names, strict=True)]
+    return batches.map(_on_duckdb_batch(job, kinds), schema=schema).select(*restored)
+
+
+def _on_duckdb_batch(job: _Job, kinds: list[pa.DataType]) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    # DuckDB goes on reading a batch's memory after it has let go of the frame, so each thread's last few are held.
+    held: defaultdict[int, deque[pd.DataFrame]] = defaultdict(lambda: deque(maxlen=4))
+
+    def on_batch(batch: pd.DataFrame) -> pd.DataFrame:
+        sent = [column for _, column in batch.items()][:-1]
+        read = [_from_text(column.tolist(), kind) for column, kind in zip(sent, kinds, strict=False)]
+        derived = job.derive(pa.table(read, names=job.inputs))
+        columns = [*(column.astype(object) for column in sent[len(kinds) :]), *map(_for_duckdb, derived.columns)]
+        found = pd.DataFrame({f"c{at}": column for at, column in enumerate(columns)})
+        held[threading.get_ident()].append(found)
+        return found
+
+    return on_batch
 
 
 def _readable_from_text(name: str, kind: pa.DataType) -> pa.DataType:
@@ -149,7 +166,9 @@ def _readable_from_text(name: str, kind: pa.DataType) -> pa.DataType:
         return pa.string()
     elif any(test(kind) for test in _PARSED):
         return kind
-    raise InputError(f"{quoted(name)} has the type {kind}, which cannot be read from a DuckDB relation. Cast it to text.")
+    raise InputError(
+        f"{quoted(name)} has the type {kind}, which cannot be read from a DuckDB relation. Cast it to text."
+    )
 
 
 _PARSED = (
@@ -176,7 +195,7 @@ def _from_text(texts: list[str], kind: pa.DataType) -> pa.Array:
     return pa.array([text[1:] if text else None for text in texts], pa.string()).cast(kind)
 
 
-def _for_duckdb(column: pa.ChunkedArray) -> Any:
+def _for_duckdb(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_list(column.type):
         return pd.Series(list(map(str, column.to_pylist())), dtype=object)
-    return column.to_numpy()
+    return pd.Series(column.to_numpy())

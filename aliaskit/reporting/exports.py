@@ -25,6 +25,12 @@ def checked_output(path: Any, inputs: Sequence[Path] = ()) -> Path:
     name = quoted(str(target))
     if target.suffix.lower() not in EXTENSIONS:
         raise InputError(f"The output path {name} must end in .html, .png, .svg, .pdf, .csv or .json.")
+    check_writable(target, inputs)
+    return target
+
+
+def check_writable(target: Path, inputs: Sequence[Path]) -> None:
+    name = quoted(str(target))
     try:
         if target.exists():
             if any(target.samefile(source) for source in inputs):
@@ -34,7 +40,6 @@ def checked_output(path: Any, inputs: Sequence[Path] = ()) -> Path:
         tempfile.TemporaryFile(dir=target.resolve().parent).close()
     except OSError as error:
         raise unwritable(target, error) from None
-    return target
 
 
 def as_json(result: Any, **options: Any) -> str:

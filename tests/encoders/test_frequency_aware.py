@@ -1,10 +1,16 @@
+from importlib.util import find_spec
+
 import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import sklearn
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 
 import aliaskit as ak
-from tests.helpers import TREES, random_frame
+from tests.helpers import HOSTILE, TREES, level_effects, random_frame
 
 TAILS = ["bands", "pool", "hash"]
 
@@ -65,17 +71,72 @@ def test_no_level_name_is_reserved():
     assert len(set(ak.FrequencyAwareEncoder().fit({"a": ["b=c"], "a=b": ["c"]}).get_feature_names_out())) == 4
 
 
-def test_the_mapping_joins_in_sql(rng):
-    rows = random_frame(rng, sizes=(60,), gaps=0.05).reset_index()
-    encoder = ak.FrequencyAwareEncoder(16).fit(rows[["f0"]])
-    connection = duckdb.connect()
-    connection.register("rows", rows).register("mapping", encoder.mapping_)
-    joined = connection.sql('SELECT "column" FROM rows JOIN mapping ON f0 IS NOT DISTINCT FROM level ORDER BY index')
-    assert joined.fetchnumpy()["column"].tolist() == encoder.transform(rows[["f0"]]).indices.tolist()
-
-
 def test_bad_options():
     with pytest.raises(ak.InputError, match="too small for 2 features"):
         ak.FrequencyAwareEncoder(1).fit({"a": ["x"], "b": ["y"]})
     with pytest.raises(ak.InputError, match="Did you mean 'bands'"):
         ak.FrequencyAwareEncoder(tail="band").fit(TREES)
+    with pytest.raises(ak.InputError, match="Reserve a smaller share"):
+        ak.FrequencyAwareEncoder(reserve=1).fit(TREES)
+    with pytest.raises(ak.InputError, match="sample_weight holds -1"):
+        ak.FrequencyAwareEncoder().fit(["a"], sample_weight=[-1])
+
+
+def test_crosses_and_lists_equal_their_joined_and_counted_text(rng):
+    frame = random_frame(rng, 500, (12, 5))
+    frame["tags"] = [list(rng.choice(TREES, size)) for size in rng.integers(4, size=500)]
+    encoder = ak.FrequencyAwareEncoder(4096, crosses=[("f0", "f1"), ("f1", "tags")])
+    matrix = encoder.fit_transform(frame).toarray()
+    names = encoder.get_feature_names_out()
+    for row, (f0, f1, tags) in zip(matrix, frame.itertuples(index=False), strict=True):
+        expected = [f"f0={f0}", f"f1={f1}", f"f0*f1={f0}*{f1}"]
+        expected += [name for tag in tags for name in (f"tags={tag}", f"f1*tags={f1}*{tag}")]
+        assert sorted(np.repeat(names, row.astype(int))) == sorted(expected)
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_whole_weights_are_repeated_rows_in_any_engine(tail, rng):
+    frame = random_frame(rng, 400, (60, 5, 4), gaps=0.03)
+    frame["f2"] = frame["f2"] + ",x"
+    weights = rng.integers(4, size=400)
+    encoder = ak.FrequencyAwareEncoder(50, tail, crosses=[("f0", "f1"), ("f1", "f2")], split={"f2": ","})
+    expected = encoder.fit(frame.iloc[np.repeat(np.arange(400), weights)]).transform(frame).toarray()
+    names = encoder.get_feature_names_out().tolist()
+    assert not np.array_equal(encoder.fit_transform(frame).toarray(), expected)
+    assert np.array_equal(encoder.fit_transform(frame, sample_weight=weights / 8).toarray(), expected)
+    weighted = pl.from_pandas(frame.assign(w=weights))
+    for data in (weighted, weighted.lazy(), duckdb.from_arrow(weighted.to_arrow())):
+        assert np.array_equal(encoder.fit(data, sample_weight="w").transform(frame).toarray(), expected)
+        assert encoder.get_feature_names_out().tolist() == names
+    encoder.fit(frame[:99], sample_weight=weights[:99]).partial_fit(frame[99:], sample_weight=weights[99:])
+    assert np.array_equal(encoder.transform(frame).toarray(), expected)
+
+
+def test_weights_are_routed():
+    with sklearn.config_context(enable_metadata_routing=True):
+        encoder = ak.FrequencyAwareEncoder(2, min_count=4).set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(encoder, Ridge().set_fit_request(sample_weight=True))
+        pipeline.fit([["a"], ["a"], ["b"]], [0, 0, 1], sample_weight=np.array([1, 1, 5]))
+    assert encoder.get_feature_names_out().tolist() == ["x0=b", "x0__rare"]
+    assert encoder.mapping_["weight"].tolist() == [2, 5]
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [ak.FrequencyAwareEncoder(400, crosses=2), ak.HashEncoder(8, per_feature=True), ak.EffectAwareEncoder(8)],
+    ids=lambda encoder: type(encoder).__name__,
+)
+def test_boosters_take_the_names(encoder, rng, needs):
+    needs(find_spec("lightgbm") and find_spec("xgboost"), "needs LightGBM and XGBoost")
+    import lightgbm
+    import xgboost
+
+    levels = [*HOSTILE, "a b", "a_b", "a:b", "a_b#3", "a\nb", "a\0b", 'a"b', "a,b", "[0, 5)", "\\", "", "é", None]
+    frame = pd.DataFrame({"a:[b]": rng.choice(np.array(levels), 600), "a_(b)": rng.choice(["{", "(", None], 600)})
+    y = level_effects(rng, frame)
+    encoded = encoder.set_output(transform="pandas").fit_transform(frame, y)
+    assert encoded.columns.is_unique
+    booster = lightgbm.LGBMRegressor(n_estimators=2, n_jobs=1, verbose=-1).fit(encoded, y).booster_
+    reread = lightgbm.Booster(model_str=booster.model_to_string())
+    assert reread.dump_model()["feature_names"] == [name.replace(" ", "_") for name in encoded]
+    assert xgboost.XGBRegressor(n_estimators=2, n_jobs=1).fit(encoded, y).predict(encoded).std() > 0

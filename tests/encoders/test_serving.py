@@ -23,9 +23,24 @@ import aliaskit as ak
 from aliaskit.encoders import sql
 from tests.helpers import HOSTILE, ROOT
 
-PLAIN = ["Paris", "paris", "PARIS ", "", "O'Brien", 'a"b', "NULL", "-", "né\U0001f333", "a,b|c", "a*b", "?", ":x", "nan"]
+PLAIN = [
+    "Paris",
+    "paris",
+    "PARIS ",
+    "",
+    "O'Brien",
+    'a"b',
+    "NULL",
+    "-",
+    "né\U0001f333",
+    "a,b|c",
+    "a*b",
+    "?",
+    ":x",
+    "nan",
+]
 AWKWARD = [*HOSTILE, "'); DROP TABLE t; --", "a\\", "\\N", "${env:HOME}", "%s", "a\nb"]
-ODD_NAME = "a \"b\".`c'"
+ODD_NAME = 'a "b".`c\''
 VALUES = {
     "city": PLAIN,
     ODD_NAME: AWKWARD,
@@ -57,7 +72,9 @@ def encoders():
     y = np.nan_to_num(OLD["price"].to_numpy()).clip(0, 2) + np.arange(len(OLD)) % 2 / 10
     return [
         ak.FrequencyAwareEncoder(160, crosses=CROSSES).fit(OLD.select(FEATURES)),
-        ak.FrequencyAwareEncoder(16, reserve=0.2).fit(OLD.select(["city", "code"])).update(NEW.select(["city", "code"])),
+        ak.FrequencyAwareEncoder(16, reserve=0.2)
+        .fit(OLD.select(["city", "code"]))
+        .update(NEW.select(["city", "code"])),
         ak.EffectAwareEncoder(8).fit(OLD.select(["price", "day"]), y),
         ak.HashEncoder({"code": 5, "long": 1000}, "modulo").fit(OLD.select(["code", "long"])),
         ak.HashEncoder(101, "quotient-remainder", per_feature=True, missing="hash").fit(OLD.select(["code", "long"])),
@@ -76,7 +93,9 @@ def as_rows(frame):
     return [row[1:] for row in sorted(map(tuple, frame), key=lambda row: row[0])]
 
 
-LISTED = NEW.append_column("tags", pa.array([[[1, None, 2**60 + 1], [], None, [2, 2]][at % 4] for at in range(len(NEW))]))
+LISTED = NEW.append_column(
+    "tags", pa.array([[[1, None, 2**60 + 1], [], None, [2, 2]][at % 4] for at in range(len(NEW))])
+)
 LISTED = LISTED.append_column("joined", pa.array([["a,b", "", None][at % 3] for at in range(len(NEW))]))
 
 
@@ -101,7 +120,7 @@ LIBRARIES = {
     "arrow": (lambda rows: rows, lambda found: zip(*found.to_pydict().values(), strict=True)),
     "polars": (pl.from_arrow, lambda found: found.rows()),
     "lazy polars": (lambda rows: pl.from_arrow(rows).lazy(), lambda found: found.collect(engine="streaming").rows()),
-    "duckdb": (lambda rows: duckdb.connect().from_arrow(rows), lambda found: found.fetchall()),
+    "duckdb": (lambda rows: duckdb.from_arrow(rows), lambda found: found.fetchall()),
 }
 
 
@@ -135,7 +154,7 @@ def test_indices_in_dask_run_only_when_asked(encoders, beyond_sql, needs):
 
 
 def test_lazy_frames_are_not_run(encoders):
-    failing = duckdb.connect().sql("SELECT 'a' AS city, CAST('x' || i AS INTEGER) AS code FROM range(5) t(i)")
+    failing = duckdb.sql("SELECT 'a' AS city, CAST('x' || i AS INTEGER) AS code FROM range(5) t(i)")
     found = encoders[1].indices(failing)
     with pytest.raises(duckdb.Error, match="x0"):
         found.fetchall()
@@ -225,7 +244,9 @@ def postgres(needs):
         run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")
         run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
         try:
-            with psycopg.connect(host="127.0.0.1", port=port, user="tester", dbname="postgres", autocommit=True) as link:
+            with psycopg.connect(
+                host="127.0.0.1", port=port, user="tester", dbname="postgres", autocommit=True
+            ) as link:
                 yield link
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
@@ -238,7 +259,9 @@ TYPES |= {"flag": "BOOLEAN", "day": "DATE"}
 
 def filled(connection, city, mark, convert=lambda value: value):
     types = TYPES | {"city": city}
-    columns = ", ".join(f'"{name.replace(chr(34), chr(34) * 2)}" {types.get(name, "TEXT")}' for name in NEW.column_names)
+    columns = ", ".join(
+        f'"{name.replace(chr(34), chr(34) * 2)}" {types.get(name, "TEXT")}' for name in NEW.column_names
+    )
     connection.execute(f'CREATE TABLE "my table" ({columns})')
     rows = [list(map(convert, row.values())) for row in NEW.to_pylist()]
     cursor = connection.cursor()
