@@ -169,7 +169,8 @@ def test_duckdb_keeps_the_order_of_many_rows_and_reads_its_own_types():
     assert (found == np.arange(300000) * 7919 % 1000 % 64).all()
     rows = database.sql(
         "SELECT (i / 10)::FLOAT a, (i / 2)::DECIMAL(6, 2) b, 'x'::ENUM('x') c, i::HUGEINT d, "
-        "TIMESTAMP '2024-01-01 00:00:00.5' + TO_DAYS(i::INT) e, TIMESTAMPTZ '2024-01-01 00:00:00+02' f FROM range(3) t(i)"
+        "TIMESTAMP '2024-01-01 00:00:00.5' + TO_DAYS(i::INT) e, TIMESTAMPTZ '2024-01-01 00:00:00+02' f "
+        "FROM range(3) t(i)"
     )
     encoder = ak.FrequencyAwareEncoder().fit(rows)
     assert np.ravel(encoder.indices(rows).fetchall()).tolist() == encoder.transform(rows).indices.tolist()
