@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from aliaskit.encoders.hashed import HashEncoder as HashEncoder
     from aliaskit.encoders.loading import load as load
     from aliaskit.io.counts import from_counts as from_counts
+    from aliaskit.io.files.vw import read_vw as read_vw
     from aliaskit.measures.ideal import columns_needed as columns_needed
     from aliaskit.measures.ideal import expected_aliasing as expected_aliasing
     from aliaskit.migrations import load_pickle as load_pickle
@@ -55,6 +56,7 @@ _HOMES = {
     "Recommendation": "analysis.audit.sizing",
     "SeedChoice": "analysis.audit.seeds",
     "TableSizes": "analysis.audit.sizing",
+    "read_vw": "io.files.vw",
     "write_report": "reporting.page",
 }
 __all__ = list(_HOMES)

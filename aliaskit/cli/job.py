@@ -4,9 +4,11 @@ import csv
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
 
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Frame
@@ -78,6 +80,7 @@ class Job:
         self.as_json = as_json
         self.reading = reading or Reading()
         self.result: Any = None
+        self._namespaces: list[str] = []  # Later rows need not use all of those that earlier ones did.
         self._resources = ExitStack()
         inputs = input_files(patterns)
         if output is not None:
@@ -102,7 +105,7 @@ class Job:
     def read(
         self,
         patterns: Sequence[str],
-        labels: Sequence[str],
+        labels: Sequence[str] | None,
         numbers: Sequence[str] = (),
         covariates: Mapping[str, str | None] | None = None,
         optional_numbers: Sequence[str] = (),
@@ -111,22 +114,30 @@ class Job:
 
         `labels` stay as written. `numbers` and `covariates` become numbers unless they hold words, and so do
         `optional_numbers`, which the files may lack.
+
+        Vowpal Wabbit's files give a pandas frame. With None for `labels`, text is in that format whatever its name,
+        and the frame has every namespace.
         """
         from aliaskit.io.files.opening import open_files
+        from aliaskit.io.files.vw import namespaces
 
-        labels = list(labels)
+        if labels is None:
+            self.reading = replace(self.reading, format="vw")
         remedies = dict.fromkeys([*numbers, *optional_numbers], "")
         for name, form in (covariates or {}).items():
             if form == "categorical":
-                labels.append(name)
+                labels = [*(labels or ()), name]
             else:
                 remedies[name] = f", or pass {quoted(name + ':categorical')} if these are codes"
         scratch = self._resources.enter_context(scratch_folder())
-        files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional_numbers)
-        relation, notes = self._resources.enter_context(files)
+        optional = [*optional_numbers, *self._namespaces]
+        files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional)
+        rows, notes = self._resources.enter_context(files)
         for note in notes:
             terminal.say(note, stderr=True)
-        return relation
+        if isinstance(rows, pd.DataFrame):
+            self._namespaces += namespaces(rows)
+        return rows
 
 
 def _dialect(reading: Reading) -> "Dialect":

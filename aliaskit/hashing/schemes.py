@@ -198,6 +198,7 @@ SCHEMES = {
     ),
     "vw": _VW,
     "vw-all": replace(_VW, key=partial(vw.digest, False), width_code="vw --hash all -b {bits}"),
+    "vw-dftovw": replace(_VW, spelling=Spelling("DFtoVW", floats=None), key=vw.digest_as_dftovw, later_key=None),
     "keras": Scheme(
         Spelling("Keras", booleans=("false", "true"), floats=_whole_float, dates=False),
         lambda feature, _seeds: digests.fingerprint64(feature.levels),

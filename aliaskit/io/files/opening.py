@@ -1,7 +1,7 @@
 """From files to one lazy relation of the wanted columns."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -11,6 +11,7 @@ import duckdb
 from aliaskit.base.errors import InputError
 from aliaskit.base.progress import tracked
 from aliaskit.base.threads import n_threads
+from aliaskit.base.types import Frame
 from aliaskit.base.wording import listing, quoted
 from aliaskit.io.files.columnar import read_columnar
 from aliaskit.io.files.delimited import read_delimited
@@ -19,6 +20,7 @@ from aliaskit.io.files.json_lines import read_json
 from aliaskit.io.files.numbers import as_numbers
 from aliaskit.io.files.parts import Part, parts_of, shown
 from aliaskit.io.files.source import Dialect, Source, identifier
+from aliaskit.io.files.vw import read_examples
 
 _READERS: dict[str, Callable[[Source, Iterable[Part]], str]] = {
     "csv": read_delimited,
@@ -36,37 +38,52 @@ def open_files(
     paths: Sequence[Path],
     scratch: Path,
     dialect: Dialect,
-    labels: Sequence[str],
+    labels: Sequence[str] | None,
     numbers: Mapping[str, str],
-    optional: Sequence[str] = (),
-) -> Iterator[tuple[duckdb.DuckDBPyRelation, list[str]]]:
-    """A relation with the wanted columns under the names that the user typed, and notes on how they were read.
+    optional: Collection[str] = (),
+) -> Iterator[tuple[Frame, list[str]]]:
+    """The wanted columns under the names that the user typed, and notes on how they were read.
 
     `labels` stay as they are. `numbers` are read as numbers if they hold them, and each has a remedy to add to the
-    error if it holds a mixture. What does not fit in memory spills to `scratch`, an empty folder.
+    error if it holds a mixture. The files may lack those in `optional`.
+
+    The result is a lazy relation, which spills to the empty folder `scratch`. Vowpal Wabbit's examples are a pandas
+    frame instead, and for them `labels` may be None, for every namespace.
     """
-    names = list(dict.fromkeys([*labels, *numbers]))
+    names = list(dict.fromkeys([*(labels or ()), *numbers]))
+    where = shown(paths[0]) if len(paths) == 1 else "The input"
+    files = tracked(paths, len(paths), "Reading")
+    parts = chain.from_iterable(parts_of(path, scratch, dialect.format) for path in files)
+    first = next(parts, None)
+    if first is None:
+        raise InputError(f"{where} is empty.")
+    if first.format == "vw" or labels is None:
+        frame = read_examples(chain([first], parts), None if labels is None else names, optional)
+        yield frame, []
+        return
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two of the columns {listing([*map(quoted, names)], 12)} differ only in case. Rename one.")
-    where = shown(paths[0]) if len(paths) == 1 else "The input"
     with _connect(scratch) as connection, explained(where, errors=(duckdb.Error,)):
         source = Source(connection, names, optional, dialect, scratch)
-        rows = _read(source, paths, where)
+        rows = _READERS[first.format](source, _of_one_kind(first, parts))
         if not source.found:
             raise InputError(f"{where} is empty.")
-        types = connection.sql(rows).types
-        columns = []
-        for name, cell, kind in zip(names, source.cells, types, strict=False):
-            value = cell
-            if name in labels and kind.id == "varchar":
-                _note_floats(source, rows, cell, name)
-            elif name not in labels and kind.id == "varchar":
-                value = as_numbers(source, rows, cell, name, numbers[name])
-            elif name not in labels and kind.id in ("decimal", "float", "double"):
-                value = f"nullif({cell}::DOUBLE, 'NaN')"
-            if name in source.found:
-                columns.append(f"{value} AS {identifier(name)}")
-        yield connection.sql(f"SELECT {', '.join(columns)} FROM ({rows})"), list(dict.fromkeys(source.notes))
+        yield _named(source, rows, labels, numbers), list(dict.fromkeys(source.notes))
+
+
+def _named(source: Source, rows: str, labels: Sequence[str], numbers: Mapping[str, str]) -> Frame:
+    columns = []
+    for name, cell, kind in zip(source.names, source.cells, source.connection.sql(rows).types, strict=False):
+        value = cell
+        if name in labels and kind.id == "varchar":
+            _note_floats(source, rows, cell, name)
+        elif name not in labels and kind.id == "varchar":
+            value = as_numbers(source, rows, cell, name, numbers[name])
+        elif name not in labels and kind.id in ("decimal", "float", "double"):
+            value = f"nullif({cell}::DOUBLE, 'NaN')"
+        if name in source.found:
+            columns.append(f"{value} AS {identifier(name)}")
+    return source.connection.sql(f"SELECT {', '.join(columns)} FROM ({rows})")
 
 
 def budget(n_cores: int, machine_memory: float) -> tuple[int, int]:
@@ -86,19 +103,10 @@ def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def _read(source: Source, paths: Sequence[Path], where: str) -> str:
-    files = tracked(paths, len(paths), "Reading")
-    parts = chain.from_iterable(parts_of(path, source.scratch, source.dialect.format) for path in files)
-    first = next(parts, None)
-    if first is None:
-        raise InputError(f"{where} is empty.")
-    return _READERS[first.format](source, _of_one_kind(first, parts))
-
-
 def _of_one_kind(first: Part, others: Iterable[Part]) -> Iterator[Part]:
     yield first
     for part in others:
-        if _READERS[part.format] is not _READERS[first.format]:
+        if _READERS.get(part.format) is not _READERS[first.format]:
             raise InputError(
                 f"{first.shown} and {part.shown} are in different formats. Pass files of one format, with a glob "
                 'such as "folder/*.parquet".'

@@ -4,7 +4,7 @@ import codecs
 import glob
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -66,7 +66,7 @@ class Source:
 
     connection: duckdb.DuckDBPyConnection
     names: list[str]
-    optional: Sequence[str]  # Names that the files may lack.
+    optional: Collection[str]  # Names that the files may lack.
     dialect: Dialect
     scratch: Path
     found: set[str] = field(default_factory=set)
