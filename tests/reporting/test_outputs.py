@@ -15,7 +15,7 @@ from tests.helpers import ROOT, TREES, audit_trees, python
 
 def test_the_page_opens_with_the_verdict_and_holds_every_part(results, tmp_path):
     page = ak.write_report(tmp_path / "report.html", *results[::-1]).read_text("utf-8")
-    assert re.search("<h1>At 8 columns, expect hashing to lose about", page)
+    assert re.search("<h1>At 8 columns, hashing is forecast to lose about", page)
     for title in (
         "What to do",
         "Who shares a column",
@@ -56,7 +56,7 @@ def test_a_huge_audit_stays_small_and_says_what_it_left_out(tmp_path, n_levels, 
 @pytest.mark.parametrize(("levels", "width"), [(["oak"], 1), ([None], 8), (TREES, 2**31 - 1)])
 def test_degenerate_audits_make_a_page(tmp_path, levels, width):
     page = ak.write_report(tmp_path / "page.html", audit_trees(levels, width)).read_text("utf-8")
-    assert "no signal is lost" in page
+    assert "No level shares a column" in page
     assert not re.search(r"\bnan\b", page)
 
 
@@ -90,7 +90,7 @@ def test_a_failed_write_leaves_the_old_file(results, tmp_path, monkeypatch):
     target = tmp_path / "out.csv"
     target.write_text("old")
     monkeypatch.setattr(Path, "replace", full_disk)
-    with pytest.raises(ak.InputError, match="No space left"):
+    with pytest.raises(OSError, match="No space left"):
         ak.write_report(target, results[0])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
