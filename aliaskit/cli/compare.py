@@ -1,13 +1,43 @@
 """`aliaskit compare`"""
 
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 from typer import Option
 
 import aliaskit
 from aliaskit.cli import options as opt
+from aliaskit.cli.design import Hashing
 
 EXAMPLE = "Example: aliaskit compare ratings.csv --features student,lecturer --y rating --n-columns 128,1024"
+
+
+@dataclass(frozen=True)
+class HashingAtWidths(Hashing):
+    n_columns: Annotated[  # type: ignore[assignment]
+        list[str] | None,
+        Option(
+            "--n-columns",
+            "-n",
+            help="A width, or several separated by commas, and 1024 by default; or a table each, as in "
+            "user=50000,item=8000.",
+            rich_help_panel="Hashing",
+        ),
+    ] = None
+
+    def design(self) -> dict[str, Any]:
+        """The arguments of `compare` for these widths and this design."""
+        from aliaskit.cli.job import parse_widths
+
+        given = self.n_columns or []
+        has_tables = any("=" in text for text in given)
+        options = replace(self, n_columns=",".join(given) if has_tables else None).options()  # type: ignore[arg-type]
+        found = options.arguments()
+        if self.scheme is None and self.vw is None:
+            del found["scheme"]
+        if given and not has_tables:
+            found["n_columns"] = parse_widths(given)
+        return found
 
 
 def run(
@@ -15,15 +45,19 @@ def run(
     *,
     features: opt.Features,
     y: opt.Outcome,
-    n_columns: Annotated[
-        list[str] | None, Option("--n-columns", "-n", help="A width, or several separated by commas. 1024 by default.")
-    ] = None,
+    hashing: HashingAtWidths,
     covariates: opt.Covariates = "",
     family: opt.Family = None,
+    weights: opt.Weights = None,
+    offset: opt.Offset = None,
+    event: opt.Event = None,
+    encoders: Annotated[
+        str | None, Option(help="The rows to score beside none and one-hot, such as signed-hash,effect-aware.")
+    ] = None,
     cv: Annotated[int, Option(help="Cross-validation folds.")] = 5,
     groups: Annotated[str | None, Option(help="A column whose equal values stay in one fold.")] = None,
     time_order: Annotated[
-        bool, Option("--time-order", help="Rows are in time order: train only on earlier ones.")
+        bool, Option("--time-order", help="Rows run from oldest to newest: train only on earlier ones.")
     ] = False,
     random_state: opt.RandomState = 0,
     reading: opt.Reading,
@@ -34,20 +68,27 @@ def run(
     from sklearn.model_selection import TimeSeriesSplit
 
     from aliaskit.base.checks import whole_number
-    from aliaskit.cli.job import Job, parse_covariates, parse_names, parse_widths
+    from aliaskit.cli.job import Job, parse_covariates, parse_names
 
-    names, forms, widths = parse_names(features), parse_covariates(covariates), parse_widths(n_columns or ["1024"])
+    names = parse_names(features)
+    forms = parse_covariates(covariates)
+    design = hashing.design()
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
+    labels = [name for name in [*names, groups] if name and name not in hashing.quantities]
+    numbers = [name for name in [y, weights, offset, *hashing.quantities] if name]
     with Job(output, json, files, reading) as job:
-        data = job.read(files, [*names, *filter(None, [groups])], [y], forms)
         job.result = aliaskit.compare(
-            data,
+            job.read(files, labels, numbers, forms),
             names,
             y,
-            n_columns=widths,
             covariates=forms,
+            family=family,
+            weights=weights,
+            offset=offset,
+            event=event,
+            encoders=parse_names(encoders, "encoders") if encoders else None,
             cv=folds,
             groups=groups,
-            family=family,
             random_state=random_state,
+            **design,
         )

@@ -13,8 +13,22 @@ from aliaskit.fitting.model import Model
 
 # In units of one row's information, which is the variance function at the mean.
 PENALTIES = np.logspace(-2, 5, 15)
-_TUNING_TOLERANCE = 1e-2
 _NEGLIGIBLE = 1e-5  # A share of the held-out deviance.
+
+
+@dataclass(frozen=True)
+class Precision:
+    """How far a fit is taken. A linear model is one solve, and the others take Newton steps."""
+
+    linear_residual: float  # The share of the gradient that a solve may leave.
+    newton_residual: float
+    last_step: float  # A step that moves no row's predictor by more than this is the last.
+
+
+# A ranking of penalties needs less than a score does, and a score less than a coefficient.
+FOR_TUNING = Precision(1e-2, 0.1, 1.0)
+FOR_SCORES = Precision(1e-3, 0.05, 0.3)
+FOR_COEFFICIENTS = Precision(1e-6, 1e-3, 1e-3)
 
 
 @dataclass(frozen=True)
@@ -37,10 +51,10 @@ class Problem:
         dense = self.model.x.T.take(rows, axis=1).T  # A model reads it column by column.
         return Problem(replace(self.model, z=self.model.z[rows], x=dense), self.response.take(rows))
 
-    def fit(self, penalty: float, start: Array | None, tolerance: float) -> Array:
+    def fit(self, penalty: float, start: Array | None, precision: Precision) -> Array:
         found = []
         for at, outcome in enumerate(outcomes(self.response)):
-            found.append(_fit_one(self.model, outcome, penalty, None if start is None else start[at], tolerance))
+            found.append(_fit_one(self.model, outcome, penalty, None if start is None else start[at], precision))
         return np.array(found)
 
     def predict(self, coef: Array) -> Array:
@@ -59,14 +73,25 @@ def outcomes(response: Response) -> list[Response]:
     return [response.one_against_rest(at) for at in range(len(response.classes))] or [response]
 
 
-def _fit_one(model: Model, outcome: Response, penalty: float, start: Array | None, tolerance: float) -> Array:
+def _fit_one(model: Model, outcome: Response, penalty: float, start: Array | None, precision: Precision) -> Array:
     family = glm.FAMILIES[outcome.family]
     if outcome.family == "binomial" and outcome.values.min() == outcome.values.max():
         coef = np.zeros(model.size)  # The intercept would run off without end.
         coef[model.n_sparse] = family.link(outcome.values[0])
         return coef
-    given = {"weights": outcome.weights, "offset": outcome.offset}
-    return glm.fit(model, family, outcome.values, penalty, start, tolerance, strict=False, **given)
+    residual = precision.linear_residual if outcome.family == "gaussian" else precision.newton_residual
+    return glm.fit(
+        model,
+        family,
+        outcome.values,
+        penalty,
+        start,
+        tolerance=precision.last_step**2,
+        solve=lambda weights, gradient: model.solve(weights, penalty, gradient, residual),
+        strict=False,
+        weights=outcome.weights,
+        offset=outcome.offset,
+    )
 
 
 def deviance(response: Response, mean: Array) -> Array:
@@ -87,7 +112,7 @@ def null_mean(response: Response) -> Array:
     if response.offset is None:
         return np.broadcast_to(np.average(response.values, weights=response.weights), n_rows)
     problem = Problem(Model(sparse.csr_array((n_rows, 0)), np.ones((n_rows, 1))), response)
-    return problem.predict(problem.fit(0.0, None, 1e-10))
+    return problem.predict(problem.fit(0.0, None, FOR_COEFFICIENTS))
 
 
 def _row_information(response: Response) -> float:
@@ -111,7 +136,7 @@ class _Path:
             self.losses[step] = 0.0
             self.coefs[step] = []
             for (train, held_out), start in zip(self.folds, starts, strict=True):
-                coef = train.fit(float(self.penalties[step]), start, _TUNING_TOLERANCE)
+                coef = train.fit(float(self.penalties[step]), start, FOR_TUNING)
                 self.losses[step] += float(deviance(held_out.response, held_out.predict(coef)).sum())
                 self.coefs[step].append(coef)
         return self.losses[step]
@@ -139,8 +164,9 @@ def choose_penalty(folds: Sequence[tuple[Problem, Problem]]) -> tuple[float, Arr
         return 1.0, None
     path = _Path(folds)
     encoded = folds[0][0].model.z
-    # Features that overlap share one signal between them, so each needs more shrinking.
-    guess = 10 * np.sqrt(max(encoded.nnz / encoded.shape[0], 1))
+    # Features that overlap share one signal between them, so each needs more shrinking. Strong penalties are
+    # the quick ones to fit, so the guess errs on that side.
+    guess = 20 * max(encoded.nnz / encoded.shape[0], 1)
     first = int(np.abs(np.log(PENALTIES / guess)).argmin())
     best = path.descend(first, -1)
     if best == first:

@@ -20,7 +20,7 @@ _TUNING_FOLDS = 3
 _ENOUGH_HELD_OUT = 8_000  # With this many held-out rows, more folds would choose the same penalty.
 # The best penalty is about the ratio of the noise to the effects' variance, which more rows do not change.
 _ENOUGH_ROWS = 300_000
-_ENOUGH_ROWS_A_LEVEL = 10
+_ENOUGH_ROWS_A_LEVEL = 2
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,8 @@ from aliaskit.base.types import Array, Estimator, Sparse
 from aliaskit.data.response import Response
 from aliaskit.encoders.matrix import MAX_DENSE_CELLS
 from aliaskit.fitting import glm
-from aliaskit.fitting.ridge import Problem, choose_penalty, null_mean
+from aliaskit.fitting.ridge import FOR_COEFFICIENTS, FOR_SCORES, Problem, choose_penalty, null_mean
 
-_TOLERANCE = 1e-3  # Of a fit that starts from the tuned one. It leaves a score right to about five places.
 _MOST_INDICATOR_ERRORS = 60  # Each error takes a solve.
 
 
@@ -54,17 +53,17 @@ class Ridge:
         for encoded in contender.encode(fold):
             train, test = _problems(encoded, fold)
             if not encoded.width:
-                coef = train.fit(0.0, None, 1e-8)
+                coef = train.fit(0.0, None, FOR_COEFFICIENTS)
                 yield Prediction(train.predict(coef), test.predict(coef), 0)
                 continue
             if contender.is_foreign:
                 penalty = self._tune_with_encoder(contender, fold)
-                coef = train.fit(penalty, None, _TOLERANCE**2)
+                coef = train.fit(penalty, None, FOR_COEFFICIENTS)
             else:
                 penalty, start = choose_penalty(
                     [(train.take(inner), train.take(held)) for inner, held in fold.tuning_splits]
                 )
-                coef = train.fit(penalty, start, _TOLERANCE)
+                coef = train.fit(penalty, start, FOR_SCORES)
             yield Prediction(train.predict(coef), test.predict(coef), encoded.width, penalty)
 
     def _tune_with_encoder(self, contender: Contender, fold: Fold) -> float:
@@ -76,7 +75,7 @@ class Ridge:
 
     def coefficients(self, encoded: Encoded, fold: Fold, penalty: float) -> Coefficients:
         train = fold.train.baseline.with_columns(encoded.train)
-        coef = train.fit(penalty, None, 1e-7)
+        coef = train.fit(penalty, None, FOR_COEFFICIENTS)
         terms = fold.train.terms
         contrasts = fold.basis.contrasts(train.model, terms)
         is_known = np.ones(len(terms), bool)
