@@ -14,7 +14,7 @@ EXAMPLE = "Example: aliaskit compare ratings.csv --features student,lecturer --y
 
 @dataclass(frozen=True)
 class HashingAtWidths(Hashing):
-    n_columns: Annotated[  # type: ignore[assignment]
+    n_columns: Annotated[
         list[str] | None,
         Option(
             "--n-columns",
@@ -23,7 +23,7 @@ class HashingAtWidths(Hashing):
             "user=50000,item=8000.",
             rich_help_panel="Hashing",
         ),
-    ] = None
+    ] = None  # type: ignore[assignment]
 
     def design(self) -> dict[str, Any]:
         """The arguments of `compare` for these widths and this design."""

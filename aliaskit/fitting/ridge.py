@@ -132,10 +132,11 @@ class _Path:
 
     def loss(self, step: int) -> float:
         if step not in self.losses:
-            starts = self.coefs.get(step + 1) or self.coefs.get(step - 1) or [None] * len(self.folds)
+            starts = self.coefs.get(step + 1) or self.coefs.get(step - 1)
             self.losses[step] = 0.0
             self.coefs[step] = []
-            for (train, held_out), start in zip(self.folds, starts, strict=True):
+            for at, (train, held_out) in enumerate(self.folds):
+                start = starts[at] if starts else None
                 coef = train.fit(float(self.penalties[step]), start, FOR_TUNING)
                 self.losses[step] += float(deviance(held_out.response, held_out.predict(coef)).sum())
                 self.coefs[step].append(coef)

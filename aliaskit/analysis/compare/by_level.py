@@ -30,7 +30,7 @@ def product(matrix: Sparse, assignment: Assignment) -> Sparse:
     values = matrix.data[:, None]
     if not (assignment.n_entries == 1 and (assignment.values == 1).all()):
         values = values * assignment.values.take(matrix.indices, axis=0)
-    ends = matrix.indptr
+    ends: Array = matrix.indptr
     if assignment.n_entries > 1:
         ends = ends.astype(np.int32 if columns.size < 2**31 else np.int64) * assignment.n_entries
     return sparse.csr_array((values.ravel(), columns.ravel(), ends), (matrix.shape[0], assignment.n_columns))

@@ -3,20 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.opening import as_table_data, features_of
-from aliaskit.analysis.compare.by_level import most_categories
 from aliaskit.analysis.compare.comparison import Comparison
+from aliaskit.analysis.compare.describing import describe
 from aliaskit.analysis.compare.design import SharedDesign, Widths, code_in_order
 from aliaskit.analysis.compare.fold import Fold, Study
 from aliaskit.analysis.compare.foreign import reads_text
 from aliaskit.analysis.compare.lineup import Contender, Request, line_up
 from aliaskit.analysis.compare.models import Learner, OwnModel, Ridge
-from aliaskit.analysis.compare.names import HASHES, OWN_ROW
 from aliaskit.analysis.compare.refitting import coefficient_tables
 from aliaskit.analysis.compare.scoring import Baseline, FoldScore, Scorer, score_table
 from aliaskit.base.blas import serial_blas
@@ -24,9 +22,7 @@ from aliaskit.base.errors import InputError, option
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.response import Response
-from aliaskit.data.rows import Rows
 from aliaskit.fitting.folds import LazySplit, Nesting, Splitter, generator, group_codes, lazy_splits
-from aliaskit.io.covariates import Covariate
 from aliaskit.io.frames import Table
 from aliaskit.io.sample import read_sample
 
@@ -137,7 +133,7 @@ def compare(
     nesting = Nesting(clusters, int(rng.integers(2**31)))
     if not isinstance(cv, Integral):
         nesting = Nesting.like([make() for make in splits], len(response), clusters, nesting.seed)
-    rows = code_in_order(design.encoding, table) if request.needs_rows else None
+    rows = code_in_order(design.encoding, table) if request.needs_rows or encoder is not None else None
     contenders = line_up(request, encoder, design, rows, sample)
     study = Study(rows, response, sample.covariates, nesting)
     learner = own_model or Ridge(study)
@@ -151,14 +147,8 @@ def compare(
         "cv": f"{len(splits)} folds" + ", in time order" * nesting.in_time_order + ", by group" * (groups is not None),
         "model": "ridge" if model is None else type(model).__name__,
         "random_state": int(random_state) if isinstance(random_state, Integral) else None,
-        "subject": _subject(design, encoder, is_hash_named=scheme is not None or signed is not None),
-        "encoder_is_hash": design.is_own_hash,
-        "is_text": reads_text(encoder),
-        "design": design.describe(),
-        "covariate_forms": {covariate.name: _form(covariate) for covariate in sample.covariates},
     }
-    if rows is not None:
-        parameters |= _describe_features(rows, design)
+    parameters |= describe(design, encoder, rows, sample.covariates, scheme is not None or signed is not None)
     return Comparison(parameters, {"table": scores, "covariates": covariate_table, "levels": level_table})
 
 
@@ -217,30 +207,3 @@ def _score_folds(
     for (_, at), scores in zip(jobs, in_threads(score, jobs, task), strict=True):
         by_fold[at][:0] = scores
     return by_fold
-
-
-def _subject(design: SharedDesign, encoder: Estimator, is_hash_named: bool) -> str | None:
-    """The row that stands for what the user runs, if they have said."""
-    if encoder is not None:
-        return OWN_ROW
-    return HASHES[design.hasher.signed] if is_hash_named else None
-
-
-def _form(covariate: Covariate) -> str | list[str | int]:
-    return [covariate.kind, covariate.size] if covariate.kind in ("spline", "bins") else covariate.kind
-
-
-def _describe_features(rows: Rows, design: SharedDesign) -> dict[str, Any]:
-    """What the advice needs to know of the features."""
-    levels = rows.levels
-    is_unwritten = np.zeros(levels.n_rows, bool)
-    for feature, cells in zip(levels.features, rows.cells, strict=True):
-        if feature.has_missing and not feature.parents and not design.hasher.writes_missing:
-            is_unwritten[cells.for_entries(np.arange(levels.n_rows))[feature.is_missing()[cells.codes]]] = True
-    return {
-        "n_features": len(levels.features),
-        "n_levels": len(levels),
-        "has_lists": levels.has_lists,
-        "rows_unwritten": float(is_unwritten.mean()),
-        "max_categories": [most_categories(levels, width) for width in design.widths],
-    }

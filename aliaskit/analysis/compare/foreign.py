@@ -65,7 +65,8 @@ def reads_text(transformer: Estimator) -> bool:
 
 
 def _as_sparse(output: Output) -> Sparse:
-    return sparse.csr_array(output if sparse.issparse(output) else np.asarray(output, float), dtype=float)
+    matrix: Output = output if sparse.issparse(output) else np.asarray(output, float)
+    return sparse.csr_array(matrix, dtype=float)
 
 
 def _on_columns(matrix: Sparse, used: Array) -> Sparse:
@@ -76,7 +77,7 @@ def _on_columns(matrix: Sparse, used: Array) -> Sparse:
 def _records(features: pd.DataFrame, plan: Plan, input_type: str) -> Array:
     """Each row as FeatureHasher takes it. Every value is a category, unless the plan calls it a quantity."""
     records: list[list[tuple[str, float]]] = [[] for _ in range(len(features))]
-    uncrossed = Plan(tuple(features), numeric=plan.numeric, split=plan.split)
+    uncrossed = Plan(tuple(features.columns), numeric=plan.numeric, split=plan.split)
     for feature, cells in code_features(Table(features), uncrossed):
         prefix = "" if input_type == "string" or feature.is_quantity else f"{feature.name}="
         rows = cells.for_entries(np.arange(len(features))).tolist()
@@ -84,8 +85,13 @@ def _records(features: pd.DataFrame, plan: Plan, input_type: str) -> Array:
         for row, level, value in zip(rows, feature.take(cells.codes).levels.to_pylist(), values, strict=True):
             if level is not None:
                 records[row].append((prefix + level, value))
-    forms = {"string": lambda pairs: [key for key, _ in pairs], "pair": list}
-    return np.fromiter(map(forms.get(input_type, dict), records), object, len(records))  # type: ignore[arg-type]
+    return np.fromiter((_in_form(pairs, input_type) for pairs in records), object, len(records))
+
+
+def _in_form(pairs: list[tuple[str, float]], input_type: str) -> object:
+    if input_type == "string":
+        return [key for key, _ in pairs]
+    return pairs if input_type == "pair" else dict(pairs)
 
 
 def _cross_fitting_like(encoder: Estimator, fold: Fold) -> Estimator:

@@ -36,7 +36,10 @@ class Remedies:
         if isinstance(crossed, int):
             crossed = [quantities]
         crosses_quantities = any(name in quantities for parents in crossed for name in parents)
-        return not (crosses_quantities or "vw_options" in self._design or self.parameters.get("is_text"))
+        crosses_itself = any(len(set(parents)) < len(parents) for parents in crossed)
+        return not (
+            crosses_quantities or crosses_itself or "vw_options" in self._design or self.parameters.get("is_text")
+        )
 
     @property
     def names(self) -> list[str]:
@@ -45,11 +48,11 @@ class Remedies:
             return ["frequency-aware", "effect-aware", "pooled", "target"]
         return ["frequency-aware", "effect-aware"] if self._can_allocate else []
 
-    def switch_to(self, row: pd.Series) -> Advice:
+    def switch_to(self, row: pd.Series, hashed_width: int) -> Advice:
         name = str(row.name)
         width = int(row["n_columns"])
         if name == "one-hot" and not self._is_plain:
-            return self._column_for_each_level(self.parameters["n_levels"])
+            return self._column_for_each_level(hashed_width)
         calls = {
             "one-hot": lambda: _sklearn("OneHotEncoder", handle_unknown="ignore"),
             "target": lambda: _sklearn("TargetEncoder", **self._target_type()),
@@ -81,18 +84,28 @@ class Remedies:
             return width // len(self.parameters["features"])
         return int(self.parameters["max_categories"][widths.index(width)])
 
-    def _column_for_each_level(self, n_levels: int) -> Advice:
+    def _column_for_each_level(self, hashed_width: int) -> Advice:
+        n_levels = self.parameters["n_levels"]
+        if self.parameters["is_text"]:
+            return Advice("To predict, give each token a column of its own.", self._vocabulary_code())
         if self._can_allocate:
             call = self._ours("FrequencyAwareEncoder", n_levels + self.parameters["n_features"])
             return Advice("To predict, give each level a column of its own.", self._code(*call))
-        width = min(1 << (_COLUMNS_A_LEVEL * n_levels).bit_length(), 2**30)
-        text = f"To come close to one-hot with these features, hash into {width:,} columns."
-        if self.parameters.get("is_text"):
-            return Advice(text, f"encoder = encoder.set_params(n_features={width})")
+        width = max(min(1 << (_COLUMNS_A_LEVEL * n_levels).bit_length(), 2**30), hashed_width)
+        text = f"To come close to one-hot with these features, hash every level into {width:,} columns."
         return Advice(text, self._hash_code(width))
 
+    def _vocabulary_code(self) -> str:
+        """Without IDF, TfidfVectorizer is HashingVectorizer with a vocabulary."""
+        if self.parameters["vectorizer"] is None:
+            return ""
+        call = _call("TfidfVectorizer", use_idf=False, **self.parameters["vectorizer"])
+        return f"from sklearn.feature_extraction.text import TfidfVectorizer\nencoder = {call}"
+
     def _hash_code(self, width: int) -> str:
-        call = _call("ak.HashEncoder", n_columns=width, **self._design | {"missing": "hash"})
+        tables = self.parameters.get("tables")
+        n_columns = tables if tables and sum(tables.values()) == width else width
+        call = _call("ak.HashEncoder", n_columns=n_columns, **self._design | {"missing": "hash"})
         return f"import aliaskit as ak\nencoder = {call}"
 
     def _ours(self, name: str, width: int, **arguments: object) -> tuple[str, str]:

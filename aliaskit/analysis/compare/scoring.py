@@ -99,12 +99,8 @@ class Scorer:
             nulls = [whole[baseline.rows] for baseline in baselines]
             scale = np.full(len(nulls), 1 / sum(null.sum() for null in nulls))
         rows = np.concatenate([baseline.rows for baseline in baselines])
-        if groups is not None:
-            cluster = groups[rows]
-        else:
-            cluster = rows if np.bincount(rows).max() > 1 else None
         starts = np.cumsum([0, *map(len, nulls[:-1])])
-        return cls(starts, scale, _scaled(nulls, scale), cluster)
+        return cls(starts, scale, _scaled(nulls, scale), _clusters(rows, groups))
 
     def losses(self, scores: Sequence[FoldScore]) -> Array:
         """Each held-out row's part of one minus the score."""
@@ -118,6 +114,12 @@ class Scorer:
         if self.cluster is not None:
             by_cluster = np.bincount(self.cluster, by_cluster)[np.bincount(self.cluster) > 0]
         return max(_error_of_sum(by_cluster), _error_of_sum(by_fold))
+
+
+def _clusters(rows: Array, groups: Array | None) -> Array | None:
+    if groups is not None:
+        return np.asarray(groups[rows])
+    return rows if np.bincount(rows).max() > 1 else None
 
 
 def _scaled(by_fold: Sequence[Array], scale: Array) -> Array:

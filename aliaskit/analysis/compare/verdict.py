@@ -157,4 +157,5 @@ def advice(decision: Decision, parameters: Mapping[str, Any]) -> list[Advice]:
     if decision.rival is None:
         return []
     remedies = Remedies(parameters)
-    return [remedies.switch_to(decision.rival), *remedies.for_missing_values(int(decision.subject["n_columns"]))]
+    width = int(decision.subject["n_columns"])
+    return [remedies.switch_to(decision.rival, width), *remedies.for_missing_values(width)]

@@ -1,4 +1,6 @@
 import json
+import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
@@ -27,12 +30,6 @@ ROWS = [
     "frequency-aware",
     "effect-aware",
 ]
-
-
-@pytest.fixture
-def data(rng):
-    frame = random_frame(rng, 2000, (100, 10), zipf=0.5)
-    return frame, level_effects(rng, frame) + rng.normal(size=2000)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -172,8 +169,35 @@ def test_noise_is_not_taken_for_equivalence():
         ({"model": HistGradientBoostingClassifier()}, "model failed on this gaussian outcome"),
         ({"encoders": ["onehot"]}, "Did you mean 'one-hot'"),
         ({"n_columns": 1}, "too small for 2 features"),
+        ({"n_columns": 2, "crosses": 2}, "too small for 3 features"),
+        ({"encoder": ak.HashEncoder(8), "crosses": 2}, "leave out crosses"),
+        ({"scheme": "vw", "encoders": ["signed-hash"]}, "has no signs"),
+        ({"scheme": "vw", "n_columns": [100, 128]}, "powers of two"),
+        ({"y": np.arange(2000) % 101, "family": "multinomial"}, "101 classes"),
+        ({"model": KNeighborsRegressor(), "weights": np.arange(1, 2001)}, "sample_weight"),
     ],
 )
 def test_bad_input(data, options, message):
     with pytest.raises(ak.InputError, match=message):
         ak.compare(data[0], **{"y": data[1]} | options)
+
+
+def test_a_result_is_plain_data(data):
+    found = ak.compare(data[0], "f0", data[1], n_columns=np.int64(8), seed=np.int64(3), encoders=["signed-hash"])
+    assert b"aliaskit" not in pickle.dumps(found._state())
+    assert ak.Comparison._from_state(found._state()).to_dict() == found.to_dict()
+    assert json.loads(json.dumps(found.parameters))["design"] == {"scheme": "sklearn", "seed": 3}
+
+
+def test_a_covariate_with_many_categories_is_never_dense(rng):
+    n_rows = 10_000
+    frame = pd.DataFrame({"f": rng.integers(20, size=n_rows), "shop": rng.integers(400, size=n_rows).astype(str)})
+    y = rng.normal(size=400)[frame["shop"].astype(int)] + rng.normal(size=n_rows)
+    options = {"covariates": {"shop": "categorical"}, "encoders": ["one-hot"], "cv": 2}
+    ak.compare(frame, "f", y, **options)  # Compiling takes memory too.
+    tracemalloc.start()
+    found = ak.compare(frame, "f", y, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < n_rows * 400 * 8 / 4
+    assert found.table.loc["none", "test_score"] > 0.35
