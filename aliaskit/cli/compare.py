@@ -6,7 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import aliaskit
+from aliaskit.base.errors import InputError
 from aliaskit.cli import options as opt
+from aliaskit.cli.audit import _read_vw as read_vw
 from aliaskit.cli.design import Hashing
 
 EXAMPLE = "Example: aliaskit compare ratings.csv --features student,lecturer --y rating --n-columns 128,1024"
@@ -43,8 +45,13 @@ class HashingAtWidths(Hashing):
 def run(
     files: opt.Files,
     *,
-    features: opt.Features,
-    y: opt.Outcome,
+    features: Annotated[
+        str | None,
+        Option("--features", "-f", help="Columns to encode, separated by commas. Under --vw, all namespaces."),
+    ] = None,
+    y: Annotated[
+        str | None, Option("--y", "--outcome", "-y", help="The outcome's column. Under --vw, the label.")
+    ] = None,
     hashing: HashingAtWidths,
     covariates: opt.Covariates = "",
     family: opt.Family = None,
@@ -70,17 +77,25 @@ def run(
     from aliaskit.base.checks import whole_number
     from aliaskit.cli.job import Job, parse_covariates, parse_names
 
-    names = parse_names(features)
+    if hashing.vw is None and (features is None or y is None):
+        missing = "--features" if features is None else "--y"
+        raise InputError(f"{missing} is missing. Name the columns, as in --features site,device --y click.")
+    outcome = y or "label"
     forms = parse_covariates(covariates)
     design = hashing.design()
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
-    labels = [name for name in [*names, groups] if name and name not in hashing.quantities]
-    numbers = [name for name in [y, weights, offset, *hashing.quantities] if name]
     with Job(output, json, files, reading) as job:
+        if features is None:
+            data, names, weights = read_vw(job, files, weights)
+        else:
+            names = parse_names(features)
+            labels = [name for name in [*names, groups] if name and name not in hashing.quantities]
+            numbers = [name for name in [outcome, weights, offset, *hashing.quantities] if name]
+            data = job.read(files, labels, numbers, forms)
         job.result = aliaskit.compare(
-            job.read(files, labels, numbers, forms),
+            data,
             names,
-            y,
+            outcome,
             covariates=forms,
             family=family,
             weights=weights,

@@ -50,6 +50,7 @@ def compare(
     crosses: int | Sequence[Sequence[str]] | None = None,
     numeric: Sequence[str] | None = None,
     split: Mapping[str, str] | None = None,
+    drop: Sequence[str] | None = None,
     scheme: str | None = None,
     signed: bool | None = None,
     seed: int | None = None,
@@ -85,7 +86,7 @@ def compare(
         Your own model, used as it is. For classes it needs `predict_proba`.
     random_state : int
         One value gives one table.
-    crosses, numeric, split
+    crosses, numeric, split, drop
         As for `HashEncoder`. Every built-in row sees the features that they make.
     scheme, signed, seed, per_feature, n_hashes, missing, salt, mask, vw_options
         As for `HashEncoder`. They set the hash of the hashed rows.
@@ -106,6 +107,7 @@ def compare(
         "crosses": crosses,
         "numeric": numeric,
         "split": split,
+        "drop": drop,
         "scheme": scheme,
         "signed": signed,
         "seed": seed,

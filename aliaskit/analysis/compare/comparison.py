@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from aliaskit.analysis.compare.verdict import advice, decide, sentence
-from aliaskit.analysis.result import Advice, Result, table
+from aliaskit.analysis.records import Advice
+from aliaskit.analysis.result import Result, table
 from aliaskit.base.wording import printable
 
 

@@ -17,7 +17,7 @@ from aliaskit.data.rows import Rows
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
-from aliaskit.io.frames import Table
+from aliaskit.io.frames import Table, as_list
 
 Widths = int | Iterable[int] | Mapping[str, int] | None
 
@@ -70,15 +70,16 @@ class SharedDesign:
             found["crosses"] = int(found["crosses"]) if is_order else self._named_crosses()
         if "numeric" in found:
             found["numeric"] = list(self.plan.numeric)
+        if "drop" in found:
+            found["drop"] = list(map(str, as_list(found["drop"])))
         if "split" in found:
             found["split"] = dict(self.plan.split)
         return {name: np.asarray(value).tolist() if _is_numpy(value) else value for name, value in found.items()}
 
     def _named_crosses(self) -> list[list[str]]:
-        """Those that Vowpal Wabbit's options add come last, and stay with those options."""
-        if self.options.vw_options is None:
-            return list(map(list, self.plan.crosses))
-        return list(map(list, replace(self.options, vw_options=None).resolve(self.plan.inputs)[1].crosses))
+        """Before Vowpal Wabbit's options add to them, or `drop` takes from them."""
+        _, plan = replace(self.options, n_columns=2**30, vw_options=None, drop=None).resolve(self.plan.inputs)
+        return list(map(list, plan.crosses))
 
 
 def _is_numpy(value: object) -> bool:

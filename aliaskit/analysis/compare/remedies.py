@@ -1,12 +1,12 @@
 """Code that puts a row of the table to work, with the user's own features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from aliaskit.analysis.result import Advice
+from aliaskit.analysis.records import Advice
 from aliaskit.base.wording import percent
 
 _COLUMNS_A_LEVEL = 64  # A hash this wide leaves about one level in 64 sharing a column.
@@ -37,9 +37,8 @@ class Remedies:
             crossed = [quantities]
         crosses_quantities = any(name in quantities for parents in crossed for name in parents)
         crosses_itself = any(len(set(parents)) < len(parents) for parents in crossed)
-        return not (
-            crosses_quantities or crosses_itself or "vw_options" in self._design or self.parameters.get("is_text")
-        )
+        needs_a_hash = crosses_quantities or crosses_itself or self._design.keys() & {"vw_options", "drop"}
+        return not (needs_a_hash or self.parameters.get("is_text"))
 
     @property
     def names(self) -> list[str]:
@@ -49,6 +48,15 @@ class Remedies:
         return ["frequency-aware", "effect-aware"] if self._can_allocate else []
 
     def switch_to(self, row: pd.Series, hashed_width: int) -> Advice:
+        """The advice to use a row, with that row's figures if its code is the very encoding that was scored."""
+        advice = self._how_to_use(row, hashed_width)
+        if advice.kind:
+            return advice
+        lost = float(1 - row["retained"])
+        kind = str(row.name).removesuffix("-aware")
+        return replace(advice, kind=kind, n_columns=int(row["n_columns"]), gain_lost=lost, is_measured=True)
+
+    def _how_to_use(self, row: pd.Series, hashed_width: int) -> Advice:
         name = str(row.name)
         width = int(row["n_columns"])
         if name == "one-hot" and not self._is_plain:
@@ -93,7 +101,7 @@ class Remedies:
             return Advice("To predict, give each level a column of its own.", self._code(*call))
         width = max(min(1 << (_COLUMNS_A_LEVEL * n_levels).bit_length(), 2**30), hashed_width)
         text = f"To come close to one-hot with these features, hash every level into {width:,} columns."
-        return Advice(text, self._hash_code(width))
+        return Advice(text, self._hash_code(width), "width", width)
 
     def _vocabulary_code(self) -> str:
         """Without IDF, TfidfVectorizer is HashingVectorizer with a vocabulary."""
@@ -137,7 +145,7 @@ class Remedies:
             f"If you must hash, give missing values a column: {percent(share)} of rows have one, for which this hash "
             "writes nothing."
         )
-        return [Advice(text, self._hash_code(width))]
+        return [Advice(text, self._hash_code(width), "missing", width, is_alternative=True)]
 
 
 def _sklearn(name: str, **arguments: object) -> tuple[str, str]:

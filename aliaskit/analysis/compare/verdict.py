@@ -9,7 +9,7 @@ import pandas as pd
 
 from aliaskit.analysis.compare.names import HASHES, NOISE, OWN_ROW
 from aliaskit.analysis.compare.remedies import Remedies
-from aliaskit.analysis.result import Advice
+from aliaskit.analysis.records import Advice
 from aliaskit.base.wording import counted, percent, printable
 
 _LITTLE_LOST = 0.98  # A hash that keeps this much is not worth changing.

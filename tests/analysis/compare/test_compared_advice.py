@@ -35,12 +35,15 @@ def score(encoder, X, y):
         (["tags", "price"], {"numeric": ["price"], "n_columns": 12}, "make_column_transformer"),
         (["tags", "price"], {"numeric": ["price"], "crosses": 2, "n_columns": 12}, "numeric=['price']"),
         (["a", "b"], {"encoder": ak.HashEncoder(32, "vw", crosses=["a*b", "a*a"])}, "['a', 'a']"),
+        (["a", "b"], {"crosses": ["a*b"], "drop": "b", "n_columns": 32}, "drop=['b']"),
         (["joined"], {"encoder": HashingVectorizer(n_features=8, norm=None)}, "use_idf=False, norm=None"),
     ],
 )
 def test_the_remedy_runs_as_pasted_and_scores_as_promised(clicks, features, options, expected):
     X = clicks[features]
-    y = clicks["y"] + (3 * clicks["a"].str[1:].astype(int) % 7 if features == ["a"] else 0)
+    y = clicks["y"]
+    if features[0] == "a":  # Without the tags and the price, a loss would not show through their noise.
+        y = y + pd.factorize(X.sum(axis=1))[0] * 3 % 7
     found = ak.compare(X, y=y, cv=FOLDS, model=Ridge(), **options)
     (verdict,) = found.verdict
     assert not re.search(r"\. [A-Z]", verdict)

@@ -32,6 +32,7 @@ def piped(X, y, *steps):
         (["a", "price", "valued"], {"numeric": ["price"], "crosses": ["a*price"]}),
         (["joined"], {"split": {"joined": ","}, "seed": 5}),
         (["a", "b"], {"crosses": 2, "scheme": "vw"}),
+        (["a", "b", "tags"], {"crosses": ["a*b", "a*tags"], "drop": ["b", "a*tags"]}),
         (["a", "b"], {"per_feature": True, "missing": "hash"}),
     ],
 )
