@@ -76,10 +76,13 @@ def run(
 
     from aliaskit.base.checks import whole_number
     from aliaskit.cli.job import Job, parse_covariates, parse_names
+    from aliaskit.hashing.vw_options import parse_vw_options
 
     if hashing.vw is None and (features is None or y is None):
         missing = "--features" if features is None else "--y"
         raise InputError(f"{missing} is missing. Name the columns, as in --features site,device --y click.")
+    if y is None and event is None and parse_vw_options(hashing.vw or "").n_classes:
+        family = family or "multinomial"
     outcome = y or "label"
     forms = parse_covariates(covariates)
     design = hashing.design()
