@@ -1,20 +1,26 @@
 """From each feature's columns and signs to the matrix that a transformer returns."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from aliaskit.base.compiling import is_worth_a_kernel
 from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array, Output
 from aliaskit.data.crosses import MAX_ENTRIES
-from aliaskit.data.rows import Cells
+from aliaskit.data.rows import Cells, ends_of
 
 MAX_DENSE_CELLS = 2_000_000_000
+_ENTRIES_PER_BLOCK = 2**17
+_LEAST_FOR_KERNEL = 20_000
+_MOST_PADDING = 8
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,8 @@ class Part:
         """The entries of a run of rows."""
         return rows if self.ends is None else slice(int(self.ends[rows.start]), int(self.ends[rows.stop]))
 
-
-Entries: TypeAlias = Part
+    def lengths(self, rows: slice) -> Array | int:
+        return 1 if self.ends is None else np.diff(self.ends[rows.start : rows.stop + 1])
 
 
 def part_of(cells: Cells, column: Array, sign: Array | None = None) -> Part:
@@ -45,11 +51,6 @@ def part_of(cells: Cells, column: Array, sign: Array | None = None) -> Part:
         return column.take(level), 1 if sign is None else sign.take(level)
 
     return Part(place, cells.ends, cells.values)
-
-
-def looked_up(codes: Array, column: Array, sign: Array | None = None) -> Part:
-    """`part_of` for one level a row."""
-    return part_of(Cells(codes), column, sign)
 
 
 def build_matrix(
@@ -64,73 +65,117 @@ def build_matrix(
         )
     if np.dtype(dtype).kind == "i" and any(part.values is not None and (part.values % 1).any() for part in parts):
         raise InputError("dtype is an integer, and some levels have fractional values. Use a float.")
-    indices = np.empty(n_entries, np.int32)
-    data = np.empty(n_entries, dtype)
-    ends = np.zeros(n_rows + 1, np.int32)
-    is_regular = all(part.ends is None and part.values is None and part.scale == parts[0].scale for part in parts)
-
-    def fill(rows: slice) -> bool:
-        """Whether some entry of these rows writes nothing."""
-        first, end = (sum(part.span(slice(0, row)).stop for part in parts) for row in (rows.start, rows.stop))
-        if is_regular:
-            _fill_regular(parts, rows, in_order, indices[first:end], data[first:end])
-            ends[1:][rows] = np.arange(first + len(parts), end + 1, len(parts), dtype=np.int32)
-        else:
-            ends[1:][rows] = first + _fill_ragged(parts, rows, indices[first:end], data[first:end])
-        has_gaps = bool(indices[first:end].min(initial=0) < 0)
-        if has_gaps:
-            indices[first:end][indices[first:end] < 0] = n_columns - 1
-        return has_gaps
-
-    rows_per_task = max(2**17 * n_rows // max(n_entries, 1), 2**14 if is_regular else 1)
-    has_gaps = any(in_threads(fill, blocks(n_rows, rows_per_task)))
-    matrix = _container()((data, indices, ends), shape=(n_rows, n_columns))
-    return _finished(matrix, not is_regular or (len(parts) > 1 and not in_order), has_gaps, dense)
-
-
-def _fill_regular(parts: Sequence[Part], rows: slice, in_order: bool, indices: Array, data: Array) -> None:
-    """Every part has one entry a row."""
-    indices = indices.reshape(-1, len(parts))
-    data = data.reshape(-1, len(parts))
-    if in_order or len(parts) == 1:
-        for at, part in enumerate(parts):
-            indices[:, at], data[:, at] = part.place(rows)
+    has_values = any(part.values is not None or part.scale != parts[0].scale for part in parts)
+    is_regular = not has_values and all(part.ends is None for part in parts)
+    if is_regular and (in_order or len(parts) == 1):
+        make_block = _in_turn
+    elif not has_values and is_worth_a_kernel(n_entries, _LEAST_FOR_KERNEL):
+        make_block = _sorted_by_network
     else:
-        indices[:], data[:] = _in_column_order(parts, rows)
-    if parts[0].scale != 1:
-        data *= parts[0].scale
+        make_block = _sorted_by_key
+    rows_per_block = max(_ENTRIES_PER_BLOCK * n_rows // max(n_entries, 1), 2**14 if is_regular else 1)
+    arrays = _assembled(partial(make_block, parts), blocks(n_rows, rows_per_block), n_entries, dtype)
+    matrix = _container()(arrays, shape=(n_rows, n_columns))
+    matrix.has_canonical_format = True
+    return matrix.toarray() if dense else matrix
 
 
-def _in_column_order(parts: Sequence[Part], rows: slice) -> tuple[Array, Array]:
-    """Columns and signs, as rows by parts. Sorting here, in cache and on every core, spares SciPy from it."""
-    packed = np.empty((len(parts), rows.stop - rows.start), np.uint32)
-    for out, part in zip(packed, parts, strict=True):
-        column, sign = part.place(rows)
-        np.left_shift(column, 1, out=out, casting="unsafe")
-        out |= np.less(sign, 0)
-    packed = np.ascontiguousarray(packed.T)
-    packed.sort()
-    writes = packed < 2**32 - 2  # Column -1 sorts last.
-    column = (packed >> 1).view(np.int32)
-    sign = 1 - 2 * (packed & 1).astype(np.int8)
-    return (column, sign) if writes.all() else (np.where(writes, column, -1), sign * writes)
+class _Block(NamedTuple):
+    """Some rows, with their columns ascending and distinct. Each value is still to be multiplied by `scale`."""
+
+    columns: Array
+    values: Array | int
+    ends: Array
+    scale: float = 1.0
 
 
-def _fill_ragged(parts: Sequence[Part], rows: slice, indices: Array, data: Array) -> Array:
-    """Returns where each row's entries end."""
+def _assembled(
+    make_block: Callable[[slice], _Block], spans: list[slice], most_entries: int, dtype: DTypeLike
+) -> tuple[Array, Array, Array]:
+    """A CSR matrix's arrays. Each block is copied into place while it is in cache, once the one before has its size."""
+    indices = np.empty(most_entries, np.int32)
+    data = np.empty(most_entries, dtype)
+    ends = np.zeros(spans[-1].stop + 1, np.int32)
+    starts: list[Future[int]] = [Future() for _ in range(len(spans) + 1)]
+    starts[0].set_result(0)
+
+    def fill(at: int) -> None:
+        try:
+            block = make_block(spans[at])
+            first = starts[at].result()
+        except BaseException as error:  # Later blocks must not wait for ever.
+            starts[at + 1].set_exception(error)
+            raise
+        entries = slice(first, first + len(block.columns))
+        starts[at + 1].set_result(entries.stop)
+        indices[entries] = block.columns
+        data[entries] = block.values
+        if block.scale != 1:
+            data[entries] *= block.scale
+        np.add(block.ends, first, out=ends[1:][spans[at]], casting="unsafe")
+
+    in_threads(fill, range(len(spans)))
+    return data[: ends[-1]], indices[: ends[-1]], ends
+
+
+def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:
+    """Each part has one entry a row, and its columns come after those of the part before."""
+    columns, signs = parts[0].place(rows)
+    if len(parts) > 1:
+        placed = [(columns, signs), *(part.place(rows) for part in parts[1:])]
+        columns = np.column_stack([column for column, _ in placed]).ravel()
+        signs = 1  # Only tables of levels promise an order, and they have no signs.
+    ends = np.arange(len(parts), len(columns) + 1, len(parts), dtype=np.int32)
+    if columns.min() >= 0:
+        return _Block(columns, signs, ends, parts[0].scale)
+    writes = columns >= 0
+    return _Block(columns[writes], signs[writes] if np.ndim(signs) else 1, ends_of(writes)[ends], parts[0].scale)  # type: ignore[index]
+
+
+def _sorted_by_network(parts: Sequence[Part], rows: slice) -> _Block:
+    """Parts without values. Each list is padded to the longest, unless that would waste most of the work."""
+    from aliaskit.encoders import merging
+
     n_rows = rows.stop - rows.start
-    keys, values = [], []
+    lengths = [part.lengths(rows) for part in parts]
+    slots = ends_of(np.array(list(map(np.max, lengths))))
+    n_entries = sum(part.span(rows).stop - part.span(rows).start for part in parts)
+    if not 0 < slots[-1] * n_rows <= _MOST_PADDING * n_entries:
+        return _sorted_by_key(parts, rows)
+    packed = merging.tiles(int(slots[-1]), n_rows)
+    for at, part in enumerate(parts):
+        column, sign = part.place(part.span(rows))
+        signs = np.broadcast_to(np.int8(1), len(column)) if isinstance(sign, int) else sign
+        if part.ends is None:
+            merging.pack(column, signs, slots[at], packed)
+        else:
+            merging.pack_lists(column, signs, part.ends[rows.start : rows.stop + 1], *slots[at : at + 2], packed)
+    return _Block(*merging.merged(packed, n_rows), parts[0].scale)
+
+
+def _sorted_by_key(parts: Sequence[Part], rows: slice) -> _Block:
+    """Any parts. One sort of all entries by row and column puts each row in order."""
+    n_rows = rows.stop - rows.start
+    cells, values = [], []
     for part in parts:
         span = part.span(rows)
         column, sign = part.place(span)
-        lengths = 1 if part.ends is None else np.diff(part.ends[rows.start : rows.stop + 1])
-        keys.append(np.repeat(np.arange(n_rows) << 32, lengths) | column.astype(np.uint32))
-        values.append((column >= 0) * sign * (part.scale if part.values is None else part.scale * part.values[span]))
-    key = np.concatenate(keys)
-    order = np.argsort(key)
-    indices[:] = key[order].astype(np.int32)
-    data[:] = np.concatenate(values)[order]
-    return np.cumsum(np.bincount(key >> 32, minlength=n_rows))
+        cells.append(np.repeat(np.arange(n_rows) << 32, part.lengths(rows)) | column.astype(np.uint32))
+        value = part.scale * sign * (1 if part.values is None else part.values[span])
+        values.append(np.broadcast_to(value, len(column)))
+    cell, value = np.concatenate(cells), np.concatenate(values)
+    order = np.argsort(cell)
+    return _added_up(cell[order], value[order], n_rows)
+
+
+def _added_up(cells: Array, values: Array, n_rows: int) -> _Block:
+    """`cells` ascend, and hold the row in their upper 32 bits and the column below."""
+    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    sums = np.add.reduceat(values, firsts) if len(firsts) else values
+    columns = cells[firsts].astype(np.int32)
+    is_kept = (sums != 0) & (columns >= 0)
+    ends = np.cumsum(np.bincount(cells[firsts[is_kept]] >> 32, minlength=n_rows))
+    return _Block(columns[is_kept], sums[is_kept], ends)
 
 
 def small_matrix(column: Array, sign: Array, per_row: int, n_columns: int, dtype: DTypeLike, dense: bool) -> Output:
@@ -139,21 +184,17 @@ def small_matrix(column: Array, sign: Array, per_row: int, n_columns: int, dtype
     _check_size(n_rows, n_columns, dense)
     ends = np.arange(0, len(column) + 1, per_row, dtype=np.int32)
     matrix = _container()((sign.astype(dtype), column, ends), shape=(n_rows, n_columns))
-    return _finished(matrix, per_row > 1, False, dense)
+    if per_row > 1:
+        matrix.sum_duplicates()
+        if not matrix.data.all():
+            matrix.eliminate_zeros()
+    return matrix.toarray() if dense else matrix
 
 
 def _container() -> Callable[..., Output]:
     from sklearn import get_config
 
     return sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
-
-
-def _finished(matrix: Output, may_repeat: bool, has_gaps: bool, dense: bool) -> Output:
-    if may_repeat or has_gaps:
-        matrix.sum_duplicates()
-    if has_gaps or (may_repeat and not matrix.data.all()):
-        matrix.eliminate_zeros()
-    return matrix.toarray() if dense else matrix
 
 
 def _check_size(n_rows: int, n_columns: int, dense: bool) -> None:

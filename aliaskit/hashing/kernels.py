@@ -16,16 +16,21 @@ from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array, Word
 
 
-def _unaligned_word(_context: Any, data: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(32).as_pointer())
-        return builder.load(address, align=1)
+def _unaligned_load(kind: Any) -> Any:
+    def load(_context: Any, data: Any, at: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+            address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(kind.bitwidth).as_pointer())
+            return builder.load(address, align=1)
 
-    return types.uint32(data, at), emit
+        return kind(data, at), emit
+
+    return intrinsic(load)
 
 
-_word_at = intrinsic(_unaligned_word)
+_word_at = _unaligned_load(types.uint32)
+_two_words_at = _unaligned_load(types.uint64)
+_TILE = 256
 
 
 @kernel
@@ -52,38 +57,88 @@ def _avalanche(state: Word) -> Word:
 
 @kernel
 def hash_keys(data: Array, offsets: Array, prefix: Array, seeds: Array, out: Array) -> None:
-    """Fill `out[s, i]` with the hash of `prefix` and key `i` joined, under seed `s`."""
+    """Fill `out[s, i]` with the hash of `prefix` and key `i` joined, under seed `s`.
+
+    The prefix's whole words are hashed once. Its last few bytes are held, to start each key's first word.
+    """
     n_held = len(prefix) % 4
-    held_bits = uint64(8 * n_held)
-    held = uint64(0)
+    held = uint32(0)
     for at in range(n_held):
-        held |= uint64(prefix[len(prefix) - n_held + at]) << uint64(8 * at)
+        held |= uint32(prefix[len(prefix) - n_held + at]) << uint32(8 * at)
+    openings = seeds.copy()
     for row in range(len(seeds)):
-        opening = uint32(seeds[row])
         for at in range(0, len(prefix) - 3, 4):
-            opening = _absorb(opening, _word_at(prefix, at))
-        found, end = out[row], offsets[0]
-        for key in range(uint64(len(found))):
-            at, end = end, offsets[key + uint64(1)]
-            length = end - at + len(prefix)
-            state, pending = opening, held
-            while at + 4 <= end:
-                pending |= uint64(_word_at(data, at)) << held_bits
-                state = _absorb(state, uint32(pending))
-                pending >>= uint64(32)
-                at += 4
-            n_left = end - at
-            if at + 4 <= len(data):
-                last = uint64(_word_at(data, at)) & ((uint64(1) << uint64(8 * n_left)) - uint64(1))
+            openings[row] = _absorb(openings[row], _word_at(prefix, at))
+
+    words, tails, lengths = np.empty((16, _TILE), uint64), np.empty(_TILE, uint32), np.empty(_TILE, uint32)
+    for first in range(0, out.shape[1], _TILE):
+        starts = offsets[first : first + _TILE + 1]
+        n_keys = len(starts) - 1
+        longest = 0
+        for key in range(n_keys):
+            lengths[key] = starts[key + 1] - starts[key] + n_held
+            longest = max(longest, lengths[key])
+        n_pairs = (longest // 4 + 1) // 2
+        is_in_buffer = starts[0] >= n_held and starts[n_keys] + 8 * n_pairs + 4 <= len(data)
+        is_even = n_pairs <= len(words) and n_keys * longest <= 3 * (starts[n_keys] - starts[0]) + 16 * n_keys
+        if is_in_buffer and is_even:
+            _load_tile(data, starts, n_held, uint32(held), lengths, words[:n_pairs], tails)
+        for row in range(len(seeds)):
+            found = out[row, first : first + n_keys]
+            if is_in_buffer and is_even:
+                _hash_tile(words[:n_pairs], tails, lengths, openings[row], len(prefix) - n_held, found)
             else:
-                last = uint64(0)
-                for byte in range(n_left):
-                    last |= uint64(data[at + byte]) << uint64(8 * byte)
-            pending |= last << held_bits
-            if n_left + n_held >= 4:
+                _hash_one_by_one(data, starts, uint64(held), len(prefix), openings[row], found)
+
+
+@kernel
+def _load_tile(data: Array, starts: Array, n_held: int, held: Word, lengths: Array, words: Array, tails: Array) -> None:
+    """Each key's words, two at a time, and its last bytes. What lies past a key's end is loaded too, and not used."""
+    n_keys = len(starts) - 1
+    not_held = uint64(0) - (uint64(1) << uint64(8 * n_held))
+    for pair in range(len(words)):
+        loaded = words[pair]
+        for key in range(n_keys):
+            loaded[key] = _two_words_at(data, starts[key] + (8 * pair - n_held))
+    for key in range(n_keys if len(words) else 0):
+        words[0, key] = words[0, key] & not_held | held
+    for key in range(n_keys):
+        tails[key] = _word_at(data, starts[key + 1] - (lengths[key] & 3))
+    for key in range(n_keys):
+        tail = uint32(tails[key] & uint32(not_held) | held) if lengths[key] < 4 else tails[key]
+        tails[key] = tail & uint32(uint32(uint32(1) << uint32(uint32(lengths[key] & uint32(3)) * uint32(8))) - uint32(1))
+
+
+@kernel
+def _hash_tile(words: Array, tails: Array, lengths: Array, opening: Word, n_opened: int, out: Array) -> None:
+    """Every key takes every step, and keeps those within its length. So lengths cost no mispredicted branches."""
+    out[:] = opening
+    for pair in range(len(words)):
+        loaded, first_end, second_end = words[pair], uint32(8 * pair + 4), uint32(8 * pair + 8)
+        for key in range(len(out)):
+            first = _absorb(out[key], uint32(loaded[key]))
+            second = _absorb(first, uint32(loaded[key] >> uint64(32)))
+            state = first if lengths[key] >= first_end else out[key]
+            out[key] = second if lengths[key] >= second_end else state
+    for key in range(len(out)):
+        out[key] = _avalanche(uint32(out[key] ^ _scramble(tails[key]) ^ uint32(lengths[key] + uint32(n_opened))))
+
+
+@kernel
+def _hash_one_by_one(data: Array, starts: Array, held: Word, n_prefix: int, opening: Word, out: Array) -> None:
+    for key in range(len(out)):
+        at, end = starts[key], starts[key + 1]
+        state, pending, n_pending = uint32(opening), held, n_prefix % 4
+        while at < end:
+            n_bytes = 4 if at + 4 <= end else 1
+            pending |= (uint64(_word_at(data, at)) if n_bytes == 4 else uint64(data[at])) << uint64(8 * n_pending)
+            at += n_bytes
+            n_pending += n_bytes
+            if n_pending >= 4:
                 state = _absorb(state, uint32(pending))
                 pending >>= uint64(32)
-            found[key] = _avalanche(uint32(state ^ _scramble(uint32(pending)) ^ uint32(length)))
+                n_pending -= 4
+        out[key] = _avalanche(uint32(state ^ _scramble(uint32(pending)) ^ uint32(end - starts[key] + n_prefix)))
 
 
 @kernel
