@@ -4,11 +4,13 @@ Needs the benchmark extra. Times are the best of several calls, after a warm-up.
 """
 
 import argparse
+import pkgutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from importlib import import_module
+from typing import Any
 
 import duckdb
 import mmh3
@@ -24,23 +26,23 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from typer.testing import CliRunner
 
 import aliaskit as ak
-from aliaskit.base.threads import blocks, in_threads
 from aliaskit.cli.app import app
-from aliaskit.data.distinct import plain
-from aliaskit.data.levels import Feature
-from aliaskit.hashing.digests import murmur
-from simulations.datasets import draw_codes, load, named
-from simulations.timing import duration, peak_gigabytes, run_python, seconds
+from simulations import races
+from simulations.datasets import draw_codes, load, named, spelled
+from simulations.timing import Race, duration, peak_gigabytes, run_python, seconds
 
-# The task, our call, the peer's name and the peer's call; or a task and a figure that has no peer.
-Race: TypeAlias = tuple[str, Callable[[], Any], str, Callable[[], Any]] | tuple[str, str]
 WIDTHS = [2**bits for bits in range(8, 19)]
 
 
-def _column(n_levels: int, zipf: float = 0.0) -> tuple[pd.DataFrame, Any]:
+def _column(n_levels: int) -> tuple[pd.DataFrame, Any]:
+    """2,000,000 skewed identifiers of 10 to 24 characters, and an outcome."""
     rng = np.random.default_rng(0)
-    codes = draw_codes(rng, 2_000_000, n_levels, zipf)
-    return pd.DataFrame({"city": named(codes)}), rng.normal(size=n_levels)[codes] + rng.normal(size=len(codes))
+    codes = draw_codes(rng, 2_000_000, n_levels, 1.0)
+    return pd.DataFrame({"city": spelled(rng, codes)}), rng.normal(size=n_levels)[codes] + rng.normal(size=len(codes))
+
+
+def _flights() -> pd.DataFrame:
+    return load("flights").frame[["tailnum", "route", "dest"]]
 
 
 def plain_simulation(n_levels: int, repeats: int) -> list[tuple[int, ...]]:
@@ -82,7 +84,7 @@ def hashing() -> Iterator[Race]:
     frame, _ = _column(10_000)
     encoder, hasher = ak.HashEncoder(1024).fit(frame), FeatureHasher(1024, input_type="string")
     ready, row = [[f"city={level}"] for level in frame["city"].tolist()], frame[:1]
-    objects = pd.DataFrame({"city": named(draw_codes(np.random.default_rng(0), len(frame), 10_000))}, dtype=object)
+    objects = frame.astype("category").astype(object)
     for kind, rows in (
         ("default strings", frame),
         ("objects", objects),
@@ -94,11 +96,10 @@ def hashing() -> Iterator[Race]:
             "FeatureHasher on lists",
             partial(hasher.transform, ready),
         )
-    keys, seed = Feature("city", plain(frame["city"])), np.zeros(1, np.uint32)
-    runs = [keys.take(run) for run in blocks(len(keys), 2**17)]
-    bare_hash = partial(in_threads, lambda run: murmur(run.levels, "city=", seed), runs)
-    yield "For scale: the 2,000,000 hashes alone", duration(seconds(bare_hash))
-    yield "For scale: copying their matrix", duration(seconds(encoder.transform(frame).copy))
+    flights = _flights()
+    named_rows = [[f"{name}={level}" for name, level in row.items()] for row in flights.to_dict("records")]
+    ours = partial(ak.HashEncoder(1024).fit(flights).transform, flights)
+    yield "Hash flights' 3 features", ours, "FeatureHasher on lists", partial(hasher.transform, named_rows)
     by_dict = FeatureHasher(1024)
     yield (
         "Hash one row",
@@ -118,6 +119,14 @@ def auditing() -> Iterator[Race]:
         lambda: ak.audit(frame, encoder=encoder).summary,
         "value_counts",
         frame["city"].value_counts,
+    )
+
+    flights = _flights()
+    yield (
+        "Audit flights' 3 features",
+        lambda: ak.audit(flights, encoder=encoder).summary,
+        "value_counts",
+        lambda: [flights[name].value_counts() for name in flights],
     )
 
     words = named(draw_codes(np.random.default_rng(0), 2_000_000, 50_000, 1.0), "word{}").reshape(-1, 40)
@@ -151,7 +160,7 @@ def auditing() -> Iterator[Race]:
 
 def allocating() -> Iterator[Race]:
     for n_levels in (10_000, 1_000_000):
-        frame, y = _column(n_levels, zipf=1.0)
+        frame, y = _column(n_levels)
         size = f"2,000,000 rows, {n_levels:,} levels"
         ours, peer = ak.FrequencyAwareEncoder(1024), OneHotEncoder(max_categories=1024)
         yield (
@@ -249,6 +258,8 @@ def main() -> None:
     groups = {
         group.__name__: group for group in (simulator, hashing, auditing, allocating, coefficients, comparing, files)
     }
+    for module in pkgutil.iter_modules(races.__path__):
+        groups[module.name] = import_module(f"{races.__name__}.{module.name}").races
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)}; all by default")
     warnings.simplefilter("ignore")

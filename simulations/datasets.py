@@ -5,7 +5,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Array
 
 # The 20 OkCupid towns of Kuhn and Johnson, Feature Engineering and Selection (2019), section 5.2.
@@ -40,6 +42,7 @@ _SOURCES = {
     "hotel_rates": ("modeldata", "hotel_rates", ["country", "agent", "company"], "avg_price_per_room"),
 }
 NAMES = tuple(_SOURCES)
+NINE_SIZES = (100_000, 30_000, 10_000, 3000, 1000, 300, 100, 30, 10)
 
 
 @dataclass(frozen=True)
@@ -70,3 +73,15 @@ def draw_codes(rng: np.random.Generator, n_rows: int, n_levels: int, zipf: float
 
 def named(codes: Array, pattern: str = "level_{}") -> Array:
     return np.array([pattern.format(code) for code in range(codes.max() + 1)], dtype=object).take(codes)
+
+
+def spelled(rng: np.random.Generator, codes: Array) -> pd.Series:
+    """The levels with these numbers, as random identifiers of 10 to 24 characters."""
+    letters = rng.integers(ord("a"), ord("z") + 1, (codes.max() + 1, 24), np.uint8)
+    letters[np.arange(24) >= rng.integers(10, 25, (len(letters), 1))] = 0
+    return pd.Series(text_column(pa.array(letters.view("S24")[:, 0].astype(str)).take(codes)))
+
+
+def identifiers(rng: np.random.Generator, n_rows: int, n_levels: int) -> pd.Series:
+    """Identifiers of mixed lengths, whose chances fall as one over their rank."""
+    return spelled(rng, draw_codes(rng, n_rows, n_levels, 1.0))

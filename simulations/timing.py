@@ -4,6 +4,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from typing import Any, TypeAlias
+
+# The task, our call, the peer's name and the peer's call; or a task and a figure that has no peer.
+Race: TypeAlias = tuple[str, Callable[[], Any], str, Callable[[], Any]] | tuple[str, str]
 
 
 def seconds(call: Callable[[], object], budget: float = 1.0) -> float:

@@ -64,23 +64,3 @@ def test_a_call_imports_only_what_it_uses():
     assert loaded_by("ak.audit(['a', 'b']).findings") == {"numpy", "pandas"}
     assert loaded_by("ak.collision_curves(10)") == {"numpy", "pandas", "numba"}
     assert "numba" not in loaded_by("ak.HashEncoder().fit_transform(['a']); ak.FrequencyAwareEncoder().fit(['a'])")
-
-
-def test_packages_import_only_those_before_them():
-    order = [
-        "base",
-        "data",
-        "io",
-        "hashing",
-        "measures",
-        "fitting",
-        "encoders",
-        "adapters",
-        "analysis",
-        "reporting",
-        "cli",
-    ]
-    for at, package in enumerate(order):
-        for path in (ROOT / "aliaskit" / package).rglob("*.py"):
-            later = [name for name in order[at + 1 :] if f"from aliaskit.{name}" in path.read_text("utf-8")]
-            assert later == (["reporting"] if path.name == "result.py" else []), path

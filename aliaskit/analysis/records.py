@@ -79,8 +79,25 @@ class Standing:
 class Advice:
     """Something to do, and code that does it when pasted.
 
-    A change of encoder also has its `kind`, its width, the share of one-hot's gain that it would lose, whether that
-    was measured, and the levels in the table that it must store (0 for none).
+    Attributes
+    ----------
+    text, code : str
+        For a change of encoder, the code sets the name `encoder`.
+    kind : str
+        keep, refit, drop, missing, keys, wider, hashes, frequency, effect or one-hot; or "" if it is none of those.
+    n_columns, gain_lost, is_measured
+        The width after the change, the share of one-hot's gain that would then be lost, and whether that was measured.
+    table_levels : int or None
+        The levels in the table that the encoder must store; 0 if it needs none.
+    is_alternative : bool
+        False for the first remedy.
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> print(ak.audit(list(range(100)) * 50, encoder=ak.HashEncoder(128)).advice[0].code)
+    import aliaskit as ak
+    encoder = ak.FrequencyAwareEncoder(n_columns=101)
     """
 
     text: str

@@ -61,12 +61,17 @@ def count_combinations(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[li
     return _unpacked(keys[firsts], sizes), np.diff(firsts, append=len(keys))
 
 
-def spell_combinations(parts: Sequence[pa.Array]) -> pa.Array:
+def spell_combinations(levels: Sequence[pa.Array], codes: Sequence[Array]) -> pa.Array:
     r"""The parents' levels joined by *. A backslash goes before their own * and \, and \N is a missing one."""
-    escaped = [
-        pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "*", "\\*").fill_null("\\N") for part in parts
+
+    def escaped(text: pa.Array) -> pa.Array:
+        return pc.replace_substring(pc.replace_substring(text, "\\", "\\\\"), "*", "\\*").fill_null("\\N")
+
+    parts = [
+        escaped(text).take(code) if len(text) < len(code) else escaped(text.take(code))
+        for text, code in zip(levels, codes, strict=True)
     ]
-    return pc.binary_join_element_wise(*escaped, pa.scalar("*", TEXT))
+    return pc.binary_join_element_wise(*parts, pa.scalar("*", TEXT))
 
 
 def split_combination(text: str) -> list[str | None]:

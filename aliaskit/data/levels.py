@@ -54,7 +54,7 @@ class Feature:
         """The levels as text, null for the missing one. A cross is spelled only when this is read."""
         if self.text is not None:
             return self.text
-        return spell_combinations([self.parent_levels(at) for at in range(len(self.parents))])
+        return spell_combinations([parent.levels for parent in self.parents], self.parent_codes)
 
     def parent_levels(self, at: int) -> pa.Array:
         return self.parents[at].levels.take(self.parent_codes[at])
@@ -203,10 +203,12 @@ class Levels:
     def has_lists(self) -> bool:
         return any(feature.is_list for feature in self.features)
 
-    @property
+    @cached_property
     def rows(self) -> Array:
         """The rows that hold each level. Only in a list can one occur twice in a row."""
-        return np.minimum(self.count, self.n_rows) if self.holders is None else self.holders
+        if self.holders is not None:
+            return self.holders
+        return np.minimum(self.count, self.n_rows) if self.has_lists else self.count
 
     @cached_property
     def weight(self) -> Array:
@@ -263,9 +265,8 @@ class Levels:
         """The text of some levels. No other level of a cross is spelled."""
         parts = self._by_owner(positions)
         text = pa.concat_arrays([pa.array([], TEXT), *(feature.take(local).levels for feature, _, local in parts)])
-        if len(parts) < 2:
-            return text
-        return text.take(np.argsort(np.concatenate([where for _, where, _ in parts]), kind="stable"))
+        order = np.concatenate([np.empty(0, np.intp), *(where for _, where, _ in parts)])
+        return text if (np.diff(order) > 0).all() else text.take(np.argsort(order))
 
     def take(self, positions: Array) -> "Levels":
         """A subset or reordering. `positions` must keep each feature's levels together and in turn."""

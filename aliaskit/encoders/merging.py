@@ -31,16 +31,16 @@ def pack(column: Array, sign: Array, part: int, out: Array) -> None:
 @kernel
 def pack_lists(column: Array, sign: Array, ends: Array, first_slot: int, end_slot: int, out: Array) -> None:
     """Each row's entries go in its slots in turn, and the slots that are left over get no entry."""
-    flat = np.empty(len(column) + end_slot - first_slot, uint32)
-    for entry in range(len(column)):
-        flat[entry] = uint32(column[entry]) << uint32(1) | uint32(sign[entry] < 0)
     for tile in range(len(out)):
-        starts = ends[tile * _TILE :][: _TILE + 1] - ends[0]
-        for slot in range(first_slot, end_slot):
-            packed = out[tile, slot]
-            for row in range(len(starts) - 1):
-                entry = starts[row] + slot - first_slot
-                packed[row] = flat[uint64(entry)] | uint32(-np.int64(entry >= starts[row + 1]))
+        out[tile, first_slot:end_slot] = 2**32 - 1
+    # Marking where each row starts spares a mispredicted branch at the end of each.
+    row_start = np.full(len(column) + 1, -1, np.int32)
+    for row in range(len(ends) - 1):
+        row_start[ends[row] - ends[0]] = (row // _TILE * out.shape[1] + first_slot) * _TILE + row % _TILE
+    flat, place = out.ravel(), 0
+    for entry in range(len(column)):
+        place += _TILE + (row_start[entry] - place - _TILE) * (row_start[entry] >= 0)
+        flat[uint64(place)] = uint32(column[entry]) << uint32(1) | uint32(sign[entry] < 0)
 
 
 @cache

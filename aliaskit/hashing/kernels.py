@@ -106,7 +106,9 @@ def _load_tile(data: Array, starts: Array, n_held: int, held: Word, lengths: Arr
         tails[key] = _word_at(data, starts[key + 1] - (lengths[key] & 3))
     for key in range(n_keys):
         tail = uint32(tails[key] & uint32(not_held) | held) if lengths[key] < 4 else tails[key]
-        tails[key] = tail & uint32(uint32(uint32(1) << uint32(uint32(lengths[key] & uint32(3)) * uint32(8))) - uint32(1))
+        tails[key] = tail & uint32(
+            uint32(uint32(1) << uint32(uint32(lengths[key] & uint32(3)) * uint32(8))) - uint32(1)
+        )
 
 
 @kernel

@@ -36,6 +36,13 @@ class SeedChoice:
         With an outcome, it is measured on rows that played no part in the choice. Otherwise it is a forecast.
     encoder : HashEncoder
         The same as an object, unfitted.
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> audit = ak.audit({"id": list(range(100)) * 5}, encoder=ak.HashEncoder(16, "sklearn"))
+    >>> audit.best_seed(20).signal_lost <= audit.worst_signal_lost
+    True
     """
 
     seed: int

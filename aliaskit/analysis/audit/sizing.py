@@ -37,6 +37,13 @@ class Recommendation:
         The whole design's, measured if the audit had an outcome.
     encoder : transformer
         The same as an object, unfitted.
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> audit = ak.audit({"id": list(range(100)) * 5}, encoder=ak.HashEncoder(16, "modulo"))
+    >>> audit.recommend(max_signal_lost=0).n_columns
+    128
     """
 
     n_columns: int
@@ -205,6 +212,13 @@ class TableSizes:
         Sets `encoder` to a HashEncoder with these tables.
     encoder : HashEncoder
         The same as an object, unfitted.
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> audit = ak.audit({"id": list(range(100)) * 5}, encoder=ak.HashEncoder(16, "modulo"))
+    >>> audit.size_tables(budget=100).n_columns
+    {'id': 100}
     """
 
     n_columns: dict[str, int]
