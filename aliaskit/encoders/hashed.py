@@ -202,10 +202,10 @@ class HashEncoder(Encoder):
             column = distinct.typed(column)
         is_text = isinstance(column, pa.Array) and column.type == TEXT
         if not hasher.scheme.cuts_at and (len(column) <= 16 or (is_text and hasher.scheme.is_fast)):
-            entries = Feature(name, *hasher.spelling.spell(name, distinct.typed(column)))
+            entries = Feature(name, *hasher.spelling.spell(name, distinct.typed(column)), is_list=ends is not None)
             return _entry_by_entry(hasher, entries, Cells(np.broadcast_to(0, len(entries)), ends, values))
         feature, codes = code_feature(name, column, hasher.spelling)
-        return _level_by_level(hasher, feature, Cells(codes, ends, values))
+        return _level_by_level(hasher, replace(feature, is_list=ends is not None), Cells(codes, ends, values))
 
     def _column_names(self, features: list[str]) -> list[str]:
         if not self.hasher_.blocks:
