@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +20,7 @@ from aliaskit.fitting.working import Working, working_outcomes
 from aliaskit.io.covariates import Terms
 
 # A column costs the model that follows one parameter. A group must recover this many times that cost.
-_COLUMN_COST = 1.5
+_COLUMN_COST = 2.5
 _ARRIVALS_SHARE = 0.25  # The most of the spare columns that go to levels which arrive late.
 
 
@@ -57,8 +57,17 @@ class CrossFit:
         """At most `budget` columns. The groups are cut on the held-out effects, so each has training rows."""
         levels = self.rows.levels
         spare = checked_budget(budget, len(levels.features)) - len(levels.features)
-        own = self._own_columns(math.ceil(_ARRIVALS_SHARE * spare))
-        centres = self._centres(own, spare - sum(map(len, own.values())))
+        own = self._granted({at: effects.claims for at, effects in self.effects.items()}, _ARRIVALS_SHARE * spare)
+        centres = self._centres(own, spare)
+        left = spare - sum(len(own[at]) + len(centres[at]) - 1 for at in own)
+        frequent = self._granted({at: self._claims_by_count(at, len(centres[at]), own[at]) for at in own}, left)
+        if any(map(len, frequent.values())):
+            own = {at: np.append(own[at], frequent[at]) for at in own}
+            centres = self._centres(own, spare)
+        return self._laid_out(centres, own)
+
+    def _laid_out(self, centres: dict[int, Array], own: dict[int, Array]) -> Grouped:
+        levels = self.rows.levels
         column = np.empty(len(levels), np.int32)
         pools: dict[int, tuple[int, str]] = {}
         unseen = []
@@ -83,18 +92,30 @@ class CrossFit:
         )
         return Grouped(lookup, parts)
 
-    def _own_columns(self, most: int) -> dict[int, Array]:
-        """For each feature, the levels that get a column to themselves."""
-        claims = [(-claim, at, level) for at, found in self.effects.items() for level, claim in found.claims.items()]
-        granted = sorted(claims)[:most]
-        return {at: np.array([level for _, owner, level in granted if owner == at], int) for at in self.effects}
+    def _claims_by_count(self, at: int, n_groups: int, taken: Array) -> dict[int, float]:
+        """What a column of its own would gain each level, where that is positive. Its own outcomes play no part.
+
+        Grouping costs a feature about one unit of noise a group, which its levels bear by their rows. A level's own
+        coefficient is not shrunk, and that costs 1 / (1 + count * ratio).
+        """
+        count = self.rows.levels.count[self.rows.levels.spans[at]]
+        gain = (n_groups - 1) * count / count.sum() - 1 / (1 + count * self.effects[at].ratio)
+        gain[taken] = 0
+        return {int(level): float(gain[level]) for level in np.flatnonzero(gain > 0)}
+
+    def _granted(self, claims: dict[int, dict[int, float]], most: float) -> dict[int, Array]:
+        """For each feature, its levels among the `most` strongest claims."""
+        ranked = sorted((-claim, at, level) for at, found in claims.items() for level, claim in found.items())
+        granted = ranked[: math.ceil(most)]
+        return {at: np.array([level for _, owner, level in granted if owner == at], int) for at in claims}
 
     def _centres(self, own: dict[int, Array], spare: int) -> dict[int, Array]:
         if not self.effects:
             return {}
         points = [effects.held_out for effects in self.effects.values()]
         weights = [self._entry_weights(at, own[at]) for at in self.effects]
-        centres = optimal_centres(points, weights, len(points) + spare, _COLUMN_COST * self.noise)
+        budget = len(points) + spare - sum(map(len, own.values()))
+        centres = optimal_centres(points, weights, budget, _COLUMN_COST * self.noise)
         return dict(zip(self.effects, centres, strict=True))
 
     def _entry_weights(self, at: int, own: Array) -> Array | None:
@@ -106,7 +127,9 @@ class CrossFit:
         if cells.values is not None:
             factors.append(cells.values.astype(float) ** 2)
         if len(own):
-            factors.append(np.isin(cells.codes, own, invert=True).astype(float))
+            is_grouped = np.ones(len(self.rows.levels.features[at]))
+            is_grouped[own] = 0
+            factors.append(is_grouped.take(cells.codes))
         return math.prod(factors[1:], start=factors[0]) if factors else None
 
     def _group_names(self, at: int, centres: Array) -> list[str]:
@@ -135,18 +158,23 @@ class _Layout:
     own: Array
     effects: Effects
 
-    def of_levels(self) -> Array:
-        column = self.first + nearest(self.centres, self.effects.served)
+    @cached_property
+    def _own_column(self) -> Array:
+        """For each level, its own column, which is above that of any group; or 0."""
+        column = np.zeros(len(self.effects.served), np.int32)
         column[self.own] = self.first + len(self.centres) + np.arange(len(self.own))
         return column
+
+    def of_levels(self) -> Array:
+        return np.maximum(self.first + nearest(self.centres, self.effects.served), self._own_column)
 
     def of_unseen(self) -> int:
         return self.first + int(nearest(self.centres, self.effects.unseen)[0])
 
     def of_entries(self, codes: Array, span: slice) -> tuple[Array, int]:
         column = self.first + nearest(self.centres, self.effects.held_out[span])
-        for slot, level in enumerate(self.own):
-            column[codes[span] == level] = self.first + len(self.centres) + slot
+        if len(self.own):
+            column = np.maximum(column, self._own_column.take(codes[span]))
         return column, 1
 
 

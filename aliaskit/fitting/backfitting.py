@@ -13,7 +13,7 @@ from scipy import sparse
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array, Sparse
 from aliaskit.data.rows import Rows
-from aliaskit.fitting.model import Basis
+from aliaskit.fitting.model import Basis, Model
 from aliaskit.fitting.shrinkage import shrunk_means
 from aliaskit.fitting.working import Working
 from aliaskit.io.covariates import Terms
@@ -56,12 +56,11 @@ class Predictors:
         return found
 
     @cached_property
-    def covariates(self) -> "Sparse | None":
-        """Rows by an intercept and the covariates' terms."""
+    def covariates(self) -> Model | None:
+        """The model of an intercept and the covariates."""
         if self.terms is None:
             return None
-        dense = Basis.of(self.terms.dense).matrix(self.terms.dense)
-        return sparse.csr_array(sparse.hstack([sparse.csr_array(dense), self.terms.indicators], "csr"))
+        return Basis.of(self.terms.dense).model(sparse.csr_array((self.rows.levels.n_rows, 0)), self.terms)
 
 
 @dataclass(frozen=True)
@@ -125,9 +124,9 @@ class Backfit:
         return _inner(self.weight, self.residual, self.residual) + self._penalty(self.effects, self.effects)
 
     def fit_covariates(self) -> None:
-        x = self.predictors.covariates
-        if x is not None:
-            self.residual -= x @ (self._inverse_gram @ (x.T @ (self.weight * self.residual)))
+        model = self.predictors.covariates
+        if model is not None:
+            self.residual -= model.predict(self._inverse_gram @ model.project(self.weight * self.residual))
         elif self.predictors.lists:  # Other features take the intercept with them.
             self.residual -= np.average(self.residual, weights=self.weight)
 
@@ -192,17 +191,19 @@ class Backfit:
 
     @cached_property
     def _inverse_gram(self) -> Array:
-        x = self.predictors.covariates
-        assert x is not None
-        return np.linalg.pinv((x.T @ (x * self.weight[:, None])).toarray(), 1e-12, hermitian=True)
+        model = self.predictors.covariates
+        assert model is not None
+        weighted = model.x * self.weight[:, None]
+        gram = weighted.T @ model.x
+        if model.n_sparse:
+            mixed = model.z.T @ weighted
+            indicators = (model.z.T @ (model.z * self.weight[:, None])).toarray()
+            gram = np.block([[indicators, mixed], [mixed.T, gram]])
+        return np.linalg.pinv(gram, 1e-12, hermitian=True)
 
 
-@kernel
 def _inner(weight: Array, first: Array, second: Array) -> float:
-    found = 0.0
-    for row in range(len(weight)):
-        found += weight[row] * first[row] * second[row]
-    return found
+    return float(np.einsum("r,r", weight * first, second))
 
 
 @kernel

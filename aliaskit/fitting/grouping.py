@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from aliaskit.base.compiling import kernel
+from aliaskit.base.compiling import is_worth_a_kernel, kernel
 from aliaskit.base.types import Array
 
 # A group that would recover less than this share of all the signal is not worth a column.
@@ -14,6 +14,7 @@ _LEAST_SHARE = 1e-5
 _N_BINS = 2**13
 _MOST_POINTS = 10_000
 _LLOYD_STEPS = 10
+_MANY = 100_000
 
 
 class Grouping(Protocol):
@@ -51,9 +52,13 @@ def optimal_centres(points: Sequence[Array], weights: Sequence[Array | None], bu
 
 def nearest(centres: Array, points: Array) -> Array:
     """The position of each point's nearest centre."""
-    if centres.shape[1] == 1:
-        return _nearest_on_a_line(np.ascontiguousarray(centres[:, 0]), np.ascontiguousarray(points[:, 0]))
-    return _nearest_in_space(centres, points)
+    if centres.shape[1] > 1:
+        return _nearest_in_space(centres, points.astype(np.float32, copy=False))
+    cuts = (centres[1:, 0] + centres[:-1, 0]) / 2
+    values = np.ascontiguousarray(points[:, 0], np.float32)
+    if is_worth_a_kernel(len(values), _MANY):
+        return _count_cuts_below(cuts, values)
+    return np.searchsorted(cuts, values)
 
 
 def _grouping(points: Array, weights: Array | None) -> Grouping:
@@ -190,11 +195,10 @@ def _add_group(weight: Array, total: Array, before: Array, earliest: Array) -> t
 
 
 @kernel
-def _nearest_on_a_line(centres: Array, values: Array) -> Array:
+def _count_cuts_below(cuts: Array, values: Array) -> Array:
     """A binary search that takes one step for all values at a time, which leaves no branch to mispredict."""
-    cuts = (centres[1:] + centres[:-1]) / 2
     found = np.zeros(len(values), np.int32)
-    left = len(centres)
+    left = len(cuts) + 1
     while left > 1:
         half = left // 2
         for at in range(len(values)):

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import in_threads, in_turn
 from aliaskit.base.types import Array
 from aliaskit.data.distinct import LARGE
@@ -76,7 +75,7 @@ def cross_fit(
             held_out[:] = served[count == 0] = unseen
             claims = _late_arrivals(cells, len(count), folds, ratios[at])
         for test, values in tested:
-            _scatter(_entries(cells, test), values.pop(at), held_out)
+            held_out[_entries(cells, test)] = values.pop(at)
         return Effects(served, held_out, mean, unseen, ratios[at] / len(fits), claims)
 
     return dict(zip(active, run(of_feature, active), strict=True)), max(fit.noise for fit in fits)
@@ -131,24 +130,11 @@ def _entries(cells: Cells, rows: Array) -> Array:
     return runs(cells.ends[rows], cells.ends[rows + 1] - cells.ends[rows])
 
 
-@kernel
-def _scatter(entries: Array, values: Array, out: Array) -> None:
-    for at in range(len(entries)):
-        for axis in range(out.shape[1]):
-            out[entries[at], axis] = values[at, axis]
-
-
-@kernel
 def _mean_gap(count: Array, fold: Array, full: Array) -> float:
     """How far a fold's origin is from that of the fit to all rows, going by the levels that it has seen.
 
     A constant can move between a feature and the intercept. Left in, it would mark each row's fold, and could
     split a dominant level between columns.
     """
-    gap = 0.0
-    n_entries = 0
-    for level in range(len(count)):
-        if fold[level] != 0:
-            gap += count[level] * (fold[level] - full[level])
-            n_entries += count[level]
-    return gap / max(n_entries, 1)
+    seen = count * (fold != 0)
+    return float(np.einsum("l,l", seen, fold - full) / max(seen.sum(), 1))

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
 from aliaskit.fitting.backfitting import Backfit, Predictors, Totals
 from aliaskit.fitting.shrinkage import Sizes
@@ -101,37 +100,21 @@ def _relative_noise(fit: Backfit, at: int, residual: Array) -> float:
     # Each level's error is under one unit of noise, and the signal is about `ratio` units a row.
     if at in fit.predictors.lists or len(count) < _NEGLIGIBLE * ratio * len(residual):
         return 1.0
-    stake, noise_at_stake, pooled = _noise_by_level(rows.cells[at].codes, fit.weight, residual, len(count), ratio)
-    if not pooled > 0:
+    codes = rows.cells[at].codes.astype(np.intp)
+    pull = fit.weight * residual
+    weight = np.bincount(codes, fit.weight, len(count))
+    total = np.bincount(codes, pull, len(count))
+    squares = np.bincount(codes, pull * residual, len(count))
+    df = np.bincount(codes, fit.weight > 0, len(count)) - 1
+    has_spread = df > 0
+    weight, total, squares, df = (values[has_spread] for values in (weight, total, squares, df))
+    within = np.maximum(squares - total**2 / weight, 0)
+    if not within.any():
         return 1.0
-    return float(np.clip((noise_at_stake / pooled + _PRIOR_STAKE) / (stake + _PRIOR_STAKE), *_RELATIVE_NOISES))
-
-
-@kernel
-def _noise_by_level(
-    codes: Array, weight: Array, residual: Array, n_levels: int, ratio: float
-) -> tuple[float, float, float]:
-    """Over levels: the sums of the stake d (1 - d) and of that times the variance; and the pooled variance.
-
-    d is the share of a level's mean that shrinkage takes away.
-    """
-    sums = np.zeros((n_levels, 4))
-    for row in range(len(codes)):
-        level = np.uint32(codes[row])
-        sums[level, 0] += weight[row] > 0
-        sums[level, 1] += weight[row]
-        sums[level, 2] += weight[row] * residual[row]
-        sums[level, 3] += weight[row] * residual[row] ** 2
-    stake = noise_at_stake = within = df = 0.0
-    for at in range(n_levels):
-        if sums[at, 0] > 1:
-            squares = max(sums[at, 3] - sums[at, 2] ** 2 / sums[at, 1], 0.0)
-            damping = 1 / (1 + sums[at, 1] * ratio)
-            stake += damping * (1 - damping)
-            noise_at_stake += damping * (1 - damping) * squares / (sums[at, 0] - 1)
-            within += squares
-            df += sums[at, 0] - 1
-    return stake, noise_at_stake, within / max(df, 1.0)
+    shrinkage = 1 / (1 + weight * ratio)
+    stake = shrinkage * (1 - shrinkage)
+    relative = within / df / (within.sum() / df.sum())
+    return float(np.clip((stake @ relative + _PRIOR_STAKE) / (stake.sum() + _PRIOR_STAKE), *_RELATIVE_NOISES))
 
 
 class _Probe:
