@@ -41,7 +41,8 @@ class Contender:
     name: str
     encode: Callable[[Fold], Iterable[Encoded]]
     budgets: tuple[int | None, ...] = (None,)
-    is_foreign: bool = False  # It may leak the outcome, so it is fitted anew inside the folds that tune the penalty.
+    # Whether its training rows can look unlike new ones, so that it is fitted anew in the folds that tune the penalty.
+    is_refitted: bool = False
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ def _built_in(name: str, design: SharedDesign, rows: Rows) -> Contender:
         "frequency-aware": partial(_frequency_aware, [FrequencyAwareEncoder(width) for width in widths]),
         "effect-aware": lambda fold, coded: _effect_aware(widths, fold.train.terms, fold, coded),
     }
-    return Contender(name, _on_shared_rows(rules[name]), tuple(widths) if name in ALLOCATING else (None,))
+    budgets = tuple(widths) if name in ALLOCATING else (None,)
+    return Contender(name, _on_shared_rows(rules[name]), budgets, is_refitted=name == "ordinal")
 
 
 def _own_row(encoder: Estimator, design: SharedDesign, rows: Rows, sample: Sample) -> Contender:
@@ -157,7 +159,7 @@ def _own(name: str, transformer: Estimator, design: SharedDesign, sample: Sample
             rule = partial(_own_effect_aware, transformer.n_columns, covariates, len(sample.response))
             return Contender(name, _on_own_rows(rule, rows))
     foreign = Foreign.of(name, transformer, sample.features, design.plan)
-    return Contender(name, lambda fold: [foreign.encode(fold)], is_foreign=True)
+    return Contender(name, lambda fold: [foreign.encode(fold)], is_refitted=True)
 
 
 def _on_shared_rows(rule: Rule) -> Callable[[Fold], Iterable[Encoded]]:

@@ -19,6 +19,7 @@ from aliaskit.encoders.matrix import MAX_DENSE_CELLS
 from aliaskit.fitting import glm
 from aliaskit.fitting.ridge import FOR_COEFFICIENTS, FOR_SCORES, Problem, choose_penalty, null_mean
 
+_ROWS_SAMPLED = 1000
 _MOST_INDICATOR_ERRORS = 60  # Each error takes a solve.
 
 
@@ -56,7 +57,7 @@ class Ridge:
                 coef = train.fit(0.0, None, FOR_COEFFICIENTS)
                 yield Prediction(train.predict(coef), test.predict(coef), 0)
                 continue
-            if contender.is_foreign:
+            if contender.is_refitted:
                 penalty = self._tune_with_encoder(contender, fold)
                 coef = train.fit(penalty, None, FOR_COEFFICIENTS)
             else:
@@ -69,11 +70,12 @@ class Ridge:
     def _tune_with_encoder(self, contender: Contender, fold: Fold) -> float:
         problems = []
         for inner, held_out in fold.tuning_splits:
-            inner_fold = replace(self.study, rows=None).fold(fold.train.rows[inner], fold.train.rows[held_out])
+            inner_fold = self.study.fold(fold.train.rows[inner], fold.train.rows[held_out])
             problems += [_problems(encoded, inner_fold) for encoded in contender.encode(inner_fold)]
         return choose_penalty(problems)[0]
 
     def coefficients(self, encoded: Encoded, fold: Fold, penalty: float) -> Coefficients:
+        encoded = _centred(encoded)
         train = fold.train.baseline.with_columns(encoded.train)
         coef = train.fit(penalty, None, FOR_COEFFICIENTS)
         terms = fold.train.terms
@@ -89,7 +91,30 @@ class Ridge:
 
 
 def _problems(encoded: Encoded, fold: Fold) -> tuple[Problem, Problem]:
+    encoded = _centred(encoded)
     return fold.train.baseline.with_columns(encoded.train), fold.test.baseline.with_columns(encoded.test)
+
+
+def _centred(encoded: Encoded) -> Encoded:
+    """A quantity such as a year is nearly a multiple of the intercept, and an iterative solve would overlook it.
+
+    The intercept has no penalty, so taking a constant from a column changes no prediction.
+    """
+    every = encoded.train.shape[0]
+    sample = encoded.train[np.arange(0, every, 1 + every // _ROWS_SAMPLED)]
+    sample.sum_duplicates()
+    n_rows, width = sample.shape
+    mean = np.bincount(sample.indices, sample.data, width) / n_rows
+    mean_square = np.bincount(sample.indices, sample.data**2, width) / n_rows
+    is_nearly_constant = mean**2 > 0.99 * mean_square
+    if not is_nearly_constant.any():
+        return encoded
+    shift = sparse.csr_array((mean * is_nearly_constant)[None])
+
+    def shifted(matrix: Sparse) -> Sparse:
+        return sparse.csr_array(matrix - shift[np.zeros(matrix.shape[0], int)])
+
+    return replace(encoded, train=shifted(encoded.train), test=shifted(encoded.test))
 
 
 def _errors(problem: Problem, coef: Array, penalty: float, contrasts: Sparse, fold: Fold) -> list[float]:

@@ -6,3 +6,8 @@ BUILT_IN = ("none", "one-hot", "ordinal", "pooled", "target", *HASHES, "frequenc
 OWN_ROW = "encoder"  # The row of compare's argument `encoder`.
 
 NOISE = 2.5  # A difference within this many standard errors is noise.
+
+
+def is_beyond_noise(gain: float, error: float, n_rows: int) -> bool:
+    """A gain of under one row's deviance can be the same in every row, and so have no error, by rounding alone."""
+    return bool(gain > max(NOISE * error, 1 / n_rows))

@@ -7,10 +7,8 @@ from typing import Any
 import pandas as pd
 
 from aliaskit.analysis.records import Advice
-from aliaskit.base.wording import percent
 
 _COLUMNS_A_LEVEL = 64  # A hash this wide leaves about one level in 64 sharing a column.
-_MANY_MISSING = 0.01
 
 
 @dataclass(frozen=True)
@@ -137,15 +135,9 @@ class Remedies:
         ]
         return "\n".join(lines)
 
-    def for_missing_values(self, width: int) -> list[Advice]:
-        share = self.parameters.get("rows_unwritten", 0.0)
-        if share < _MANY_MISSING:
-            return []
-        text = (
-            f"If you must hash, give missing values a column: {percent(share)} of rows have one, for which this hash "
-            "writes nothing."
-        )
-        return [Advice(text, self._hash_code(width), "missing", width, is_alternative=True)]
+    def hash_missing_values(self, width: int) -> Advice:
+        text = "Alternative: keep the hash, give missing values a column, and compare again."
+        return Advice(text, self._hash_code(width), "missing", width, is_alternative=True)
 
 
 def _sklearn(name: str, **arguments: object) -> tuple[str, str]:

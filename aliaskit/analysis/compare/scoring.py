@@ -8,7 +8,7 @@ import pandas as pd
 
 from aliaskit.analysis.compare.fold import Fold
 from aliaskit.analysis.compare.models import Prediction
-from aliaskit.analysis.compare.names import NOISE
+from aliaskit.analysis.compare.names import is_beyond_noise
 from aliaskit.base.types import Array
 from aliaskit.data.response import Response
 from aliaskit.fitting.ridge import deviance, null_mean, outcomes
@@ -140,7 +140,7 @@ def score_table(
     """A row for each name and budget of `labels`. The first has no features, and the second is the reference."""
     none = scorer.losses(scores[0])
     full_gain = none - scorer.losses(scores[1])
-    has_gain = full_gain.sum() > NOISE * scorer.error(full_gain)
+    has_gain = is_beyond_noise(full_gain.sum(), scorer.error(full_gain), len(full_gain))
     null_train = np.array([baseline.train_deviance for baseline in baselines])
     rows = []
     for (_, budget), folds in zip(labels, scores, strict=True):

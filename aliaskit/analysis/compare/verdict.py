@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from aliaskit.analysis.compare.names import HASHES, NOISE, OWN_ROW
+from aliaskit.analysis.compare.names import HASHES, NOISE, OWN_ROW, is_beyond_noise
 from aliaskit.analysis.compare.remedies import Remedies
 from aliaskit.analysis.records import Advice
 from aliaskit.base.wording import counted, percent, printable
 
 _LITTLE_LOST = 0.98  # A hash that keeps this much is not worth changing.
+_MANY_MISSING = 0.01
 _SURELY_KEPT = 0.95  # No loss is claimed to be small unless the interval lies above this.
 
 
@@ -36,15 +37,15 @@ class Decision:
     reference: pd.Series
     is_hash: bool = False
     rival: pd.Series | None = None
+    rows_unwritten: float = 0.0  # The share with a missing value that the hash skips, if that could explain a loss.
 
 
 def decide(table: pd.DataFrame, parameters: Mapping[str, Any]) -> Decision:
     reference = table.iloc[1]
     if table["retained"].isna().all():
         best = _best(table)
-        return Decision(
-            Kind.REFERENCE_FAILS if best["gain"] > NOISE * best["gain_se"] else Kind.NO_GAIN, best, reference
-        )
+        has_gain = is_beyond_noise(best["gain"], best["gain_se"], parameters["n_rows"])
+        return Decision(Kind.REFERENCE_FAILS if has_gain else Kind.NO_GAIN, best, reference)
     if len(table) == 2:
         return Decision(Kind.REFERENCE_ONLY, reference, reference)
     others = table.iloc[2:]
@@ -53,7 +54,9 @@ def decide(table: pd.DataFrame, parameters: Mapping[str, Any]) -> Decision:
     kind = _kind_of(subject, reference)
     if kind is not Kind.LOSS or not is_hash or reference.name != "one-hot":
         return Decision(kind, subject, reference, is_hash)
-    return Decision(kind, subject, reference, is_hash, _rival(others, subject, reference, Remedies(parameters)))
+    rival = _rival(others, subject, reference, Remedies(parameters))
+    unwritten = parameters.get("rows_unwritten", 0.0)
+    return Decision(kind, subject, reference, is_hash, rival, unwritten if unwritten >= _MANY_MISSING else 0.0)
 
 
 def _best(rows: pd.DataFrame) -> pd.Series:
@@ -101,8 +104,8 @@ def sentence(decision: Decision, score: str) -> str:
     match decision.kind:
         case Kind.NO_GAIN:
             return (
-                "No difference can be shown: no encoder gains beyond noise over leaving these features out, so they "
-                "carry no signal or there is too little data to tell."
+                "No difference can be shown: no encoder gains beyond noise over leaving these features out, so there "
+                "is no signal for held-out rows, or too little data to tell."
             )
         case Kind.REFERENCE_FAILS:
             return (
@@ -122,7 +125,11 @@ def sentence(decision: Decision, score: str) -> str:
         case Kind.SMALL_LOSS:
             return f"Hashing costs little: {keeps} {of_gain}."
     width = counted(subject["n_columns"], "column")
-    return f"Do not hash: at {width}, hashing keeps {_kept(subject)} {of_gain}{_alternative(decision)}."
+    outcome = f"keeps {_kept(subject)} {of_gain}{_alternative(decision)}"
+    if decision.rows_unwritten:
+        skips = f"skips a missing value in {percent(decision.rows_unwritten)} of rows"
+        return f"Do not hash like this: at {width}, hashing {skips} and {outcome}."
+    return f"Do not hash: at {width}, hashing {outcome}."
 
 
 def _name(decision: Decision) -> str:
@@ -141,8 +148,8 @@ def _alternative(decision: Decision) -> str:
     if rival is None:
         return ""
     if rival.name == "one-hot":
-        return f", and one-hot takes {counted(rival['n_columns'], 'column')}"
-    return f", and {rival.name} keeps {_kept(rival)} in {counted(rival['columns_used'], 'column')}"
+        return f", while one-hot takes {counted(rival['n_columns'], 'column')}"
+    return f", while {rival.name} keeps {_kept(rival)} in {counted(rival['columns_used'], 'column')}"
 
 
 def _kept(row: pd.Series) -> str:
@@ -158,4 +165,7 @@ def advice(decision: Decision, parameters: Mapping[str, Any]) -> list[Advice]:
         return []
     remedies = Remedies(parameters)
     width = int(decision.subject["n_columns"])
-    return [remedies.switch_to(decision.rival, width), *remedies.for_missing_values(width)]
+    steps = [remedies.switch_to(decision.rival, width)]
+    if decision.rows_unwritten:
+        steps.append(remedies.hash_missing_values(width))
+    return steps

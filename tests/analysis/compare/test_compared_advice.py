@@ -75,6 +75,7 @@ def test_a_loss_from_missing_values_has_a_remedy_that_still_hashes(rng):
     y = 0.2 * rng.normal(size=200)[level] - 2.0 * (level < 20) + rng.normal(size=3000)
     found = ak.compare(X, y=y, n_columns=4096, cv=3, encoders=["signed-hash"])
     assert found.table.loc["signed-hash", "retained"] < 0.95
+    assert "skips a missing value in" in found.verdict[0]
     after = ak.compare(X, y=y, encoder=pasted(found.advice[1].code), cv=3, encoders=["one-hot"])
     assert after.table.loc["encoder", "retained"] > 0.98
     assert after.advice == []
@@ -109,3 +110,10 @@ def test_no_sentence_claims_more_than_the_interval(retained, error, kind, words)
     assert decision.kind is kind
     assert words in sentence(decision, "R²")
     assert (decision.rival is not None) == (kind is Kind.LOSS)
+
+
+def test_a_gain_by_rounding_is_no_gain():
+    columns = {"test_score": [0, -0.2, 1e-4], "gain": [0, -0.2, 1e-4], "gain_se": [0, 0.2, 1e-9], "retained": np.nan}
+    table = pd.DataFrame(columns, index=["none", "one-hot", "target"])
+    assert decide(table, {"n_rows": 100}).kind is Kind.NO_GAIN
+    assert decide(table, {"n_rows": 10**6}).kind is Kind.REFERENCE_FAILS

@@ -135,3 +135,20 @@ def test_the_order_of_rows_changes_nothing(data):
     options = {"n_columns": 24, "model": MODEL, "encoders": ["pooled", "ordinal", "frequency-aware"]}
     forward = ak.compare(X, y=y, cv=folds, **options).table
     assert np.allclose(ak.compare(X[::-1], y=y[::-1], cv=flipped, **options).table["test_score"], forward["test_score"])
+
+
+@pytest.mark.parametrize("is_binomial", [False, True])
+def test_a_quantity_far_from_zero_is_fitted(rng, is_binomial):
+    frame = pd.DataFrame({"shop": rng.integers(30, size=2000), "day": 45_000 + rng.normal(size=2000)})
+    y = frame["day"] - 45_000 + rng.normal(size=30)[frame["shop"]] + rng.normal(size=2000)
+    options = {"y": y > 0 if is_binomial else y, "numeric": "day", "cv": 2, "encoders": ["signed-hash"]}
+    centred = ak.compare(frame.assign(day=frame["day"] - 45_000), **options).table["test_score"]
+    assert ak.compare(frame, **options).table["test_score"].tolist() == pytest.approx(centred.tolist(), abs=0.002)
+
+
+def test_the_ordinal_row_is_tuned_for_levels_that_it_has_not_seen(rng):
+    """The rank of a cross with a level a row follows its first parent in training, and is -1 afterwards."""
+    frame = pd.DataFrame({"a": rng.integers(50, size=2000), "id": np.arange(2000)})
+    y = np.sqrt(frame["a"]) + rng.normal(size=2000)
+    table = ak.compare(frame, y=y, crosses=2, drop=["a", "id"], cv=2, encoders=["ordinal"]).table
+    assert table.loc["ordinal", "test_score"] > -0.01
