@@ -58,20 +58,20 @@ class Encoder(Serving, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An argument that is newer than the pickle has its default.
         arguments = inspect.signature(getattr(aliaskit, self._stored_as)).parameters
-        vars(self).update({name: argument.default for name, argument in arguments.items()})
+        self.__dict__.update({name: argument.default for name, argument in arguments.items()})
         if "attributes" not in state:
-            vars(self).update(encoder_from_0_1(state))
+            self.__dict__.update(encoder_from_0_1(state))
             return
         spec.check_version(Fields(state), f"This pickled {type(self).__name__}")
-        vars(self).update(state["attributes"])
+        self.__dict__.update(state["attributes"])
         if state["fitted"] is not None:
-            vars(self).update(spec.from_spec(Fields(state["fitted"]), self._stored_as))
+            self.__dict__.update(spec.from_spec(Fields(state["fitted"]), self._stored_as))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The table of levels is large and never changes in place, so copies share it."""
         copied = memo[id(self)] = object.__new__(type(self))
         for name, value in vars(self).items():
-            vars(copied)[name] = value if name == "lookup_" else copy.deepcopy(value, memo)
+            copied.__dict__[name] = value if name == "lookup_" else copy.deepcopy(value, memo)
         return copied
 
     def _table(self, X: Frame) -> Table:

@@ -1,0 +1,68 @@
+"""The speed of FrequencyAwareEncoder with crosses, and of serving an encoder with a million levels."""
+
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import duckdb
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import OneHotEncoder
+
+import aliaskit as ak
+from simulations.datasets import draw_codes, named
+from simulations.timing import duration, seconds
+
+if TYPE_CHECKING:
+    from simulations.benchmark import Race
+
+LEVELS = (100_000, 20_000, 5000, 1000, 300, 50, 24, 7, 3)
+PATTERNS = ("{}", "level_{}", "https://example.org/pages/{}")
+
+
+def nine_features(n_rows: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    columns = [named(draw_codes(rng, n_rows, size, 1.0), PATTERNS[at % 3]) for at, size in enumerate(LEVELS)]
+    return pd.DataFrame({f"f{at}": column for at, column in enumerate(columns)})
+
+
+def with_joined_pairs(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{f"{a}*{b}": frame[a] + "*" + frame[b] for a, b in combinations(frame.columns, 2)})
+
+
+def races(n_rows: int = 1_000_000) -> Iterator["Race"]:
+    frame = nine_features(n_rows)
+    ours = ak.FrequencyAwareEncoder(4096, crosses=2)
+    peer = OneHotEncoder(max_categories=4096 // 45)
+    yield (
+        f"Frequency-aware fit, {n_rows:,} rows of 9 features and their 36 pairs",
+        partial(ours.fit, frame),
+        "OneHotEncoder, on joined text",
+        partial(peer.fit, with_joined_pairs(frame)),
+    )
+    yield from _serving(n_rows)
+
+
+def _serving(n_levels: int) -> Iterator["Race"]:
+    """Every level has a column of its own, so the query has to hold them all."""
+    users = pd.DataFrame({"user": named(np.random.default_rng(0).permutation(n_levels))})
+    encoder = ak.FrequencyAwareEncoder(n_levels + 1).fit(users)
+    size = f"{n_levels:,} levels"
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"Save and load, {size}", duration(seconds(lambda: ak.load(encoder.save(f"{folder}/encoder.json"))))
+    yield f"to_sql, {size}", duration(seconds(partial(encoder.to_sql, "users")))
+
+    in_duckdb = duckdb.connect().register("users", users)
+    in_sqlite = sqlite3.connect(":memory:")
+    users.to_sql("users", in_sqlite, index=False)
+    for name, execute in (("DuckDB", in_duckdb.execute), ("SQLite", in_sqlite.execute)):
+        query = f"CREATE TABLE encoded AS {encoder.to_sql('users', name.lower())}"
+
+        def run(execute: Callable[[str], object] = execute, query: str = query) -> None:
+            execute(query)
+            execute("DROP TABLE encoded")
+
+        yield f"That query in {name}, on as many rows", duration(seconds(run))
