@@ -19,10 +19,10 @@ from aliaskit.base.types import Array, Frame, Output
 from aliaskit.data.plan import Plan
 from aliaskit.encoders import naming, spec
 from aliaskit.encoders.fields import Fields
-from aliaskit.encoders.matrix import Part, build_matrix, part_of
+from aliaskit.encoders.matrix import Part, build_matrix, part_of, small_matrix
 from aliaskit.encoders.serving import Serving, ServingLookup
 from aliaskit.io.coding import code_features
-from aliaskit.io.frames import Table
+from aliaskit.io.frames import Table, few_cells
 from aliaskit.migrations import encoder_from_0_1
 
 _MAX_NAMES = 2**24
@@ -189,6 +189,12 @@ class AllocatingEncoder(Encoder, ServingLookup):
 
     def transform(self, X: Frame) -> Output:
         """A 1 in one column for each level of each row."""
+        self._require_fitted()
+        cells = few_cells(X, list(self.plan_.inputs)) if self.plan_.is_plain else []
+        is_simple = cells and {str, int}.issuperset(map(type, cells))
+        if is_simple and (column := self.lookup_.place_cells(cells)) is not None:
+            ones = np.ones(len(column), np.int8)
+            return small_matrix(column, ones, len(self.plan_.inputs), self.n_columns_, self.dtype, self._is_dense())
         return self._encode(self._rows_as_fitted(X))
 
     def _encode(self, table: Table) -> Output:

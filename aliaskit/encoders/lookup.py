@@ -1,5 +1,6 @@
 """A learned table from levels to columns, which is the whole state of an allocating encoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -79,11 +80,28 @@ class Lookup:
         known = self.levels.features[at]
         if len(feature) >= 10 and 20 * len(feature) > len(known):
             return known.find(feature)
-        # Serving a few rows must not cost a pass over every fitted level.
-        if at not in self._dictionaries:
-            self._dictionaries[at] = {level: position for position, level in enumerate(known.levels.to_pylist())}
-        dictionary = self._dictionaries[at]
+        dictionary = self._dictionary(at)
         return np.array([dictionary.get(level, -1) for level in feature.levels.to_pylist()], np.intp)
+
+    def _dictionary(self, at: int) -> dict[str | None, int]:
+        """Each level's position. Serving a few rows must not cost a pass over every fitted level."""
+        if at not in self._dictionaries:
+            levels = self.levels.features[at].levels.to_pylist()
+            self._dictionaries[at] = {level: position for position, level in enumerate(levels)}
+        return self._dictionaries[at]
+
+    def place_cells(self, cells: Sequence[str | int]) -> Array | None:
+        """The column of each string or integer of a table, row after row; None if one of them has to be hashed."""
+        n_features = len(self.unseen)
+        found = np.empty(len(cells), np.int32)
+        for at, (span, unseen) in enumerate(zip(self.levels.spans, self.unseen, strict=True)):
+            dictionary = self._dictionary(at)
+            positions = [dictionary.get(str(cell), -1) for cell in cells[at::n_features]]
+            if len(unseen) > 1 and -1 in positions:
+                return None
+            column = self.column[span]
+            found[at::n_features] = [unseen.start if position < 0 else column[position] for position in positions]
+        return found
 
     def assign(self, levels: Levels) -> Assignment:
         fitted = [self.levels.names.index(name) for name in levels.names]

@@ -118,7 +118,7 @@ def _as_list(values: np.ndarray[Any, Any]) -> object:
 
 
 def _write_arguments(encoder: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = {name: attributes[name] for name in ARGUMENTS[encoder] if name in attributes}
+    arguments = {name: attributes[name] for name in ARGUMENTS[encoder]}
     arguments["dtype"] = np.dtype(arguments["dtype"]).name
     for name in {"cv", "random_state"} & set(arguments):
         # A refit must not fall back on shuffled folds in silence, so it is left a value that it refuses.
@@ -145,9 +145,7 @@ def _read_arguments(encoder: str, fields: Fields) -> Attributes:
     kinds = ARGUMENTS[encoder]
     for name in fields.values.keys() - kinds.keys():
         raise fields.fault(name, f"is no argument of {encoder}")
-    arguments = {
-        name: fields.get(name, *kinds[name]) for name in kinds if name in fields.values or name != "covariates"
-    }
+    arguments = {name: fields.get(name, *kinds[name]) for name in kinds}
     arguments["dtype"] = np.dtype(fields.choice("dtype", _DTYPES)).type
     # JSON has no tuples. These are the arguments that are written with them.
     if isinstance(arguments["crosses"], list):

@@ -40,6 +40,13 @@ def test_an_outcome_asks_for_effect_aware(run, frame):
     assert_same_columns("e.json", ak.EffectAwareEncoder(8).fit(rows[5:], frame["y"][5:]), rows)
 
 
+def test_covariates_and_weights_reach_the_effects(run, frame):
+    assert run("fit clicks.csv -f f0 --y y --covariates id:spline --weights w -n 8 -o e.json").status == 0
+    expected = ak.EffectAwareEncoder(8, covariates={"id": "spline"})
+    expected.fit(frame[["f0", "id"]], frame["y"], sample_weight=frame["w"])
+    pd.testing.assert_frame_equal(ak.load("e.json").mapping_, expected.mapping_)
+
+
 def test_a_scheme_asks_for_hashing(run, frame):
     assert run("fit clicks.csv -f f0,w --numeric w --scheme vw -n 64 -o e.json").status == 0
     rows = frame[["f0", "w"]]

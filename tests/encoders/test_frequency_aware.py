@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
@@ -69,6 +70,14 @@ def test_no_level_name_is_reserved():
     names = ak.FrequencyAwareEncoder(5).fit({"f": levels}).get_feature_names_out()
     assert names.tolist() == ["f=other", "f=rare", "f__missing", "f=missing", "f__rare"]
     assert len(set(ak.FrequencyAwareEncoder().fit({"a": ["b=c"], "a=b": ["c"]}).get_feature_names_out())) == 4
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_a_few_rows_get_the_columns_that_many_do(tail, rng):
+    frame = pd.DataFrame({"a": rng.choice(TREES, 700), "b": rng.zipf(1.5, 700)})
+    encoder = ak.FrequencyAwareEncoder(16, tail, reserve=0.2).fit(frame[:30]).update(frame.assign(a="new"))
+    few = [encoder.transform(frame[at : at + 2].to_dict("records")) for at in range(0, 200, 2)]
+    assert (sparse.vstack(few) != encoder.transform(frame)[:200]).nnz == 0
 
 
 def test_bad_options():

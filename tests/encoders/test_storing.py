@@ -48,6 +48,7 @@ DESIGNS = {
     "bands": (ak.FrequencyAwareEncoder(40, crosses=2, reserve=0.1), ["f0", "id", "odd"]),
     "lists": (ak.FrequencyAwareEncoder(24, "hash", crosses=[("tags", "f0")]), ["f0", "tags"]),
     "split": (ak.FrequencyAwareEncoder(8, "pool", split={"joined": ","}, min_count=2), ["joined", "price"]),
+    "adjusted": (ak.EffectAwareEncoder(12, covariates={"price": ("spline", 4)}), ["price", "f0", "tags"]),
     "effects": (ak.EffectAwareEncoder(12, crosses=[("f0", "f1")]), ["f0", "f1"]),
 }
 
@@ -91,6 +92,14 @@ def test_a_stored_encoder_goes_on_as_the_original_does(step, tmp_path):
     assert_alike(getattr(loaded, step)(later), getattr(encoder, step)(later), later)
 
 
+def test_an_outcome_of_several_classes_and_a_covariate_that_serving_lacks(tmp_path):
+    encoder = ak.EffectAwareEncoder(8, covariates="price").fit(OLD[["price", "f0"]], pd.qcut(Y, 3, list("abc")))
+    loaded = ak.load(encoder.save(tmp_path / "a.json"))
+    assert loaded.family_ == "multinomial"
+    assert_alike(loaded, encoder, NEW[["f0"]])
+    assert loaded.indices(NEW)["f0"].tolist() == encoder.transform(NEW[["price", "f0"]]).indices.tolist()
+
+
 def test_data_without_names(tmp_path):
     rows = OLD[["f0", "joined"]].to_numpy()
     encoder = ak.FrequencyAwareEncoder(12, split={1: ","}).fit(rows)
@@ -101,7 +110,7 @@ def test_data_without_names(tmp_path):
 
 def test_every_argument_is_stored():
     for name, arguments in ARGUMENTS.items():
-        assert set(inspect.signature(getattr(ak, name)).parameters) <= set(arguments)
+        assert set(inspect.signature(getattr(ak, name)).parameters) == set(arguments)
 
 
 def test_a_splitter_that_was_not_saved_is_not_replaced_in_silence(tmp_path):
