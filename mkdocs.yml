@@ -15,6 +15,7 @@ plugins:
               warn_missing_types: false
               warn_unknown_params: false
             filters: ["!^_", "!_request$"]
+            inherited_members: true
             heading_level: 2
             show_root_heading: true
             show_source: false
