@@ -114,7 +114,16 @@ def _audit_from_0_1(old: Mapping[str, Any]) -> Any:
 
 
 def _effects_from_0_1(old: Mapping[str, Any]) -> Any:
-    raise NotImplementedError
+    from aliaskit.analysis.effects.migration import alias_weights_from_0_1, tables_from_0_1
+
+    design = _design_from_0_1(vars(old["design"]))
+    state = {
+        "design": design,
+        "parameters": old["_parameters"] | {"errors": "classical"},
+        "tables": tables_from_0_1(old["_tables"]),
+        "alias_weights": alias_weights_from_0_1(old, design).state(),
+    }
+    return aliaskit.Effects._from_state(state)
 
 
 def _comparison_from_0_1(old: Mapping[str, Any]) -> Any:

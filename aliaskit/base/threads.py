@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
 from aliaskit.base.errors import InputError
@@ -35,17 +35,34 @@ def in_threads(work: Callable[[Item], Done], items: Iterable[Item], task: str = 
     if len(items) < 2 or n_threads() == 1:
         return in_turn(work, items, task)
     fills_the_cores = len(items) >= n_threads()
-    pool = ThreadPoolExecutor(n_threads(), "aliaskit", setattr, (_thread, "is_one_of_many", fills_the_cores))
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(n_threads(), "aliaskit", _start_worker, (fills_the_cores, abandoned))
     try:
         return list(tracked(pool.map(work, items), len(items), task))
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(is_one_of_many: bool, abandoned: threading.Event) -> None:
+    _thread.is_one_of_many = is_one_of_many
+    _thread.abandoned = abandoned
+
+
+def stop_if_abandoned() -> None:
+    """Only the main thread hears Ctrl-C, and it waits for its workers. So long work calls this now and then."""
+    if hasattr(_thread, "abandoned") and _thread.abandoned.is_set():
+        raise CancelledError
 
 
 def in_turn(work: Callable[[Item], Done], items: Iterable[Item], task: str = "") -> list[Done]:
     """`in_threads` on one core."""
     items = list(items)
-    return list(tracked(map(work, items), len(items), task))
+    done = []
+    for item in tracked(items, len(items), task):
+        stop_if_abandoned()
+        done.append(work(item))
+    return done
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -3,100 +3,86 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from aliaskit.base.types import Array
-from aliaskit.data.levels import Levels
-from aliaskit.fitting.solver import ESTIMABLE, Solver
+from aliaskit.base.types import Array, Sparse
+from aliaskit.fitting.model import reciprocal
+from aliaskit.fitting.solver import ESTIMABLE, DirectSolver, Solver
 
 # A feature is centred on its main connected set of levels if that holds this share of its rows.
 _MAIN_SET = 0.9
+N_VARIANCE_DRAWS = 24
 
 
 @dataclass(frozen=True)
 class Contrasts:
-    """Contrast i is sign[i] * coef[slot[i]] - loading[i] . (means' coef)."""
+    """The matrix `own - loading @ means'`, contrasts by coefficients, without forming it."""
 
-    slot: Array
-    sign: Array
-    loading: Array
+    own: Sparse
+    loading: Sparse
     means: Array
-
-    @classmethod
-    def of_levels(cls, levels: Levels, slot: Array, sign: Array, is_in_centre: Array, size: int) -> "Contrasts":
-        """Each level's effect, less the count-weighted mean of its feature."""
-        weight = levels.count * is_in_centre
-        weight = weight / levels.by_feature(weight)[levels.feature_index]
-        means = np.column_stack([np.bincount(slot[span], (weight * sign)[span], size) for span in levels.spans])
-        return cls(slot, sign, np.eye(len(levels.features))[levels.feature_index], means)
-
-    @classmethod
-    def of_columns(cls, levels: Levels, slot: Array, sign: Array, size: int) -> "Contrasts":
-        """Each column's coefficient, centred by count wherever columns add up to the intercept, as binary ones do."""
-        best, count = feature_offsets(levels, slot, sign)
-        # Offsets of the features that the columns can reproduce exactly are directions of the intercept.
-        misfit, offsets = np.linalg.eigh(np.diag(levels.by_feature(levels.count)) - best.T @ (count * best))
-        loading = best @ offsets[:, misfit < 1e-11 * levels.n_rows]
-        means = np.zeros((size, loading.shape[1]))
-        means[: len(count)] = count * loading @ np.linalg.inv(loading.T @ (count * loading))
-        return cls(np.arange(len(count)), np.ones(len(count)), loading, means)
-
-    def with_offsets(self, offsets: Array) -> "Contrasts":
-        """The same contrasts where the columns' coefficients are their own plus `offsets` times the next ones."""
-        n_columns, n_offsets = offsets.shape
-        extra = slice(n_columns, n_columns + n_offsets)
-        means = np.hstack([self.means, np.zeros((len(self.means), n_offsets))])
-        means[extra] = np.hstack([offsets.T @ self.means[:n_columns], -np.eye(n_offsets)])
-        return Contrasts(
-            self.slot, self.sign, np.hstack([self.loading, self.sign[:, None] * offsets[self.slot]]), means
-        )
 
     def values(self, coef: Array) -> Array:
         """The contrasts of a coefficient vector, or of each column of a matrix of them."""
-        return np.asarray((coef[self.slot].T * self.sign).T - self.loading @ (self.means.T @ coef))
+        return np.asarray(self.own @ coef - self.loading @ (self.means.T @ coef))
 
-    def vector(self, at: int) -> Array:
-        found: Array = -self.means @ self.loading[at]
-        found[self.slot[at]] += self.sign[at]
-        return found
+    def is_estimable(self, solver: Solver) -> Array:
+        return is_zero(self.values(solver.probes))
 
+    def variances(self, solver: Solver, rng: np.random.Generator) -> Array:
+        """The diagonal of C G^- C'. It is exact for a direct solver, and sampled for an iterative one."""
+        if not isinstance(solver, DirectSolver):
+            return self._sampled_variances(solver, rng)
+        solved = solver.solve(self.means)
+        pairs = self.loading.tocoo()
+        # Each contrast loads on few means, so these products are taken only where it does.
+        cross = (self.own @ solved)[pairs.row, pairs.col]
+        centring = (self.loading @ (self.means.T @ solved))[pairs.row, pairs.col]
+        from_means = np.bincount(pairs.row, pairs.data * (centring - 2 * cross), self.own.shape[0])
+        return np.asarray(np.maximum(solver.variances(self.own) + from_means, 0))
 
-@dataclass(frozen=True)
-class Uncertainty:
-    """The unit-variance covariance of contrasts under one solver."""
+    def _sampled_variances(self, solver: Solver, rng: np.random.Generator) -> Array:
+        """Draw b with covariance G, and solve G u = b, so that c'u has the variance wanted.
 
-    contrasts: Contrasts
-    solver: Solver
-    solved_means: Array
-    means_covariance: Array
-
-    @classmethod
-    def of(cls, contrasts: Contrasts, solver: Solver) -> "Uncertainty":
-        solver.invert()
-        solved = solver.solve(contrasts.means) if solver.has_inverse else np.full_like(contrasts.means, np.nan)
-        return cls(contrasts, solver, solved, contrasts.means.T @ solved)
-
-    def of_means(self, members: Array) -> Array:
-        """The part that comes from the centring alone, for each row of `members`."""
-        loading = self.contrasts.loading[members]
-        return np.asarray(loading @ self.means_covariance @ loading.swapaxes(1, 2))
-
-    def blocks(self, members: Array) -> Array:
-        """The covariance matrix of each row of `members`."""
-        slot, sign = self.contrasts.slot[members], self.contrasts.sign[members][:, :, None]
-        cross = (sign * self.solved_means[slot]) @ self.contrasts.loading[members].swapaxes(1, 2)
-        own = sign * self.solver.inverse_blocks(slot) * sign.swapaxes(1, 2)
-        return np.asarray(own - cross - cross.swapaxes(1, 2) + self.of_means(members))
-
-    def variances(self) -> Array:
-        return np.asarray(np.maximum(self.blocks(np.arange(len(self.contrasts.slot))[:, None])[:, 0, 0], 0))
+        Its regression on one b_j is c_j b_j / G_jj, whose variance is known, so only the rest is sampled (Siden,
+        Lindgren, Bolin and Villani, Journal of Computational and Graphical Statistics 27, 2018).
+        """
+        model = solver.model
+        noise = rng.standard_normal((model.size, N_VARIANCE_DRAWS)) * np.sqrt(model.ridge(solver.penalty))[:, None]
+        for column in noise.T:
+            column += model.project(np.sqrt(solver.weights) * rng.standard_normal(len(solver.weights)))
+        first = np.append(self.own.indices, 0)[self.own.indptr[:-1]]
+        entry = self.own[np.arange(len(first)), first] - self.loading.multiply(self.means[first]).sum(axis=1)
+        slope = entry * reciprocal(solver.information)[first]
+        rest = self.values(solver.solve(noise, 1e-4)) - slope[:, None] * noise[first]
+        return np.asarray(entry * slope + (rest**2).mean(axis=1))
 
 
-def feature_offsets(levels: Levels, slot: Array, sign: Array) -> tuple[Array, Array]:
-    """Columns by features: the coefficients that come nearest to adding 1 to each level of that feature alone.
-    Also each column's count, as a column vector."""
-    count = np.maximum(np.bincount(slot, levels.count * np.abs(sign)), 1)[:, None]
-    totals = [np.bincount(slot[span], (levels.count * sign)[span], len(count)) for span in levels.spans]
-    return np.column_stack(totals) / count, count
+def centred_effects(effects: Sparse, membership: Sparse, mass: Array) -> Contrasts:
+    """Each level's effect less its feature's mean, weighted by `mass`.
+
+    `effects` is levels by coefficients, and `membership` is levels by the features that are centred.
+    """
+    shares = sparse.diags_array(mass) @ membership @ sparse.diags_array(reciprocal(membership.T @ mass))
+    return Contrasts(effects, membership, (effects.T @ shares).toarray())
+
+
+def feature_offsets(assignment: Sparse, membership: Sparse, mass: Array) -> Array:
+    """Columns by features: the coefficients that come nearest to adding 1 to each level of that feature alone."""
+    share = mass / np.maximum(np.diff(assignment.indptr), 1)
+    totals = (assignment.T @ sparse.diags_array(share) @ membership).toarray()
+    return np.asarray(totals * reciprocal(assignment.power(2).T @ mass)[:, None])
+
+
+def column_centring(assignment: Sparse, membership: Sparse, mass: Array) -> tuple[Array, Array]:
+    """The loading and means that centre coefficients wherever columns add up to the intercept, as binary ones do."""
+    best = feature_offsets(assignment, membership, mass)
+    miss = assignment @ best - membership.toarray()
+    # Offsets of the features that the columns can reproduce exactly are directions of the intercept.
+    misfit, offsets = np.linalg.eigh(miss.T @ (mass[:, None] * miss))
+    loading = best @ offsets[:, misfit < 1e-11 * mass.sum()]
+    weighted = (assignment.power(2).T @ mass)[:, None] * loading
+    return loading, weighted @ np.linalg.inv(loading.T @ weighted)
 
 
 def is_zero(probed: Array) -> Array:
@@ -104,14 +90,11 @@ def is_zero(probed: Array) -> Array:
     return np.asarray(np.abs(probed).max(axis=-1, initial=0) < ESTIMABLE)
 
 
-def main_connected_set(levels: Levels, probes: Array) -> Array:
-    """The levels to centre on. A few stray levels must not make every other effect inestimable."""
-    found = np.ones(len(levels), bool)
-    for span in levels.spans:
-        count, probe = levels.count[span], probes[span]
-        order = np.argsort(probe[:, 0])
-        median = order[np.searchsorted(np.cumsum(count[order]), count.sum() / 2)]
-        is_connected = is_zero(probe - probe[median])
-        if count[is_connected].sum() >= _MAIN_SET * count.sum():
-            found[span] = is_connected
-    return found
+def main_connected_set(count: Array, probes: Array) -> Array:
+    """The levels of one feature to centre on. A few stray levels must not make every other effect inestimable."""
+    order = np.argsort(probes[:, 0])
+    median = order[np.searchsorted(np.cumsum(count[order]), count.sum() / 2)]
+    is_connected = is_zero(probes - probes[median])
+    if count[is_connected].sum() >= _MAIN_SET * count.sum():
+        return is_connected
+    return np.ones(len(count), bool)

@@ -1,108 +1,127 @@
-"""The encoded model nested in the one-hot model, on the same rows."""
+"""One model of a pair, the encoded one or the one-hot one that nests it, and its fit."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from aliaskit.base.types import Array
-from aliaskit.data.levels import Rows
+from aliaskit.data.response import Response
 from aliaskit.fitting import glm
-from aliaskit.fitting.contrasts import Contrasts, feature_offsets
-from aliaskit.fitting.model import Model
-from aliaskit.fitting.solver import Solver, can_factorise, factorise
+from aliaskit.fitting.model import Model, reciprocal
+from aliaskit.fitting.solver import DirectSolver, Solver, factorise
 
 
-@dataclass(frozen=True)
-class Side:
-    """One of the two models. Level i writes `sign[i]` in the sparse column `slot[i]`."""
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """Coefficients that solve a linear system, with the weighted residuals that they leave."""
 
-    rows: Rows
-    slot: Array
-    sign: Array
-    x: Array
+    solver: Solver
+    coef: Array
+    residuals: Array
 
     @classmethod
-    def one_hot(cls, rows: Rows, x: Array) -> "Side":
-        return cls(rows, np.arange(len(rows.levels)), np.ones(len(rows.levels)), x)
+    def stepped(cls, solver: Solver, start: Array, residuals: Array) -> "Linear":
+        """One Newton step from `start`, which left `residuals`. For a gaussian model that is least squares."""
+        model = solver.model
+        step = solver.solve(model.project(residuals))
+        return cls(solver, start + step, residuals - solver.weights * model.predict(step))
 
     @property
-    def n_columns(self) -> int:
-        return int(self.slot.max()) + 1
+    def residual_df(self) -> int:
+        return len(self.residuals) - self.solver.rank
 
     @cached_property
-    def _offsets(self) -> Array:
-        """For each feature with a level that writes nothing, the coefficients that best move all its other levels.
-
-        Each gets a coefficient of its own. That adds nothing to what the model can fit, but without it a ridge
-        would shrink the feature's levels toward the silent one, where one-hot's shrinks them toward their mean.
-        """
-        levels = self.rows.levels
-        return feature_offsets(levels, self.slot, self.sign)[0][:, levels.by_feature(self.sign == 0) > 0]
-
-    @cached_property
-    def model(self) -> Model:
-        index = self.rows.level_index()
-        plain = Model.of_entries(self.slot.astype(np.int32)[index], self.sign[index], self.n_columns, self.x)
-        if not self._offsets.size:
-            return plain
-        return Model(sparse.hstack([plain.z, sparse.csr_array(plain.z @ self._offsets)], "csr"), self.x)
-
-    @cached_property
-    def _is_diagonal(self) -> Array:
-        """The columns that one feature has to itself, for the feature with the most. No two meet in a row."""
-        touched = np.zeros((len(self.rows.codes), self.model.n_sparse), bool)
-        writes = self.sign != 0
-        touched[self.rows.levels.feature_index[writes], self.slot[writes]] = True
-        own = touched & (touched.sum(axis=0) == 1)
-        return np.asarray(own[own.sum(axis=1).argmax()])
-
-    def solver(self, weights: Array, penalty: float = 0.0) -> Solver:
-        return factorise(self.model, weights, penalty, self._is_diagonal)
-
-    def level_effects(self, is_in_centre: Array) -> Contrasts:
-        found = Contrasts.of_levels(self.rows.levels, self.slot, self.sign, is_in_centre, self.model.size)
-        return found.with_offsets(self._offsets)
-
-    def column_effects(self) -> Contrasts:
-        return self._plain_column_effects.with_offsets(self._offsets)
-
-    @cached_property
-    def _plain_column_effects(self) -> Contrasts:
-        return Contrasts.of_columns(self.rows.levels, self.slot, self.sign, self.model.size)
-
-    def centring_weights(self, column: int) -> Array:
-        """The weight of each level in the mean that is taken from a centred column's coefficient."""
-        plain, count = self._plain_column_effects, self.rows.levels.count * np.abs(self.sign)
-        share = count / np.maximum(np.bincount(self.slot, count), 1)[self.slot]
-        return np.asarray(plain.means[self.slot] @ plain.loading[column] * self.sign * share)
-
-    def fit(self, family: glm.Family, y: Array, penalty: float) -> "Fit":
-        if family.name == "gaussian":
-            return Fit.least_squares(self, self.solver(np.ones(len(y)), penalty), y)
-        # Without a penalty, conjugate gradients are slow to notice a level that runs off to infinity.
-        is_exact = not penalty and can_factorise(self.model, self._is_diagonal)
-        exact = (lambda weights, gradient: self.solver(weights).solve(gradient)) if is_exact else None
-        coef = glm.fit(self.model, family, y, penalty, solve=exact, tolerance=1e-10)
-        eta = self.model.predict(coef)
-        return Fit(self, self.solver(family.variance(family.mean(eta)), penalty), coef, eta)
+    def residual_sum(self) -> float:
+        return float((self.residuals**2 / self.solver.weights).sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
-    side: Side
-    solver: Solver  # Of the information matrix at `coef`.
+    """A fit under the ridge `penalty`, which may be 0.
+
+    Attributes
+    ----------
+    coef, mean : array
+        The coefficients, and each row's fitted mean.
+    unshrunk : Linear
+        One unpenalised Newton step from `coef`. It carries the rank, and it is `coef` if there is no penalty.
+    """
+
+    penalty: float
     coef: Array
-    eta: Array
+    mean: Array
+    unshrunk: Linear
 
     @classmethod
-    def least_squares(cls, side: Side, solver: Solver, y: Array) -> "Fit":
-        """Weighted as `solver` is. The mean is set aside first, so that a large one costs no precision."""
-        model, mean = side.model, y.mean()
-        coef = solver.solve(model.project(solver.weights * (y - mean)))
-        coef[model.n_sparse] += mean
-        return cls(side, solver, coef, model.predict(coef))
+    def of(cls, model: Model, response: Response, penalty: float, start: Array | None, is_exact: bool) -> "Fit":
+        """`is_exact` asks for a direct solver even where it is slow."""
+        family = glm.FAMILIES[response.family]
+        is_least_squares = family.name == "gaussian" and not penalty
+        if is_least_squares:
+            # The mean is set aside first, so that a large one costs no precision.
+            coef = glm.first_coefficients(model, family, response.values, response.weights, response.offset)
+        else:
+            coef = _maximum_likelihood(model, response, penalty, start)
+        mean = fitted_mean(model, response, coef)
+        solver = factorise(model, weighted(response, family.variance(mean)), at_any_cost=is_exact)
+        unshrunk = Linear.stepped(solver, coef, weighted(response, response.values - mean))
+        if is_least_squares:
+            return cls(0.0, unshrunk.coef, fitted_mean(model, response, unshrunk.coef), unshrunk)
+        return cls(penalty, coef, mean, unshrunk)
 
-    def residual_sum(self, y: Array) -> float:
-        return float((self.solver.weights * (y - self.eta) ** 2).sum())
+    @property
+    def model(self) -> Model:
+        return self.unshrunk.solver.model
+
+    @property
+    def weights(self) -> Array:
+        return self.unshrunk.solver.weights
+
+    @cached_property
+    def ridge_solver(self) -> Solver:
+        if not self.penalty:
+            return self.unshrunk.solver
+        return factorise(self.model, self.weights, self.penalty, at_any_cost=True)
+
+    def logistic_bias(self, dispersion: float) -> Array:
+        """What levels with few rows add to the unshrunk coefficients of a logistic model, to first order.
+
+        It is -G^- X' [w (1 - 2 mean) v] / 2, with v the posterior variance of a row's level effects. That is the
+        correction of Fernandez-Val and Weidner (Journal of Econometrics 192, 2016), with a ridge in v.
+        """
+        model, solver = self.model, self.unshrunk.solver
+        by_column = reciprocal(solver.information + model.ridge(self.penalty))[: model.n_sparse]
+        by_column[model.n_penalised :] = 0
+        variance = dispersion * (model.squares @ by_column)
+        return -solver.solve(model.project(self.weights * (1 - 2 * self.mean) * variance), 1e-6) / 2
+
+
+def weighted(response: Response, values: Array) -> Array:
+    return values if response.weights is None else response.weights * values
+
+
+def fitted_mean(model: Model, response: Response, coef: Array) -> Array:
+    eta = model.predict(coef)
+    if response.offset is not None:
+        eta += response.offset
+    return glm.FAMILIES[response.family].mean(eta)
+
+
+def _maximum_likelihood(model: Model, response: Response, penalty: float, start: Array | None) -> Array:
+    def solve_directly(weights: Array, gradient: Array) -> Array:
+        return factorise(model, weights).solve(gradient)
+
+    # Without a penalty, conjugate gradients are slow to notice a level that runs off to infinity.
+    is_direct = not penalty and isinstance(factorise(model, np.ones(len(response))), DirectSolver)
+    return glm.fit(
+        model,
+        glm.FAMILIES[response.family],
+        response.values,
+        penalty,
+        start,
+        tolerance=1e-8 if penalty and response.family != "gaussian" else 1e-10,
+        solve=solve_directly if is_direct else None,
+        weights=response.weights,
+        offset=response.offset,
+    )

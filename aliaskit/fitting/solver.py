@@ -1,5 +1,7 @@
-"""Generalised inverses of a Gram matrix: its rank, its null space, solutions and blocks of the inverse."""
+"""Generalised inverses of a weighted Gram matrix: its rank, its null space, solutions and parts of the inverse."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -7,193 +9,252 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from aliaskit.base.compiling import kernel
-from aliaskit.base.threads import in_threads
-from aliaskit.base.types import Array
+from aliaskit.base.threads import in_threads, stop_if_abandoned
+from aliaskit.base.types import Array, Sparse
 from aliaskit.fitting.dense import inverse_from_factor, pivoted_factor
-from aliaskit.fitting.model import Model, unsigned_arrays
+from aliaskit.fitting.elimination import RANK_TOLERANCE, Round, reduce_to_core, short_runs
+from aliaskit.fitting.model import Model, reciprocal, unsigned_arrays
 
-# The most columns, outside the largest feature's own, that are factorised as a dense matrix.
+# The most columns, after sparse elimination, that are factorised as a dense matrix.
 MAX_DENSE = 8000
+# A design with few entries is cheap to iterate on, so its dense core is held to this, or to 100 cells an entry.
+_MAX_DENSE_IF_SPARSE = 4000
+_MOST_PRODUCTS = 10**8  # To form a Gram matrix that may well prove too large.
 _N_PROBES = 8
-_RANK_TOLERANCE = 1e-10
 # A contrast that moves less than this along unit random null vectors is estimable.
 ESTIMABLE = 1e-6
 
 
-class Solver:
-    """Solves by conjugate gradients, at any size. It has no blocks of the inverse."""
+@dataclass(frozen=True, eq=False)
+class Solver(ABC):
+    """Of the matrix X' diag(weights) X + ridge."""
 
-    has_inverse = False
+    model: Model
+    weights: Array
+    penalty: float
 
-    def __init__(self, model: Model, weights: Array, penalty: float) -> None:
-        self.model, self.weights, self.penalty = model, weights, penalty
-
-    def solve(self, rhs: Array) -> Array:
+    @abstractmethod
+    def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
         """One solution for each column of `rhs`, or for the vector `rhs`."""
-        if rhs.ndim == 1:
-            return self.model.solve(self.weights, self.penalty, rhs, 1e-12)
-        return np.array(in_threads(self.solve, rhs.T)).reshape(rhs.shape[::-1]).T
 
-    def gram_times(self, vectors: Array) -> Array:
-        return np.column_stack([self.model.project(self.weights * self.model.predict(v)) for v in vectors.T])
+    @property
+    @abstractmethod
+    def probes(self) -> Array:
+        """Random vectors of the null space, as columns. A contrast is estimable if it is zero on all of them."""
+
+    @property
+    @abstractmethod
+    def rank(self) -> int: ...
+
+    @property
+    def rank_is_exact(self) -> bool:
+        return True
+
+    @cached_property
+    def information(self) -> Array:
+        """The matrix's diagonal."""
+        return self.model.information(self.weights) + self.model.ridge(self.penalty)
+
+    def residualise(self, scores: Array, tolerance: float = 1e-11) -> Array:
+        """What the model leaves of weighted residuals: a vector of them, or each column of a matrix."""
+        fitted = self.model.predict(self.solve(self.model.project(scores), tolerance))
+        fitted *= self.weights if scores.ndim == 1 else self.weights[:, None]
+        return np.subtract(scores, fitted, out=fitted)
+
+    def _null_parts(self, vectors: Array) -> Array:
+        images = self.model.project(self.weights[:, None] * self.model.predict(vectors))
+        return vectors - self.solve(images, 1e-12)
+
+
+def factorise(model: Model, weights: Array, penalty: float = 0.0, *, at_any_cost: bool = False) -> Solver:
+    """A direct solver where its dense core is affordable, and otherwise conjugate gradients."""
+    n_products = float(np.square(np.diff(model.z.indptr), dtype=float).sum())
+    if model.size > MAX_DENSE and n_products > _MOST_PRODUCTS:
+        return IterativeSolver(model, weights, penalty)
+    most = MAX_DENSE
+    if not at_any_cost:
+        most = min(most, max(_MAX_DENSE_IF_SPARSE, int(np.sqrt(100 * model.z.nnz))))
+
+    gram = model.gram(weights)
+    if penalty:
+        gram = sparse.csr_array(gram + sparse.diags_array(model.ridge(penalty)))
+    scale = np.sqrt(reciprocal(gram.diagonal()))
+    gram.data *= np.repeat(scale, np.diff(gram.indptr)) * scale[gram.indices]
+    reduced = reduce_to_core(gram, most)
+    if reduced is None:
+        return IterativeSolver(model, weights, penalty)
+    rounds, core = reduced
+    factor, pivots = pivoted_factor(core, RANK_TOLERANCE)
+    return DirectSolver(model, weights, penalty, scale, rounds, factor, pivots[: len(factor)])
+
+
+@dataclass(frozen=True, eq=False)
+class IterativeSolver(Solver):
+    """Conjugate gradients, at any size. It has no parts of the inverse."""
+
+    def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
+        if rhs.ndim == 1:
+            return self.model.solve(self.weights, self.penalty, rhs, tolerance)
+        solutions = in_threads(lambda column: self.solve(column, tolerance), rhs.T)
+        return np.array(solutions).reshape(rhs.shape[::-1]).T
 
     @cached_property
     def _random_split(self) -> tuple[Array, float]:
-        """The null parts of random vectors, and from their other parts an estimate of the rank."""
-        scale = np.sqrt(self.model.information(self.weights))[:, None]
-        rng = np.random.default_rng(self.model.size)
-        # In the preconditioner's scale the split is orthogonal, so the trace of one part counts the rank.
-        normal = rng.standard_normal((self.model.size, _N_PROBES))
-        vectors = normal / np.where(scale > 0, scale, 1)
-        null = vectors - self.solve(self.gram_times(vectors))
-        nullity = (normal * null * np.where(scale > 0, scale, 1)).sum() / _N_PROBES
-        return null * np.sqrt(self.weights.sum()), self.model.size - nullity
+        """The null parts of random vectors, and from them an estimate of the null space's dimension."""
+        scale = np.sqrt(np.where(self.information > 0, self.information, 1))[:, None]
+        normal = np.random.default_rng(self.model.size).standard_normal((self.model.size, _N_PROBES))
+        null = self._null_parts(normal / scale)
+        # In the preconditioner's scale the split is orthogonal, so the trace of one part is its dimension.
+        nullity = ((null * scale) ** 2).sum() / _N_PROBES
+        return null * np.sqrt(self.weights.sum()), float(nullity)
 
     @property
     def probes(self) -> Array:
-        """Random vectors of the null space. A contrast is estimable if it is zero on all of them."""
         return self._random_split[0]
 
     @cached_property
-    def _nullity(self) -> int:
+    def _n_independent_probes(self) -> int:
         return int((np.linalg.svd(self.probes, compute_uv=False) > 1e-4).sum())
 
     @property
     def rank_is_exact(self) -> bool:
-        return self._nullity < _N_PROBES
+        return self._n_independent_probes < _N_PROBES
 
     @property
     def rank(self) -> int:
         if self.rank_is_exact:
-            return self.model.size - self._nullity
-        return min(round(self._random_split[1]), self.model.size - _N_PROBES)
-
-    def invert(self) -> None:
-        """Do the work behind `inverse_blocks` now, so that threads which call it do not each repeat it."""
-
-    def inverse_blocks(self, index: Array) -> Array:
-        """For each row of `index`, that square block of the inverse."""
-        return np.full((*index.shape, index.shape[1]), np.nan)
+            return self.model.size - self._n_independent_probes
+        return self.model.size - max(round(self._random_split[1]), _N_PROBES)
 
 
+@dataclass(frozen=True, eq=False)
 class DirectSolver(Solver):
-    """Eliminates the diagonal block of the columns `is_diagonal`, and factorises the rest with pivoting.
+    """Rounds of sparse elimination and then a pivoted Cholesky factor, of the matrix scaled to a unit diagonal."""
 
-    The inverse is diag(1 / d) + T S^-1 T', where S is the Schur complement and T maps it back.
-    """
-
-    has_inverse = rank_is_exact = True
-    _inverse: Array | None = None
-
-    def __init__(self, model: Model, weights: Array, penalty: float, is_diagonal: Array) -> None:
-        super().__init__(model, weights, penalty)
-        diagonal = model.information(weights) + model.ridge(penalty)
-        kept = np.append(np.flatnonzero(~is_diagonal), np.arange(model.n_sparse, model.size))
-        n_kept = len(kept) - model.x.shape[1]
-        weighted = np.multiply(model.x, weights[:, None], order="C")
-        level_block = model.gram_columns(weights, ~is_diagonal)
-        coupling = sparse.hstack([level_block, sparse.csr_array(model.z.T @ weighted)], "csr")
-        schur = np.zeros((len(kept), len(kept)))
-        coupling[kept[:n_kept]].toarray(out=schur[:n_kept])
-        schur[n_kept:, n_kept:] = model.x.T @ weighted
-        np.fill_diagonal(schur, diagonal[kept])
-
-        self._reciprocal = np.zeros(model.size)
-        self._reciprocal[: model.n_sparse][is_diagonal] = 1 / diagonal[: model.n_sparse][is_diagonal]
-        scale = np.divide(1, np.sqrt(diagonal[kept]), out=np.zeros(len(kept)), where=diagonal[kept] > 0)
-        coupling.sort_indices()
-        _eliminate(*unsigned_arrays(coupling), self._reciprocal, scale, schur)
-        self._factor, pivots = pivoted_factor(schur, _RANK_TOLERANCE)
-        rank = len(self._factor)
-        self._rank = int(is_diagonal.sum() + rank)
-
-        coupling.resize(model.size, len(kept))
-        coupling.data *= -np.repeat(self._reciprocal, np.diff(coupling.indptr))
-        identity = sparse.csr_array((np.ones(len(kept)), (kept, np.arange(len(kept)))), coupling.shape)
-        back = coupling + identity
-        back.data *= scale[back.indices]
-        self._back, self._dropped = back[:, pivots[:rank]], kept[pivots[rank:]]
-        self._back_arrays = unsigned_arrays(self._back)
+    scale: Array
+    rounds: list[Round]
+    factor: Array
+    pivots: Array  # The columns of the core that `factor` covers. They add up to the others.
 
     @property
     def rank(self) -> int:
-        return self._rank
+        return len(self.pivots) + sum(int(np.count_nonzero(step.inverse_pivots)) for step in self.rounds)
 
-    def solve(self, rhs: Array) -> Array:
-        found = (rhs.T * self._reciprocal).T
-        if self._factor.size and rhs.size:
-            found = found + self._back @ lapack.dpotrs(self._factor, self._back.T @ rhs, lower=True)[0]
-        return np.asarray(found)
+    def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
+        rest = self.scale[:, None] * rhs.reshape(len(rhs), rhs.size // len(rhs))
+        set_aside = []
+        for step in self.rounds:
+            set_aside.append(rest[step.gone])
+            rest = rest[step.kept] + step.back.T @ set_aside[-1]
+
+        found = np.zeros(rest.shape)
+        if self.factor.size and rest.size:
+            found[self.pivots] = lapack.dpotrs(self.factor, rest[self.pivots], lower=True)[0]
+
+        for step in reversed(self.rounds):
+            whole = np.empty((len(step.gone) + len(step.kept), found.shape[1]))
+            whole[step.kept] = found
+            whole[step.gone] = step.inverse_pivots[:, None] * set_aside.pop() + step.back @ found
+            found = whole
+        return (self.scale[:, None] * found).reshape(rhs.shape)
 
     @cached_property
     def probes(self) -> Array:
         vectors = np.zeros((self.model.size, 2))
-        vectors[self._dropped] = np.random.default_rng(self.model.size).standard_normal((len(self._dropped), 2))
-        return vectors - self.solve(self.gram_times(vectors)) if len(self._dropped) else vectors
+        dependent = self._dependent_columns()
+        if not len(dependent):
+            return vectors
+        vectors[dependent] = np.random.default_rng(self.model.size).standard_normal((len(dependent), 2))
+        return self._null_parts(vectors)
 
-    def invert(self) -> None:
-        if self._inverse is None:
-            self._inverse = inverse_from_factor(self._factor)
+    def _dependent_columns(self) -> Array:
+        left = np.arange(self.model.size)
+        found = []
+        for step in self.rounds:
+            found.append(left[step.gone[step.inverse_pivots == 0]])
+            left = left[step.kept]
+        return np.concatenate([*found, np.delete(left, self.pivots)])
+
+    @cached_property
+    def _core_inverse(self) -> Array:
+        return inverse_from_factor(self.factor)
+
+    def _split(self, contrasts: Sparse) -> tuple[list[Sparse], Sparse]:
+        """Matrices F and B such that C G^- C' is the sum of each F F', plus B (the core's inverse) B'."""
+        rest = sparse.csr_array(contrasts @ sparse.diags_array(self.scale))
+        factors = []
+        for step in self.rounds:
+            gone = rest[:, step.gone]
+            rest = sparse.csr_array(rest[:, step.kept] + gone @ step.back)
+            gone.data *= np.sqrt(step.inverse_pivots)[gone.indices]
+            factors.append(gone)
+        return factors, rest[:, self.pivots]
+
+    def variances(self, contrasts: Sparse) -> Array:
+        """The diagonal of C G^- C'."""
+        factors, core = self._split(contrasts)
+        found = np.sum([factor.power(2).sum(axis=1) for factor in factors], axis=0)
+        core = sparse.csr_array(core.tocsc().tocsr())  # The quickest way to sort its indices.
+        ends, columns, values = unsigned_arrays(core)
+        for rows in short_runs(core):
+            stop_if_abandoned()
+            _add_quadratic_forms(ends[rows.start : rows.stop + 1], columns, values, self._core_inverse, found[rows])
+        return np.asarray(found)
+
+    @cached_property
+    def _split_identity(self) -> tuple[Sparse, Sparse]:
+        factors, core = self._split(sparse.csr_array(sparse.eye_array(self.model.size)))
+        return sparse.csr_array(sparse.hstack(factors, "csr")), core
 
     def inverse_blocks(self, index: Array) -> Array:
-        self.invert()
-        assert self._inverse is not None
-        found, index = np.empty((*index.shape, index.shape[1])), np.ascontiguousarray(index, np.intp)
-        _sandwich(*self._back_arrays, self._inverse, self._reciprocal, index, found)
+        """For each row of `index`, that square block of the inverse."""
+        factor, core = self._split_identity
+        found = _block_products(factor[index.ravel()], index.shape[1])
+        _add_block_forms(*unsigned_arrays(core), self._core_inverse, np.ascontiguousarray(index, np.intp), found)
         return found
 
 
-def factorise(model: Model, weights: Array, penalty: float, is_diagonal: Array) -> Solver:
-    """`is_diagonal` marks sparse columns no two of which meet in a row, such as one feature's own."""
-    if can_factorise(model, is_diagonal):
-        return DirectSolver(model, weights, penalty, is_diagonal)
-    return Solver(model, weights, penalty)
-
-
-def can_factorise(model: Model, is_diagonal: Array) -> bool:
-    return bool(model.size - is_diagonal.sum() <= MAX_DENSE)
-
-
-@kernel
-def _eliminate(ends: Array, columns: Array, values: Array, reciprocal: Array, scale: Array, schur: Array) -> None:
-    """Subtract each diagonal column's part from the upper triangle, then scale to the original diagonal."""
-    for row in range(len(ends) - 1):
-        if reciprocal[row]:
-            for left in range(ends[row], ends[row + 1]):
-                target, factor = schur[columns[left]], values[left] * reciprocal[row]
-                for right in range(left, ends[row + 1]):
-                    target[columns[right]] -= factor * values[right]
-    for row in range(len(schur)):
-        for column in range(np.uint64(row), np.uint64(len(schur))):
-            schur[row, column] *= scale[row] * scale[column]
+def _block_products(matrix: Sparse, size: int) -> Array:
+    """The diagonal blocks of M M', each of `size` rows."""
+    entries = matrix.tocoo()
+    # With columns of its own for each block, the product has nothing outside the blocks.
+    keys = entries.row.astype(np.int64) // size * matrix.shape[1] + entries.col
+    distinct, column = np.unique(keys, return_inverse=True)
+    apart = sparse.csr_array((entries.data, (entries.row, column)), (matrix.shape[0], len(distinct)))
+    product = (apart @ apart.T).tocoo()
+    found = np.zeros((matrix.shape[0] // size, size, size))
+    found[product.row // size, product.row % size, product.col % size] = product.data
+    return found
 
 
 @kernel
-def _sandwich(
-    ends: Array, columns: Array, values: Array, inverse: Array, diagonal: Array, index: Array, out: Array
-) -> None:
-    """Fill out[g] with the rows and columns index[g] of diag(diagonal) + T inverse T'."""
-    image = np.empty(len(inverse))
+def _add_quadratic_forms(ends: Array, columns: Array, values: Array, matrix: Array, out: Array) -> None:
+    """Add b M b' for each sparse row b, whose columns are sorted."""
+    for row in range(len(out)):
+        start = ends[row]
+        total = 0.0
+        for left in range(start, ends[row + 1]):
+            source = columns[left]
+            partial = 0.0
+            for right in range(start, left):
+                partial += values[right] * matrix[source, columns[right]]
+            total += values[left] * (2 * partial + values[left] * matrix[source, source])
+        out[row] += total
+
+
+@kernel
+def _add_block_forms(ends: Array, columns: Array, values: Array, matrix: Array, index: Array, out: Array) -> None:
+    """Add to out[g] the rows and columns index[g] of B M B'."""
+    image = np.empty(len(matrix))
     for group in range(len(index)):
-        n_entries = 0
         for i in range(index.shape[1]):
-            start, end = ends[index[group, i]], ends[index[group, i] + 1]
-            n_entries += int(end - start)
-            is_dense = 4 * n_entries > len(image)  # Then one dense image is cheaper than a gather for each pair.
-            if is_dense:
-                image[:] = 0
-                for left in range(start, end):
-                    row, factor = inverse[columns[left]], values[left]
-                    for at in range(len(image)):
-                        image[at] += factor * row[at]
+            image[:] = 0
+            for left in range(ends[index[group, i]], ends[index[group, i] + 1]):
+                row = matrix[columns[left]]
+                for at in range(len(image)):
+                    image[at] += values[left] * row[at]
             for j in range(i + 1):
-                total = diagonal[index[group, i]] if index[group, i] == index[group, j] else 0.0
+                total = out[group, i, j]
                 for right in range(ends[index[group, j]], ends[index[group, j] + 1]):
-                    if is_dense:
-                        total += values[right] * image[columns[right]]
-                        continue
-                    row, partial = inverse[columns[right]], 0.0
-                    for left in range(start, end):
-                        partial += values[left] * row[columns[left]]
-                    total += values[right] * partial
+                    total += values[right] * image[columns[right]]
                 out[group, i, j] = out[group, j, i] = total

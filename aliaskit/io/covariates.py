@@ -11,9 +11,9 @@ from scipy import sparse
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Sparse
-from aliaskit.base.wording import quoted
+from aliaskit.base.wording import listing, quoted
 from aliaskit.data.outcome import as_numbers
-from aliaskit.io.counting import code_feature
+from aliaskit.io.cells import code_feature
 
 FORMS = ("numeric", "categorical", "spline", "bins")
 MAX_TERMS = 500
@@ -51,6 +51,7 @@ class Covariate:
             return cls._of_categories(name, series)
         numbers = as_numbers(series, f"The covariate {quoted(name)}")
         if numbers is None and kind == "auto":
+            _refuse_numbers_with_marks(name, series)
             return cls._of_categories(name, series)
         if numbers is None:
             raise InputError(f"The covariate {quoted(name)} holds text, and {kind!r} needs numbers. Convert it.")
@@ -86,6 +87,12 @@ class Covariate:
             basis = self.spline_basis(self.values, train)
             return self._terms([f"spline {at + 1}" for at in range(basis.shape[1])]), basis
         return [Term(self.name, self.name, "numeric")], self.values[:, None]
+
+    def codes(self) -> Array:
+        """Each row's category or bin."""
+        if self.kind == "bins":
+            return np.searchsorted(_bin_edges(self.values, self.size), self.values)
+        return self.values
 
     def spline_basis(self, points: Array, train: Array | slice = slice(None)) -> Array:
         """Cubic B-splines at `points`, less the first, with knots at quantiles of the rows `train`."""
@@ -141,6 +148,12 @@ class Terms:
     def take(self, rows: Array | slice) -> "Terms":
         return replace(self, dense=self.dense[rows], indicators=self.indicators[rows])
 
+    def columns(self, positions: Array) -> "Array | Sparse":
+        """Rows by some terms of one covariate."""
+        if self.is_indicator[positions].any():
+            return self.indicators[:, self.position[positions] - self.dense.shape[1]]
+        return self.dense[:, self.position[positions]]
+
     def matrix(self) -> Sparse:
         """Rows by terms, in the order of `described`."""
         both = sparse.hstack([sparse.csr_array(self.dense), self.indicators], "csr")
@@ -150,6 +163,19 @@ class Terms:
 def is_spline_term(name: str) -> bool:
     """One basis function's coefficient means little alone, so verdicts and figures pass over it."""
     return "[spline " in name
+
+
+def _refuse_numbers_with_marks(name: str, series: pd.Series) -> None:
+    """Numbers that a mark such as "?" has turned into text are not categories. Numbers that are all text may be."""
+    labels = pd.Series(code_feature(name, series)[0].levels.to_pylist(), dtype=object)
+    is_number = pd.to_numeric(labels, errors="coerce").notna()
+    marks = labels[~is_number].tolist()
+    is_wordless = not any(letter.isalnum() for mark in marks for letter in mark)
+    if marks and len(marks) <= 3 and is_number.sum() > (1 if is_wordless else 10):
+        raise InputError(
+            f"The covariate {quoted(name)} holds numbers beside {listing([quoted(mark) for mark in marks])}. Make "
+            "those missing and convert it to numbers, or give it the form 'categorical'."
+        )
 
 
 def _bin_edges(values: Array, n_bins: int) -> Array:
@@ -174,8 +200,3 @@ def covariate_forms(covariates: Any) -> dict[Any, object]:
     if isinstance(covariates, Mapping):
         return dict(covariates)
     return dict.fromkeys([covariates] if isinstance(covariates, str) else covariates)
-
-
-def covariate_terms(covariates: list[Covariate], n_rows: int, train: Array | slice) -> tuple[list[str], Array]:
-    terms = Terms.of(covariates, n_rows, train)
-    return terms.names, terms.matrix().toarray()

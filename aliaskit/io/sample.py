@@ -30,16 +30,6 @@ class Sample:
     sources: Mapping[str, str] = field(default_factory=dict)  # For weights, offset and clusters: the column's name.
 
     @property
-    def outcome(self) -> Response:
-        if self.response.family == "multinomial":
-            raise InputError(f"The outcome has {len(self.response.classes)} labels. Reduce it to two.")
-        return self.response
-
-    @property
-    def outcome_name(self) -> str:
-        return self.response.name
-
-    @property
     def n_dropped(self) -> int:
         return len(self.is_kept) - len(self.features)
 

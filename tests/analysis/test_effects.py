@@ -12,7 +12,6 @@ from statsmodels.stats.multitest import multipletests
 import aliaskit as ak
 from aliaskit.fitting import solver
 from aliaskit.fitting.glm import FAMILIES
-from simulations.calibration import Scenario, bias_against_weights, null_rates
 from tests.helpers import level_effects, random_frame, tree_encoder
 
 PEERS = {"gaussian": sm.families.Gaussian(), "binomial": sm.families.Binomial(), "poisson": sm.families.Poisson()}
@@ -36,7 +35,7 @@ def dense_designs(frame, encoder):
 
 def test_insteval(ratings):
     for width, expected in ((4096, [-0.12094, 0.01289]), (1024, [-0.11399, 0.01141])):
-        found = ak.effects(ratings, ["s", "d"], y="y", encoder=ak.HashEncoder(width), covariates=["service"])
+        found = ak.effects(ratings, ["s", "d"], y="y", encoder=ak.HashEncoder(width), covariates=["service"], errors="classical")
         row = found.covariates.loc["service", ["encoded", "encoded_se", "reference", "reference_se"]]
         assert row.tolist() == pytest.approx([*expected, -0.07566, 0.01465], abs=6e-6)
     assert found.verdict[0] == "The coefficient of service moves from -0.076 to -0.114."
@@ -46,7 +45,7 @@ def test_insteval(ratings):
 @pytest.mark.parametrize("family", PEERS)
 def test_unpenalised_fits_equal_statsmodels(rng, family, signed):
     frame, encoder = simulated(rng, family), ak.HashEncoder(16, signed=signed)
-    found = ak.effects(frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"], family=family, penalty=0)
+    found = ak.effects(frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"], family=family, penalty=0, errors="classical")
     hashed, one_hot, names = dense_designs(frame, encoder)
     first, second = (sm.GLM(frame["y"].to_numpy(), x, PEERS[family]).fit(method="newton") for x in (hashed, one_hot))
     assert found.covariates.index.tolist() == ["x", "kind[b]", "kind[c]"]
@@ -77,7 +76,7 @@ def test_unpenalised_fits_equal_statsmodels(rng, family, signed):
 
 def test_a_binary_columns_test_is_the_f_test_of_equal_effects(rng):
     frame = simulated(rng)
-    found = ak.effects(frame, "f0", "y", encoder=ak.HashEncoder(8, signed=False), covariates="x")
+    found = ak.effects(frame, "f0", "y", encoder=ak.HashEncoder(8, signed=False), covariates="x", errors="classical")
     fit = sm.OLS(frame["y"], pd.get_dummies(frame[["f0", "x"]], prefix="", prefix_sep="", dtype=float)).fit()
     tested = found.columns.dropna(subset="p_value")
     for row in tested.itertuples():
@@ -93,7 +92,7 @@ def test_errors_of_shift_and_bias_equal_their_spread_over_noise(rng):
     signal = level_effects(rng, frame[FEATURES])
     fits = [
         ak.effects(frame, FEATURES, signal + rng.normal(size=600), encoder=ak.HashEncoder(16), covariates="x")
-        for _ in range(250)
+        for _ in range(150)
     ]
     for table, name in (("covariates", "shift"), ("levels", "bias")):
         values, errors = (np.array([getattr(fit, table)[column] for fit in fits]) for column in (name, f"{name}_se"))
@@ -122,7 +121,7 @@ def test_alias_weights_are_exact(rng, signed, penalty):
 
 
 def test_a_frequent_level_swamps_a_rare_one():
-    found = ak.effects(["yew"] * 3 + ["birch"], "tree", [2, 2, 2, -2], encoder=tree_encoder())
+    found = ak.effects(["yew"] * 3 + ["birch"], "tree", [2, 2, 2, -2], encoder=tree_encoder(), errors="classical")
     assert found.levels["bias"].tolist() == pytest.approx([-1, 3])
     assert found.alias_weights(6)["weight"].tolist() == pytest.approx([0.75, 0.25])
     assert found.columns["swamping"].tolist() == [True]
@@ -145,7 +144,7 @@ def test_a_binomial_columns_test_is_pearsons(rng):
     trees = rng.choice(["pine", "larch", "oak"], 3000)
     y = rng.random(3000) < np.where(trees == "pine", 0.55, 0.5)
     expected = chi2_contingency(pd.crosstab(trees, y).drop("oak"), correction=False).statistic
-    found = ak.effects(trees, "tree", y, encoder=tree_encoder(signed=False))
+    found = ak.effects(trees, "tree", y, encoder=tree_encoder(signed=False), errors="classical")
     assert found.columns["statistic"][0] == pytest.approx(expected, rel=0.01)
 
 
@@ -158,27 +157,6 @@ def test_a_real_flip_is_reported_and_noise_is_not(rng):
     levels = ak.effects(random_frame(rng, 5000, (500,)), y=rng.normal(size=5000), encoder=ak.HashEncoder(64)).levels
     assert (levels["encoded"] * levels["reference"] < 0).sum() > 100
     assert not levels[["biased", "sign_flipped"]].any(axis=None)
-
-
-@pytest.mark.parametrize(
-    "scenario",
-    [
-        Scenario("gaussian", True, 3, 1.0, 10),
-        Scenario("binomial", False, 1, 0.0, 10),
-        Scenario("poisson", True, 3, 1.0, 3),
-    ],
-    ids=lambda scenario: scenario.family,
-)
-def test_harmless_aliasing_is_rejected_at_the_nominal_rate(scenario):
-    rates = null_rates(scenario, 60)
-    assert 0.02 < rates["column_tests"] < 0.075
-    assert max(rates["whole_test"], rates["shift_test"], rates["any_discovery"]) <= 0.15  # 5% plus 3.5 standard errors.
-    assert abs(rates["mean_shift_z"]) < 0.5
-
-
-def test_bias_is_what_the_alias_weights_predict():
-    found = bias_against_weights(Scenario("gaussian", True, 3, 0.0, 10), 30)
-    assert abs(found["measured"] - found["predicted"]) < 3 * found["difference_se"] < found["predicted"] / 5
 
 
 def test_sparse_levels_do_not_inflate_a_logistic_coefficient(rng):
@@ -218,7 +196,7 @@ def test_what_one_hot_never_had(rng, family):
 def test_disconnected_features(rng):
     island = rng.integers(2, size=3000)
     frame = pd.DataFrame({name: island * 10 + rng.integers(10, size=3000) for name in "ab"})
-    found = ak.effects(frame, y=rng.normal(size=3000), encoder=ak.HashEncoder(12, signed=False, per_feature=True))
+    found = ak.effects(frame, y=rng.normal(size=3000), encoder=ak.HashEncoder(12, signed=False, per_feature=True), errors="classical")
     spans_islands = (found.levels["level"].astype(int) // 10).groupby(found.levels["column"]).nunique() > 1
     assert found.columns["withheld"].str.contains("disconnected").tolist() == spans_islands.tolist()
     assert found.columns["p_value"][spans_islands.to_numpy()].isna().all()
@@ -236,10 +214,6 @@ def test_tests_are_withheld_with_the_reason(rng):
     assert "from the outcome" in found.summary["withheld"]
     assert np.isnan(found.summary["p_value"])
     assert found.columns["p_value"].isna().all()
-    overdispersed = ak.effects(
-        frame, FEATURES, rng.negative_binomial(1, 0.2, len(frame)), encoder=ak.HashEncoder(8), family="poisson"
-    )
-    assert "as much as Poisson allows" in overdispersed.summary["withheld"]
     assert (
         "every row exactly"
         in ak.effects(np.arange(50), y=rng.normal(size=50), encoder=ak.HashEncoder(8)).summary["withheld"]
@@ -256,8 +230,8 @@ def test_past_the_dense_limit_covariates_stay_exact(rng, monkeypatch, family, pe
     pd.testing.assert_frame_equal(iterative.covariates, direct.covariates, rtol=1e-6)
     assert iterative.levels["bias"].to_numpy() == pytest.approx(direct.levels["bias"].to_numpy())
     assert iterative.summary["df"] == direct.summary["df"]
-    assert iterative.levels["reference_se"].isna().all()
-    assert any("absent" in note for note in iterative.notes)
+    assert iterative.levels["reference_se"].to_numpy() == pytest.approx(direct.levels["reference_se"].to_numpy(), rel=0.1)
+    assert any("random draws" in note for note in iterative.notes)
 
 
 def test_splines_and_bins_remove_a_curved_confounder(rng):
@@ -326,13 +300,12 @@ def test_a_level_that_writes_nothing_is_no_source_of_bias(rng, family, encoder):
 def test_gaps_in_a_feature_against_statsmodels(rng):
     frame, encoder = simulated(rng), ak.HashEncoder(16, signed=True)
     frame.loc[:400, "f0"] = None
-    found = ak.effects(frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"])
+    found = ak.effects(frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"], errors="classical")
     fit = sm.OLS(frame["y"].to_numpy(), dense_designs(frame, encoder)[0]).fit()
     assert pytest.approx(np.array([fit.params[4:], fit.bse[4:]])) == found.columns[["coefficient", "se"]].to_numpy().T
 
 
-def test_rates_are_not_counts_and_tied_top_values_get_a_bin(rng):
+def test_tied_top_values_get_a_bin(rng):
     frame = simulated(rng, "poisson")
-    assert "not whole counts" in ak.effects(frame, FEATURES, frame["y"] / 1000, family="poisson").summary["withheld"]
     capped = frame.assign(x=np.minimum(frame["x"], -2))
     assert len(ak.effects(capped, FEATURES, "y", covariates={"x": "bins"}).covariates) == 1

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pytest
 
 import aliaskit as ak
-from aliaskit.data.outcome import read_outcome
 
 TEXT = ["b", None, "a", "é", "", "a", "NA", "nan", " a"]
 NUMBERS = [7, None, 7, -3, 100, 100, 100]
@@ -106,23 +105,6 @@ def test_a_table_of_counts_equals_its_rows(wrap):
 def test_bad_data(data, features, message):
     with pytest.raises(ak.InputError, match=message):
         ak.audit(data, features)
-
-
-@pytest.mark.parametrize(
-    ("values", "family", "expected", "numbers"),
-    [
-        ([True, False], None, "binomial", [1, 0]),
-        ([0.0, 1.0], None, "binomial", [0, 1]),
-        (["yes", "no"], None, "binomial", [1, 0]),
-        ([1, 2], None, "gaussian", [1, 2]),
-        ([1, 2], "binomial", "binomial", [0, 1]),
-        ([1, 2, 5], None, "gaussian", [1, 2, 5]),
-        ([0, 1], "poisson", "poisson", [0, 1]),
-    ],
-)
-def test_the_rule_for_outcomes(values, family, expected, numbers):
-    outcome = read_outcome(pd.Series(values), family)
-    assert (outcome.family, outcome.values.tolist()) == (expected, numbers)
 
 
 def test_equal_values_are_one_level_in_any_unit():

@@ -1,102 +1,108 @@
-"""For each column, a test that its levels can share its coefficient.
+"""For each column, a test that its levels can share its coefficient, which holds when they differ in noise.
 
-The null is that each level's effect is its feature's offset plus its sign times the column's coefficient,
-with the offsets as the encoded model estimates them. Under it, the levels' biases (encoded minus one-hot)
-differ only by noise, whose covariance is one-hot's less the encoded model's, since one model nests the other.
+If they can, each level's mean residual m is the value v that it writes times one number c. The statistic is
+Cochran's Q, sum (m - v c)^2 / var(m), with each level weighted by its own variance as Welch (Biometrika 38, 1951) and
+James did, and it is read against chi-squared with one degree of freedom fewer than levels.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
-from scipy.stats import false_discovery_control
+from scipy.special import chdtrc
 
-from aliaskit.analysis.design import Design
-from aliaskit.base.threads import blocks, in_threads, in_turn
-from aliaskit.base.types import Array
-from aliaskit.fitting.contrasts import Uncertainty, is_zero
-from aliaskit.fitting.dense import chi_squares
+from aliaskit.analysis.effects.noise import Noise
+from aliaskit.analysis.effects.two_fits import TwoFits
+from aliaskit.base.types import Array, Sparse
+from aliaskit.fitting.model import reciprocal
 
-FALSE_DISCOVERY_RATE = 0.05
-MAX_LEVELS_IN_TEST = 2000
+_REWEIGHTINGS = 8
 
 ALONE = "one level: nothing to test"
 SPARSE = "too few rows or events in its levels"
-CROWDED = f"over {MAX_LEVELS_IN_TEST:,} levels"
-INESTIMABLE = "not estimable: its levels are nested or disconnected"
-NO_FREEDOM = "no constraint: the features' offsets fit its levels exactly"
+UNCLUSTERED = "too few clusters or events in its levels"
+FREE = "no constraint: its levels have other columns to themselves"
 
 
 @dataclass(frozen=True)
 class ColumnTests:
-    chi_square: Array  # At unit noise variance.
+    statistic: Array
     df: Array
+    p_value: Array
     withheld: Array  # The reason, or "".
 
     @classmethod
-    def none(cls, design: Design, reason: str) -> "ColumnTests":
-        n_levels = design.by_column()
-        withheld = np.where(n_levels > 1, reason, ALONE).astype(object)
-        return cls(np.full(len(n_levels), np.nan), np.full(len(n_levels), np.nan), withheld)
+    def none(cls, assignment: Sparse, reason: str) -> "ColumnTests":
+        n_levels = np.bincount(assignment.indices, minlength=assignment.shape[1])
+        statistic, df, p_value = np.full((3, len(n_levels)), np.nan)
+        return cls(statistic, df, p_value, np.where(n_levels > 1, reason, ALONE).astype(object))
 
 
-def run_column_tests(
-    design: Design,
-    is_usable: Array,
-    bias: Array,
-    null_bias: Array,
-    encoded: Uncertainty,
-    reference: Uncertainty,
-) -> ColumnTests:
-    """Test the `is_usable` levels of each column. `null_bias` holds the bias of null vectors of the two models."""
-    tests, position = ColumnTests.none(design, SPARSE), design.occupied[1]
-    usable = np.flatnonzero(is_usable & (position >= 0))
-    usable = usable[np.lexsort((-design.levels.count[usable], position[usable]))]
-    sizes = np.bincount(position[usable], minlength=len(tests.df))
-    starts = np.cumsum(sizes) - sizes
-    tests.withheld[sizes > MAX_LEVELS_IN_TEST] = CROWDED
+@dataclass(frozen=True)
+class Entries:
+    """What some levels write: a level, a column and a value for each entry."""
 
-    def test(columns: Array) -> None:
-        """Columns with equally many usable levels."""
-        members = usable[starts[columns, None] + np.arange(sizes[columns[0]])]
-        sign = design.assignment.sign[members].astype(float)
-        chi_square, df = _wald(sign, bias[members], reference.blocks(members), encoded.of_means(members))
-        is_estimable = is_zero(_against_first(sign, null_bias[members])).all(axis=1)
-        is_tested = is_estimable & (df > 0)
-        tests.withheld[columns] = np.where(is_tested, "", np.where(is_estimable, NO_FREEDOM, INESTIMABLE))
-        tests.chi_square[columns[is_tested]], tests.df[columns[is_tested]] = chi_square[is_tested], df[is_tested]
+    level: Array
+    column: Array
+    value: Array
+    n_columns: int
 
-    batches = []
-    for size in np.unique(sizes[(sizes > 1) & (sizes <= MAX_LEVELS_IN_TEST)]).tolist():
-        same_size = np.flatnonzero(sizes == size)
-        batches += [same_size[span] for span in blocks(len(same_size), 2**17 // size**2)]
-    (in_threads if len(usable) > 2000 else in_turn)(test, batches)
+    @classmethod
+    def of(cls, assignment: Sparse, is_wanted: Array) -> "Entries":
+        entries = assignment.tocoo()
+        kept = is_wanted[entries.row]
+        return cls(entries.row[kept], entries.col[kept], entries.data[kept], assignment.shape[1])
+
+    def by_column(self, values: Array | None = None) -> Array:
+        return np.bincount(self.column, values, self.n_columns)
+
+
+def run_column_tests(fits: TwoFits, noise: Noise) -> ColumnTests:
+    """A column must fail twice: on the encoded fit's residuals, and again without the other features' misfit.
+
+    The first is valid when no aliasing does harm. The second keeps one harmful column from incriminating others.
+    """
+    layout = fits.layout
+    entries = Entries.of(layout.assignment, layout.is_shared & noise.is_testable(fits.is_gaussian))
+    statistic = np.minimum(
+        _cochran(entries, noise, noise.mean, fits.is_classical),
+        _cochran(entries, noise, noise.mean - _leaked(fits, noise), fits.is_classical),
+    )
+    df = entries.by_column() - 1.0
+    is_tested = df > 0
+
+    tests = ColumnTests.none(layout.assignment, SPARSE if fits.response.clusters is None else UNCLUSTERED)
+    n_shared = Entries.of(layout.assignment, layout.is_shared).by_column()
+    tests.withheld[(tests.withheld != ALONE) & (n_shared < 2)] = FREE
+    tests.withheld[is_tested] = ""
+    tests.statistic[is_tested] = statistic[is_tested]
+    tests.df[is_tested] = df[is_tested]
+    tests.p_value[is_tested] = chdtrc(df[is_tested], statistic[is_tested])
     return tests
 
 
-def _against_first(sign: Array, values: Array) -> Array:
-    """Signed differences from each group's first level. The column's own coefficient drops out of them."""
-    signed = sign[:, :, None] * values
-    return np.asarray(signed[:, 1:] - signed[:, :1])
+def _cochran(entries: Entries, noise: Noise, mean: Array, is_classical: bool) -> Array:
+    """A level's variance is the larger of the pooled one and its own about v c, so c is found by reweighting."""
+    level, value = entries.level, entries.value
+    mean = mean[level]
+    information = noise.information[level]
+    pooled = noise.pooled[level]
+    weight = information**2 / pooled
+    for _ in range(_REWEIGHTINGS):
+        common = entries.by_column(weight * value * mean) * reciprocal(entries.by_column(weight * value**2))
+        gap = mean - value * common[entries.column]
+        if not is_classical:
+            own = noise.within[level] + gap**2 * noise.concentration[level]
+            weight = information**2 / np.maximum(own, pooled)
+    return entries.by_column(weight * gap**2)
 
 
-def _wald(sign: Array, bias: Array, reference: Array, offsets: Array) -> tuple[Array, Array]:
-    """A direction counts as free if the offsets leave it more than rounding's share of one-hot's variance."""
-    own = np.diagonal(reference, axis1=1, axis2=2)
-    whole = own[:, 1:] + own[:, :1] - 2 * sign[:, 1:] * sign[:, :1] * reference[:, 0, 1:]
-    covariance = _against_first(sign, _against_first(sign, reference - offsets).swapaxes(1, 2))
-    gaps = _against_first(sign, bias[:, :, None])[:, :, 0]
-    return chi_squares(*map(np.ascontiguousarray, (gaps, covariance, 1e-8 * whole)))
-
-
-def tail_probability(chi_square: Array, df: Array | float, residual_df: float | None) -> Array:
-    """An F test when the noise variance was estimated on `residual_df`, and chi-squared when it is known."""
-    return np.asarray(chdtrc(df, chi_square) if residual_df is None else fdtrc(df, residual_df, chi_square / df))
-
-
-def q_values(p_values: Array) -> Array:
-    """Benjamini and Hochberg's adjustment, over the tests that were not withheld."""
-    found, is_tested = np.full(len(p_values), np.nan), ~np.isnan(p_values)
-    if is_tested.any():
-        found[is_tested] = false_discovery_control(p_values[is_tested])
-    return found
+def _leaked(fits: TwoFits, noise: Noise) -> Array:
+    """The part of each level's mean residual that one-hot puts down to other features and to the covariates."""
+    levels = fits.layout.levels
+    is_known = fits.reference.has_effect
+    own = fits.reference.effects.values(fits.misfit.coef)
+    leaked = np.where(is_known, noise.mean - own, 0)
+    # Effects are centred by count and residuals by information, which differ by a constant in each feature.
+    shift = levels.by_feature(leaked * noise.information) * reciprocal(levels.by_feature(is_known * noise.information))
+    is_centred = fits.layout.membership.sum(axis=1) > 0
+    return np.asarray(leaked - is_known * is_centred * shift[levels.feature_index])

@@ -1,5 +1,6 @@
 """What aliasing does to coefficients: the same rows fitted on the encoded columns and on one-hot ones."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,39 +9,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aliaskit.analysis.design import Design, open_encoding
-from aliaskit.analysis.effects import tables as effects_tables
-from aliaskit.analysis.effects.column_tests import FALSE_DISCOVERY_RATE, q_values
-from aliaskit.analysis.effects.two_fits import TwoFits, fits_at_once
-from aliaskit.analysis.result import Advice, Result, table
+from aliaskit.adapters.opening import as_table_data, features_of, open_encoding
+from aliaskit.analysis.design import Design
+from aliaskit.analysis.effects import verdict
+from aliaskit.analysis.effects.alias_weights import AliasWeights
+from aliaskit.analysis.effects.tables import Study
+from aliaskit.analysis.effects.two_fits import Layout, TwoFits, fits_at_once
+from aliaskit.analysis.records import Advice
+from aliaskit.analysis.result import Result, table
 from aliaskit.base import checks
 from aliaskit.base.blas import serial_blas
-from aliaskit.base.errors import InputError
-from aliaskit.base.types import Array
-from aliaskit.base.wording import counted, printable, quoted, told_apart
-from aliaskit.fitting import glm
-from aliaskit.fitting.calibration import level_sums
-from aliaskit.fitting.nested import Side
-from aliaskit.io.covariates import covariate_terms, is_spline_term
+from aliaskit.base.errors import InputError, option
+from aliaskit.base.types import Column, Estimator, Frame
+from aliaskit.base.wording import counted, listing, quoted
+from aliaskit.data.response import Response
+from aliaskit.data.rows import Rows
+from aliaskit.fitting.sandwich import Clusters
+from aliaskit.fitting.separation import find_separation
+from aliaskit.io.covariates import Terms
 from aliaskit.io.frames import Table
 from aliaskit.io.sample import read_sample
+
+ERRORS = ("robust", "classical")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Effects(Result):
-    """Coefficients under an encoding beside those under one-hot. `shift` and `bias` are encoded minus one-hot."""
+    """Coefficients under an encoding beside those under one-hot, as `effects` returns them.
+
+    `shift` and `bias` are encoded minus one-hot. What cannot be estimated is NaN.
+
+    Attributes
+    ----------
+    shifts, covariates, curves, levels, columns : pandas.DataFrame
+    summary : pandas.Series
+    verdict, notes : list of str
+    advice : list of Advice
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> encoder = ak.HashEncoder(8, "sklearn-string")
+    >>> found = ak.effects(["yew", "yew", "yew", "birch"], "tree", [2, 2, 2, -2], encoder=encoder)
+    >>> found.levels["bias"].round(6).tolist()
+    [-1.0, 3.0]
+    """
 
     kind = "effects"
-    tables = ("levels", "summary", "covariates", "columns", "notes")
+    tables = ("levels", "summary", "shifts", "covariates", "curves", "columns", "notes")
 
     design: Design
     _parameters: dict[str, Any]
     _tables: dict[str, Any]
-    # Enough of the encoded fit to solve for alias weights later, without its dense factors.
-    _side: Side
-    _weights: Array
-    _terms: Array
-    _term_penalty: float
+    _alias_weights: AliasWeights
 
     def __repr__(self) -> str:
         found = self._tables["summary"]
@@ -51,26 +72,37 @@ class Effects(Result):
 
     @property
     def parameters(self) -> dict[str, Any]:
+        """The settings that gave this result."""
         return dict(self._parameters)
 
     @table
+    def shifts(self) -> pd.DataFrame:
+        """Indexed by covariate, however many terms it has: how far its effect moves, the largest real move first."""
+        return pd.DataFrame(self._tables["shifts"])
+
+    @table
     def covariates(self) -> pd.DataFrame:
-        """Indexed by name: each covariate's coefficient under both fits, and its shift."""
-        return self._tables["covariates"]
+        """Indexed by term: each coefficient under both fits and its shift, with errors and 95% intervals."""
+        return pd.DataFrame(self._tables["covariates"])
+
+    @table
+    def curves(self) -> pd.DataFrame:
+        """Each spline under both fits at 25 quantiles `x`, centred on its mean, with 95% intervals."""
+        return pd.DataFrame(self._tables["curves"])
 
     @table
     def levels(self) -> pd.DataFrame:
         """Each level's effect under both fits, centred to a count-weighted mean of zero in its feature."""
-        return self._tables["levels"]
+        return pd.DataFrame(self._tables["levels"])
 
     @table
     def columns(self) -> pd.DataFrame:
         """Each occupied column's coefficient, and the test that its levels can share it."""
-        return self._tables["columns"]
+        return pd.DataFrame(self._tables["columns"])
 
     @table
-    def summary(self) -> pd.Series:
-        """The test of the whole encoded model against one-hot, the rank of each, and the rows used."""
+    def summary(self) -> "pd.Series[Any]":
+        """The test of the whole encoded model against one-hot, the rank of each, and the rows and errors used."""
         return pd.Series(self._tables["summary"], dtype=object)
 
     @table
@@ -79,122 +111,184 @@ class Effects(Result):
         return list(self._tables["notes"])
 
     @property
-    def _moved(self) -> pd.DataFrame:
-        """The covariates whose shift is beyond noise, in the user's order, splines last."""
-        found = self.covariates
-        found = found[q_values(found["p_value"].to_numpy()) < FALSE_DISCOVERY_RATE]
-        return found.iloc[np.argsort(list(map(is_spline_term, found.index)), kind="stable")]
-
-    @property
     def verdict(self) -> list[str]:
-        found = self._tables["summary"]
-        sentences: list[str] = []
-        for name, row in self._moved[:2].iterrows():
-            if sentences and is_spline_term(name):
-                break
-            before, after = told_apart(row["reference"], row["encoded"])
-            sentences.append(f"The coefficient of {printable(name, 40)} moves from {before} to {after}.")
-        if not sentences and self.covariates["p_value"].notna().any():
-            sentences.append("No covariate's coefficient moves by more than noise.")
-        if not found["df"]:
-            return [*sentences, "The encoding removes nothing: it fits exactly what one-hot fits."]
-        if found["withheld"]:
-            return [*sentences, f"The encoding cannot be tested against one-hot: {found['withheld']}."]
-        harm = f"{found['columns_harmful']:,} of the {counted(found['columns_tested'], 'shared column')} tested"
-        if found["p_value"] >= 0.05 and not found["columns_harmful"]:
-            return [
-                *sentences,
-                f"The encoded model fits as well as one-hot, within noise (p = {found['p_value']:.2f}).",
-            ]
-        if not found["columns_harmful"]:
-            return [
-                *sentences,
-                "The encoded model fits worse than one-hot, though no single column can be blamed.",
-            ]
-        return [*sentences, f"In {harm}, the levels have clearly different effects and get one coefficient."]
+        """The outcome in plain words: the covariates that move most, and then the levels."""
+        summary = self._tables["summary"]
+        covariates = verdict.covariate_sentences(self.shifts, self.covariates, summary["family"])
+        return [*covariates, verdict.level_sentence(summary)]
 
     @property
     def advice(self) -> list[Advice]:
-        if self._moved.empty:
-            return []
-        text = f"Report the one-hot coefficient of {printable(self._moved.index[0], 40)}, not the encoded one."
-        return [Advice(text, 'ak.effects(...).covariates[["reference", "reference_se"]]')]
+        """What to report instead, where an encoded coefficient misleads."""
+        return verdict.advice(self.shifts)
 
     def alias_weights(self, term: int | str) -> pd.DataFrame:
-        """The weight of each level's effect in a column's (by number) or a covariate's (by name) coefficient.
+        """The weight of each level's effect in one coefficient of the encoded model.
 
         For gaussian fits, the expected coefficient is exactly the sum of weight times centred effect, plus
         a covariate's own effect. For other families it is the linear approximation at the encoded fit.
+
+        Parameters
+        ----------
+        term : int or str
+            A column's number, or a name from the index of `covariates`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The feature, level, count and weight of each level.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> encoder = ak.HashEncoder(8, "sklearn-string")
+        >>> found = ak.effects(["yew", "yew", "yew", "birch"], "tree", [2, 2, 2, -2], encoder=encoder)
+        >>> found.alias_weights(6)["weight"].round(6).tolist()
+        [0.75, 0.25]
         """
-        side, columns = self._side, self.design.occupied[0]
-        is_column = isinstance(term, Integral)
-        if is_column:
-            at = int(np.searchsorted(columns, term))
-            if at == len(columns) or columns[at] != term:
+        if isinstance(term, Integral):
+            matches = np.flatnonzero(self.columns["column"] == term)
+            if not len(matches):
                 raise InputError(f"term is column {term}, which holds no level. Choose one from the columns table.")
-            contrast, value = side.column_effects().vector(at), self.columns["coefficient"].iloc[at]
-            # Centring takes off a multiple of each level's count, which centred effects ignore, so put it back.
-            offset: Array | float = side.centring_weights(at)
+            at = int(matches[0])
+            coefficient = self.columns["coefficient"].iloc[at]
+            solve = self._alias_weights.of_column
         else:
-            at = self.covariates.index.get_loc(checks.choice("term", term, list(self.covariates.index)))
-            contrast, value, offset = self._terms[:, at], self.covariates["encoded"].iloc[at], 0.0
-        if np.isnan(value):
+            names = self.covariates.index.tolist()
+            at = names.index(checks.choice("term", term, names))
+            coefficient = self.covariates["encoded"].iloc[at]
+            solve = self._alias_weights.of_term
+        if np.isnan(coefficient):
             raise InputError(f"The coefficient of {quoted(term)} cannot be estimated, so it has no alias weights.")
-        penalty = self._tables["summary"]["penalty"] if is_column else self._term_penalty
-        solved = side.solver(self._weights, penalty).solve(contrast)
-        return self.design.levels.table(weight=level_sums(side, self._weights * side.model.predict(solved)) + offset)
+        return self.design.levels.table(weight=solve(at))
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "design": self.design.state(),
+            "parameters": self._parameters,
+            "tables": self._tables,
+            "alias_weights": self._alias_weights.state(),
+        }
+
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> "Effects":
+        design = Design.from_state(state["design"])
+        return cls(design, state["parameters"], state["tables"], AliasWeights.from_state(state["alias_weights"]))
 
 
 def effects(
-    data: Any,
-    features: Any = None,
-    y: Any = None,
+    data: Frame,
+    features: object = None,
+    y: str | Column = None,
     *,
-    encoder: Any = None,
-    covariates: Any = None,
+    encoder: Estimator = None,
+    covariates: object = None,
     family: str | None = None,
+    event: object = None,
+    weights: str | Column = None,
+    offset: str | Column = None,
+    clusters: str | Column = None,
+    errors: str = "robust",
     penalty: float | None = None,
     random_state: int | None = 0,
 ) -> Effects:
     """Fit the same rows on the encoded columns and on one-hot columns, each with an intercept and the covariates.
 
-    Rows with a missing outcome or covariate are dropped and counted. What cannot be estimated is NaN.
+    Rows with a missing outcome, covariate, weight, offset or cluster are dropped and counted.
 
     Parameters
     ----------
     data, features, encoder
-        As for `audit`. The rows must fit in memory.
+        As for `audit`. Crosses, lists and quantities come from the encoder. The rows must fit in memory.
     y : name or array
-        Booleans, 0/1 and two text labels are binomial, and other numbers gaussian, unless `family` says.
+        Two labels, booleans, 0/1, -1/1 and 1/2 are binomial, and other numbers gaussian, unless `family` says.
     covariates : name, list of names, or mapping from name to form
         A form is "numeric", "categorical", "spline" or "bins", or a pair such as ("bins", 20).
     family : {"gaussian", "binomial", "poisson"}
+    event : label
+        The value of `y` to set against all others. An outcome of several classes needs it.
+    weights : name or array
+        Each row's weight in the fit, which may be fractional. Robust errors do not depend on their units.
+    offset : name or array
+        A known part of the linear predictor, such as the log of each row's exposure.
+    clusters : name or array
+        Groups whose rows may be correlated. By default a covariate's errors are clustered by a feature, if one
+        has enough effective clusters.
+    errors : {"robust", "classical"}
+        Robust errors and tests allow for unequal variance, skew and overdispersion. Classical ones are the textbook's.
     penalty : float
         A ridge on the level columns alone, added to the deviance. By default 0 for gaussian, and estimated
         from the data for the others.
     random_state : int
-        Seeds the simulation that calibrates penalised fits.
-    """
-    penalty = None if penalty is None else checks.number("penalty", penalty, 0, 1e12)
-    seed = None if random_state is None else checks.whole_number("random_state", random_state, 0, 2**63)
-    sample = read_sample(data, features, y, covariates, family, "effects")
-    source, outcome = Table(sample.features), sample.outcome
-    encoding = open_encoding(encoder, source, source.names, y=outcome.values)
-    rows = encoding.code(source, source.names).in_table_order()
-    encoding = encoding.fitted_to(rows.levels)
-    design = Design(rows.levels, encoding.assign(rows.levels, source))
-    names, matrix = covariate_terms(sample.covariates, rows.levels.n_rows, slice(None))
+        Seeds the bootstrap of the test against one-hot.
 
-    with serial_blas() if fits_at_once(rows.levels) else nullcontext():
-        fits = TwoFits.fitted(design, rows, matrix, glm.FAMILIES[outcome.family], outcome.values, penalty, seed)
-        shifts, levels = effects_tables.covariate_table(fits, names), effects_tables.level_table(fits)
-        columns = effects_tables.column_table(fits, levels)
-        summary = effects_tables.summary(fits, len(names), sample.n_dropped, columns)
-    tables = {"covariates": shifts, "levels": levels, "columns": columns, "summary": summary}
-    tables["notes"] = effects_tables.notes(fits, summary, levels, shifts)
-    options = {"encoder": encoding.label, "n_columns": design.assignment.n_columns, "penalty": fits.penalty}
-    parameters = sample.describe() | options | {"random_state": seed}
-    encoded = fits.encoded
-    return Effects(
-        design, parameters, tables, encoded.fit.side, encoded.fit.solver.weights, encoded.terms, encoded.term_penalty
+    Returns
+    -------
+    Effects
+
+    Examples
+    --------
+    >>> import aliaskit as ak
+    >>> trees = ["yew", "birch"] * 20
+    >>> heights = [9, 20, 11, 22] * 10
+    >>> ak.effects(trees, "tree", heights, encoder=ak.HashEncoder(8, "sklearn-string"))
+    <Effects: gaussian, 40 rows; 1 of 1 tested columns harmful>
+    """
+    is_classical = _is_classical(errors, clusters)
+    if penalty is not None:
+        penalty = checks.number("penalty", penalty, 0, 1e12)
+    if random_state is not None:
+        random_state = checks.whole_number("random_state", random_state, 0, 2**63)
+    data = as_table_data(data, features, encoder)
+    if features is None:
+        features = features_of(encoder, Table(data))
+    sample = read_sample(
+        data, features, y, covariates, family, "effects", weights=weights, offset=offset, clusters=clusters, event=event
     )
+    _refuse_classes(sample.response)
+
+    separation = find_separation(sample.covariates, sample.response)
+    kept = separation.is_kept if separation.n_rows else slice(None)
+    response = sample.response.take(kept)
+    terms = Terms.of(separation.covariates, len(sample.response)).take(kept)
+    design, rows, label = _encode(sample.features[kept], encoder, response)
+
+    with serial_blas() if fits_at_once(design.levels) else nullcontext():
+        fits = TwoFits.fitted(Layout.of(design, rows, response), response, terms, penalty, is_classical)
+        given = Clusters(sample.sources.get("clusters", ""), response.clusters)
+        tables = Study(fits, terms, separation, given, sample.n_dropped).tables(random_state)
+    parameters = sample.describe() | {
+        "encoder": label,
+        "n_columns": design.assignment.n_columns,
+        "errors": errors,
+        "penalty": fits.penalty,
+        "random_state": random_state,
+    }
+    return Effects(design, parameters, tables, AliasWeights.of(fits))
+
+
+def _is_classical(errors: str, clusters: str | Column) -> bool:
+    is_classical = checks.choice("errors", errors, ERRORS) == "classical"
+    if is_classical and clusters is not None:
+        raise InputError(
+            f"Classical errors take rows to be independent. Leave out {option('errors')} or {option('clusters')}."
+        )
+    return is_classical
+
+
+def _refuse_classes(response: Response) -> None:
+    if response.family == "multinomial":
+        labels = listing([quoted(label) for label in response.classes])
+        raise InputError(
+            f"The outcome {quoted(response.name)} has {len(response.classes):,} labels ({labels}). Name one in "
+            f"{option('event')} to set it against the rest, or set {option('family')} if they are quantities."
+        )
+
+
+def _encode(features: pd.DataFrame, encoder: Estimator, response: Response) -> tuple[Design, Rows, str]:
+    """The only step that sees the encoder. It also gives the encoder's label."""
+    source = Table(features.reset_index(drop=True))
+    encoding = open_encoding(encoder, source, source.names, y=response.values)
+    rows = encoding.code(source).in_table_order()
+    encoding = encoding.fitted_to(rows.levels)
+    return Design(rows.levels, encoding.assign(rows.levels, source), encoding.hasher), rows, encoding.label

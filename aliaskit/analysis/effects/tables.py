@@ -1,161 +1,196 @@
-"""The tables of `effects`, from the two fits."""
+"""From the two fits to the tables of `effects`."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from aliaskit.analysis.audit.findings import SWAMPING_RATIO, look_alikes
-from aliaskit.analysis.effects.column_tests import FALSE_DISCOVERY_RATE, q_values, tail_probability
-from aliaskit.analysis.effects.two_fits import TwoFits
-from aliaskit.base.types import Array
-from aliaskit.fitting.contrasts import Uncertainty
-from aliaskit.fitting.solver import MAX_DENSE
+from aliaskit.analysis.audit.finding_words import look_alike_notes
+from aliaskit.analysis.effects import classical
+from aliaskit.analysis.effects.column_tests import ColumnTests, run_column_tests
+from aliaskit.analysis.effects.covariate_tables import CovariateTables, covariate_tables, describe_errors
+from aliaskit.analysis.effects.level_effects import LevelEffects
+from aliaskit.analysis.effects.noise import Noise, Units
+from aliaskit.analysis.effects.two_fits import TwoFits, side_by_side
+from aliaskit.analysis.effects.whole_test import WholeTest, run_whole_test
+from aliaskit.analysis.structure.relations import constant_within, describe_relation, find_relations
+from aliaskit.base.errors import option
+from aliaskit.base.wording import counted, listing, printable, quoted
+from aliaskit.fitting.contrasts import N_VARIANCE_DRAWS
+from aliaskit.fitting.sandwich import Clusters
+from aliaskit.fitting.separation import Separation
+from aliaskit.fitting.solver import DirectSolver
+from aliaskit.io.covariates import Terms
 
 
-def _p_values(fits: TwoFits, estimate: Array, error: Array, negligible: Array | float) -> Array:
-    """Two-sided, and NaN where tests are withheld or the estimate is only rounding."""
-    is_tested = (np.abs(estimate) > negligible) & (not fits.withheld)
-    z = np.divide(
-        estimate, np.maximum(error, 1e-6 * np.abs(estimate)), out=np.full(len(error), np.nan), where=is_tested
-    )
-    df = fits.calibration.n_draws - 1 if fits.calibration else fits.residual_df if fits.is_linear else None
-    return tail_probability(z**2, 1, df)
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The fits, and what else the tables are made from."""
 
+    fits: TwoFits
+    terms: Terms
+    separation: Separation
+    clusters: Clusters
+    n_dropped: int
 
-def covariate_table(fits: TwoFits, names: list[str]) -> pd.DataFrame:
-    (encoded, encoded_se), (reference, reference_se) = fits.encoded.covariates(), fits.reference.covariates()
-    correction, simulated = np.zeros(len(names)), fits.calibration
-    if simulated is None:
-        shift_se = fits.shift_error()
-    else:
-        # The part of the gap that comes from shrinkage and sparse levels, and not from aliasing.
-        artefact = encoded - reference - simulated.shift
-        if fits.reference.unshrunk is None:  # The user chose the penalty, so their coefficients stand as fitted.
-            shift_se = np.hypot(simulated.shift_se, artefact)
-        else:
-            correction, shift_se = np.nan_to_num(artefact), simulated.shift_se
-    shift = encoded - reference - correction
-    shift_se = np.where(np.isnan(shift), np.nan, shift_se)
-    columns = {
-        "encoded": encoded,
-        "encoded_se": encoded_se,
-        "reference": reference + correction,
-        "reference_se": reference_se,
-        "shift": shift,
-        "shift_se": shift_se,
-        "p_value": _p_values(fits, shift, shift_se, 1e-7 * np.abs(encoded) + 1e-3 * np.nan_to_num(encoded_se)),
-        "correction": correction,
-        "estimable": ~np.isnan(shift),
-    }
-    return pd.DataFrame(columns, index=pd.Index(names, name="covariate", dtype="str"))
+    @property
+    def withheld(self) -> str:
+        """Why no test can be trusted, or ""."""
+        fits = self.fits
+        if fits.layout.design.assignment.uses_outcome:
+            return "the encoder chose its columns from the outcome"
+        if fits.is_classical and fits.residual_df <= 0 and fits.response.family != "poisson":
+            return "one-hot fits every row exactly, which leaves nothing to measure the noise by"
+        return ""
 
+    def tables(self, seed: int | None) -> dict[str, Any]:
+        fits = self.fits
+        for_levels, for_whole = np.random.default_rng(seed).spawn(2)
+        units = Units.of(fits.layout.z, fits.response.clusters)
+        noise = Noise.of(fits, units, fits.encoded.fit.unshrunk)
 
-def level_table(fits: TwoFits) -> pd.DataFrame:
-    encoded, reference = (side.values(side.effects) for side in (fits.encoded, fits.reference))
-    bias = encoded - reference
-    reference_se = np.where(np.isnan(reference), np.nan, fits.reference.sigma * np.sqrt(fits.reference.level_variance))
-    bias_se = np.where(np.isnan(bias), np.nan, fits.bias_error())
-    rounding = 1e-7 * (fits.y.std() if fits.is_linear else 1)
-    p_bias = _p_values(fits, bias, bias_se, rounding)
-    p_flip = np.maximum(p_bias, _p_values(fits, reference, reference_se, rounding))
-    # A flip needs a real bias and a one-hot effect whose own sign is beyond doubt.
-    is_opposite = (encoded * reference < 0) & (np.abs(encoded) > rounding)
-    return fits.design.levels.table(
-        column=fits.design.assignment.column.astype(np.int64),
-        sign=fits.design.assignment.sign.astype(np.int64),
-        encoded=encoded,
-        reference=reference,
-        reference_se=reference_se,
-        bias=bias,
-        bias_se=bias_se,
-        biased=q_values(p_bias) < FALSE_DISCOVERY_RATE,
-        sign_flipped=is_opposite
-        & (q_values(np.where(is_opposite | np.isnan(p_flip), p_flip, 1)) < FALSE_DISCOVERY_RATE),
-        estimable=~np.isnan(bias),
-    )
+        def level_tables() -> tuple[pd.DataFrame, pd.DataFrame]:
+            effects = LevelEffects(fits, units, noise, for_levels)
+            levels = effects.table(not self.withheld)
+            return levels, effects.column_table(self._column_tests(noise), levels["reference"].to_numpy())
 
-
-def column_table(fits: TwoFits, levels: pd.DataFrame) -> pd.DataFrame:
-    design, encoded = fits.design, fits.encoded
-    occupied, contrasts = slice(len(design.occupied[0])), encoded.fit.side.column_effects()
-    coefficient = encoded.values(contrasts)[occupied]
-    se = encoded.sigma * np.sqrt(Uncertainty.of(contrasts, encoded.fit.solver).variances())[occupied]
-    tests = fits.column_tests()
-    p_value = tail_probability(tests.chi_square, tests.df, fits.residual_df if fits.is_linear else None)
-    q_value = q_values(p_value)
-    is_harmful = q_value < FALSE_DISCOVERY_RATE
-
-    count, position = design.levels.count, design.occupied[1]
-    total = design.by_column(count)
-    pull = np.nan_to_num(levels["reference"].to_numpy()) * design.assignment.sign * count
-    heaviest = np.zeros(len(total) + 1)
-    np.maximum.at(heaviest, position, count)
-    return pd.DataFrame(
-        {
-            "column": design.occupied[0],
-            "coefficient": coefficient,
-            "se": np.where(np.isnan(coefficient), np.nan, se),
-            "n_levels": design.by_column(),
-            "count": total.astype(np.int64),
-            "statistic": tests.chi_square / (tests.df if fits.is_linear else 1),
-            "df": tests.df,
-            "p_value": p_value,
-            "q_value": q_value,
-            "harmful": is_harmful,
-            # Opposite pulls leave the coefficient with under half of their size.
-            "cancellation": is_harmful & (np.abs(design.by_column(pull)) < design.by_column(np.abs(pull)) / 2),
-            "swamping": is_harmful & (heaviest[:-1] >= SWAMPING_RATIO * (total - heaviest[:-1])),
-            "withheld": pd.array(tests.withheld, dtype="str"),
+        jobs: list[Callable[[], Any]] = [
+            lambda: self._whole_test(units, noise, for_whole),
+            level_tables,
+            lambda: covariate_tables(fits, self.separation, self.terms, self.clusters, not self.withheld),
+        ]
+        whole, (levels, columns), covariates = side_by_side(fits.layout.levels, jobs, "Estimating errors")
+        summary = self._summary(whole, levels, columns, covariates)
+        notes = [*self._notes_on_rows(), *self._notes_on_blanks(summary, levels, covariates)]
+        notes += [*self._notes_on_errors(covariates, noise), *look_alike_notes(fits.layout.design)]
+        return {
+            "levels": levels,
+            "columns": columns,
+            "covariates": covariates.terms,
+            "shifts": covariates.shifts,
+            "curves": covariates.curves,
+            "summary": summary,
+            "notes": notes,
         }
-    )
 
+    def _whole_test(self, units: Units, noise: Noise, rng: np.random.Generator) -> WholeTest:
+        fits = self.fits
+        if self.withheld:
+            return WholeTest(withheld=self.withheld)
+        if not fits.rank_lost:
+            return WholeTest(lost=0.0, lost_high=0.0, withheld="the encoding removes nothing")
+        robust = run_whole_test(fits, units, noise, rng)
+        return classical.whole_test(fits, noise, robust) if fits.is_classical else robust
 
-def summary(fits: TwoFits, n_terms: int, n_dropped: int, columns: pd.DataFrame) -> dict[str, Any]:
-    test, statistic, p_value, withheld = fits.whole_test()
-    levels, rank = fits.design.levels, fits.reference.linear.solver.rank
-    return {
-        "family": fits.family.name,
-        "n_rows": levels.n_rows,
-        "n_dropped": n_dropped,
-        "n_levels": len(levels),
-        "n_columns": fits.design.assignment.n_columns,
-        "penalty": fits.penalty,
-        "test": test,
-        "statistic": statistic,
-        "df": fits.df,
-        "p_value": p_value,
-        "withheld": withheld,
-        "rank_encoded": fits.encoded.linear.solver.rank,
-        "rank_reference": rank,
-        "rank_lost": fits.df,
-        "rank_never_had": max(1 + n_terms + len(levels) - len(levels.features) - rank, 0),
-        "columns_tested": int(columns["p_value"].notna().sum()),
-        "columns_harmful": int(columns["harmful"].sum()),
-    }
+    def _column_tests(self, noise: Noise) -> ColumnTests:
+        fits = self.fits
+        if self.withheld:
+            return ColumnTests.none(fits.layout.assignment, self.withheld)
+        if not fits.rank_lost:
+            return ColumnTests.none(fits.layout.assignment, "no constraint: the encoding removes nothing")
+        if fits.is_classical and classical.has_wald_tests(fits):
+            return classical.wald_tests(fits, noise)
+        return run_column_tests(fits, noise)
 
+    def _summary(
+        self, whole: WholeTest, levels: pd.DataFrame, columns: pd.DataFrame, covariates: CovariateTables
+    ) -> dict[str, Any]:
+        fits, layout = self.fits, self.fits.layout
+        rank = fits.reference.fit.unshrunk.solver.rank
+        full_rank = 1 + len(self.terms) + len(layout.levels) - len(layout.centred_features)
+        errors = covariates.terms["errors"].unique().tolist() or [describe_errors(fits, self.clusters)]
+        return {
+            "family": fits.response.family,
+            "n_rows": layout.levels.n_rows,
+            "n_dropped": self.n_dropped,
+            "n_levels": len(layout.levels),
+            "n_columns": layout.design.assignment.n_columns,
+            "penalty": fits.penalty,
+            "test": whole.name,
+            "statistic": whole.statistic,
+            "df": fits.rank_lost,
+            "p_value": whole.p_value,
+            "withheld": whole.withheld,
+            "rank_encoded": fits.encoded.fit.unshrunk.solver.rank,
+            "rank_reference": rank,
+            "rank_lost": fits.rank_lost,
+            "rank_never_had": max(full_rank - rank, 0),
+            "columns_tested": int(columns["p_value"].notna().sum()),
+            "columns_harmful": int(columns["harmful"].sum()),
+            "levels_biased": int(levels["biased"].sum()),
+            "effect_lost": whole.lost,
+            "effect_lost_high": whole.lost_high,
+            "errors": "; ".join(errors),
+            "n_set_aside": sum(self.separation.n_rows.values()),
+        }
 
-def notes(fits: TwoFits, found: dict[str, Any], levels: pd.DataFrame, covariates: pd.DataFrame) -> list[str]:
-    """What was withheld, approximated or left out, and why."""
-    solvers = [side.linear.solver for side in (fits.encoded, fits.reference)]
-    n_unknown = int((~levels["estimable"]).sum())
-    possible = {
-        f"{found['n_dropped']:,} rows with a missing outcome or covariate were dropped.": found["n_dropped"],
-        f"Tests are withheld: {fits.withheld}.": fits.withheld,
-        f"The test against one-hot is withheld: {found['withheld']}.": found["withheld"] and not fits.withheld,
-        f"One-hot itself lacks {found['rank_never_had']:,} dimensions, because levels or covariates are nested or "
-        "disconnected. The encoding is not to blame for those.": found["rank_never_had"],
-        f"{n_unknown:,} level effects cannot be estimated, and are left blank.": n_unknown,
-        "Effects are centred on each feature's main connected set of levels.": not fits.is_in_centre.all(),
-        "A covariate that is constant, or determined by the levels or by other covariates, cannot be estimated "
-        "and is left blank.": not covariates["estimable"].all(),
-        f"With over {MAX_DENSE:,} levels outside the largest feature, the standard errors of levels and columns "
-        "and the column tests are absent. The covariates' errors are exact.": not all(s.has_inverse for s in solvers),
-        "The ranks are estimates.": not all(solver.rank_is_exact for solver in solvers),
-        f"Level effects are shrunk by a ridge of {fits.penalty:.3g}.": fits.penalty,
-        "The errors of shift and bias come from outcomes simulated from the encoded fit.": fits.calibration,
-        "A logistic coefficient moves toward zero when any signal is left out, even without confounding.": (
-            fits.family.name == "binomial" and len(covariates)
-        ),
-    }
-    return [note for note, applies in possible.items() if applies] + [text for _, text in look_alikes(fits.design)]
+    def _notes_on_rows(self) -> Iterator[str]:
+        if self.n_dropped:
+            response = self.fits.response
+            optional = {"weight": response.weights, "offset": response.offset, "cluster": response.clusters}
+            parts = ["outcome", "covariate", *(name for name, values in optional.items() if values is not None)]
+            zero = "" if response.weights is None else ", or a weight of 0"
+            gaps = f"{', '.join(parts[:-1])} or {parts[-1]}"
+            yield f"Dropped {counted(self.n_dropped, 'row')} with a missing {gaps}{zero}."
+
+    def _notes_on_blanks(
+        self, summary: dict[str, Any], levels: pd.DataFrame, covariates: CovariateTables
+    ) -> Iterator[str]:
+        fits = self.fits
+        if self.withheld:
+            yield f"Tests are withheld: {self.withheld}."
+        elif summary["withheld"]:
+            yield f"The test against one-hot is withheld: {summary['withheld']}."
+        for name, reason in covariates.shifts["blank"].items():
+            if reason:
+                yield f"The covariate {quoted(name)} has blank coefficients: {reason}."
+        if n_blank := int((~levels["estimable"]).sum()):
+            yield f"The effects of {counted(n_blank, 'level')} cannot be estimated, and are blank: {self._why_blank()}."
+        if summary["rank_never_had"] and fits.ranks_are_exact:
+            yield (
+                f"One-hot itself lacks {counted(summary['rank_never_had'], 'dimension')}, because some levels or "
+                "covariates add up from others. The encoding is not to blame for those."
+            )
+        if not fits.is_in_centre.all():
+            yield "Effects are centred on each feature's main connected set of levels."
+
+    def _why_blank(self) -> str:
+        rows = self.fits.layout.rows
+        reasons = [describe_relation(relation) for relation in find_relations(rows)]
+        if any(feature.parents for feature in rows.levels.features):
+            reasons.append("a cross's levels add up to its parents'")
+        for covariate in self.separation.covariates:
+            relations = constant_within(rows, covariate.name, covariate.values[self.separation.is_kept])
+            reasons += map(describe_relation, relations[:1])
+        return listing(reasons) or "on these rows they add up from other levels or from the covariates"
+
+    def _notes_on_errors(self, covariates: CovariateTables, noise: Noise) -> Iterator[str]:
+        fits = self.fits
+        if fits.is_classical:
+            yield "Errors are classical: they assume independent rows and the variance that the family gives."
+        elif self.clusters.codes is not None:
+            n_clusters = counted(len(np.unique(self.clusters.codes)), "cluster")
+            yield f"Errors and tests allow for unequal variance, and for correlation within {n_clusters}."
+        else:
+            yield "Errors and tests allow for unequal variance, and take rows to be independent given their levels."
+        for errors, names in covariates.shifts.dropna(subset="encoded_size").groupby("errors").groups.items():
+            yield f"The errors of {listing([quoted(name) for name in names])} are {printable(str(errors))}."
+        dispersion = float(np.median(noise.dispersion))
+        if fits.is_classical and fits.response.family == "poisson" and dispersion > 1.25:
+            yield (
+                f"The counts vary {dispersion:.1f} times as much as Poisson allows, so classical errors are too "
+                f"small. Leave {option('errors')} unset."
+            )
+        if not isinstance(fits.reference.fit.unshrunk.solver, DirectSolver):
+            yield (
+                f"The design is too large to factorise, so the errors of levels come from {N_VARIANCE_DRAWS} random "
+                "draws. The covariates' errors do not."
+            )
+        if not fits.ranks_are_exact:
+            yield "The ranks are estimates."
+        if fits.penalty:
+            yield f"Level effects are shrunk by a ridge of {fits.penalty:.3g}."
+        if fits.response.family == "binomial" and len(self.terms):
+            yield "A logistic coefficient moves toward zero when any signal is left out, even without confounding."

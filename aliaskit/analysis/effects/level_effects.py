@@ -1,0 +1,248 @@
+"""Each level's effect under both fits, with errors that follow the noise of the rows that decide it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from aliaskit.analysis.effects import classical
+from aliaskit.analysis.effects.column_tests import ColumnTests, Entries
+from aliaskit.analysis.effects.noise import Noise, Units
+from aliaskit.analysis.effects.significance import FALSE_DISCOVERY_RATE, is_discovery, q_values, two_sided
+from aliaskit.analysis.effects.two_fits import Side, TwoFits
+from aliaskit.analysis.records import SWAMPING_RATIO
+from aliaskit.base.text_columns import text_column
+from aliaskit.base.types import Array
+from aliaskit.fitting.contrasts import N_VARIANCE_DRAWS
+from aliaskit.fitting.model import reciprocal
+from aliaskit.fitting.solver import DirectSolver
+
+
+@dataclass(frozen=True, eq=False)
+class LevelEffects:
+    """A *unit variance* is what the textbook gives at dispersion 1. A *scale* is a level's own dispersion.
+
+    `noise` is of the encoded fit.
+    """
+
+    fits: TwoFits
+    units: Units
+    noise: Noise
+    rng: np.random.Generator
+
+    def table(self, has_tests: bool) -> pd.DataFrame:
+        fits = self.fits
+        encoded = _known_effects(fits.encoded)
+        reference = _known_effects(fits.reference)
+        bias = encoded - reference
+        is_estimable = ~np.isnan(bias)
+
+        p_bias, p_sign = self._p_values(is_estimable & has_tests)
+        # A flip needs a real bias, and a one-hot effect whose own sign is beyond doubt.
+        is_opposite = (encoded * reference < 0) & (np.abs(encoded) > fits.rounding)
+        p_flip = np.maximum(p_bias, p_sign)
+        assignment = fits.layout.design.assignment
+        return fits.layout.levels.table(
+            column=assignment.column.astype(np.int64),
+            sign=assignment.sign.astype(np.int64),
+            encoded=encoded,
+            reference=reference,
+            reference_se=np.where(np.isnan(reference), np.nan, self._reference_error()),
+            bias=bias,
+            bias_se=np.where(is_estimable, self._bias_error(bias), np.nan),
+            biased=is_discovery(p_bias),
+            sign_flipped=is_opposite & is_discovery(np.where(is_opposite | np.isnan(p_flip), p_flip, 1)),
+            estimable=is_estimable,
+        )
+
+    @cached_property
+    def _unit_variance(self) -> Array:
+        """Of one-hot's unshrunk effects, at the encoded fit's weights."""
+        return self.fits.reference.effects.variances(self.fits.misfit.solver, self.rng)
+
+    @cached_property
+    def _unit_bias_variance(self) -> Array:
+        """The fits are nested, so at equal dispersion the variance of their gap is the gap between their variances."""
+        encoded = self.fits.encoded
+        return np.maximum(self._unit_variance - encoded.effects.variances(encoded.fit.unshrunk.solver, self.rng), 0)
+
+    @cached_property
+    def _unshrunk_bias(self) -> Array:
+        return -self.fits.reference.effects.values(self.fits.misfit.coef)
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        fits = self.fits
+        return all(isinstance(linear.solver, DirectSolver) for linear in (fits.misfit, fits.encoded.fit.unshrunk))
+
+    def _p_values(self, is_wanted: Array) -> tuple[Array, Array]:
+        """For the bias, and for the sign of one-hot's effect."""
+        fits = self.fits
+        df = np.inf if self._is_exact else N_VARIANCE_DRAWS
+        if fits.is_classical:
+            scale = np.full(len(is_wanted), classical.noise_variance(fits))
+            df = min(df, fits.residual_df) if fits.is_gaussian else df
+            is_wanted = is_wanted & (fits.is_gaussian | self.noise.is_testable(fits.is_gaussian))
+        else:
+            scale = self.noise.for_tests()
+            is_wanted = is_wanted & self.noise.is_testable(fits.is_gaussian)
+        bias = np.where(is_wanted, self._unshrunk_bias, np.nan)
+        reference = fits.encoded.effects.values(fits.encoded.fit.unshrunk.coef) - bias
+        return (
+            two_sided(bias, np.sqrt(self._bias_variance(scale)), df, fits.rounding),
+            two_sided(reference, np.sqrt(self._unit_variance * scale), df, fits.rounding),
+        )
+
+    def _bias_variance(self, scale: Array) -> Array:
+        """A bias has noise from the level's own rows, from its partners in its column, and from other features.
+
+        The first two have the variance (1 - p)^2 s / I + sum_k v^2 v_k^2 s_k I_k / N^2, where I is a level's
+        information, v its value, s its scale, N the column's information and p the level's share of that. The
+        rest of the unit variance is scaled by the other levels that this one meets in its rows.
+        """
+        unit = self._unit_bias_variance
+        if self.fits.is_classical:
+            return np.asarray(unit * scale)
+        local_unit = self._local_variance(np.ones(len(scale)))
+        local = self._local_variance(scale)
+        if not self._is_exact:  # A sampled variance may fall short of the part that is known.
+            unit = np.maximum(unit, local_unit)
+        local_part = np.minimum(unit, local_unit)
+        met = self._over_neighbours(local) * reciprocal(self._over_neighbours(local_unit))
+        return np.asarray(local_part * local * reciprocal(local_unit) + (unit - local_part) * np.maximum(met, scale))
+
+    def _local_variance(self, scale: Array) -> Array:
+        layout, information = self.fits.layout, self.noise.information
+        entries = Entries.of(layout.assignment, layout.is_shared)
+        level = entries.level
+        own = entries.value**2 * information[level]
+        inverse_total = reciprocal(entries.by_column(own))[entries.column]
+        partners = np.maximum(entries.by_column(own * scale[level])[entries.column] - own * scale[level], 0)
+        by_entry = (1 - own * inverse_total) ** 2 * (scale * reciprocal(information))[level]
+        by_entry += partners * (entries.value * inverse_total) ** 2
+        mean = np.bincount(level, by_entry, len(scale)) / np.maximum(np.bincount(level, minlength=len(scale)), 1)
+        return np.where(layout.is_silent, scale * reciprocal(information), mean)
+
+    def _over_neighbours(self, values: Array) -> Array:
+        """For each level, the sum over its rows of the values of the other levels there."""
+        fits = self.fits
+        by_row = fits.reference.fit.model.squares[:, : len(values)] @ values
+        everything = self.units.totals(by_row * fits.encoded.fit.weights, 2)
+        others = everything - values * self.units.totals(fits.encoded.fit.weights, 4)
+        return np.where(others > 1e-9 * everything, others, 0)
+
+    @cached_property
+    def _reference_noise(self) -> Noise:
+        return Noise.of(self.fits, self.units, self.fits.reference.fit.unshrunk)
+
+    @cached_property
+    def _error_scale(self) -> Array:
+        """Each level's dispersion under one-hot. It is blank for a feature none of whose levels has two units."""
+        fits, noise, levels = self.fits, self._reference_noise, self.fits.layout.levels
+        if fits.residual_df <= 0:
+            return np.full(len(levels), np.nan if fits.is_gaussian else 1.0)
+        # The spread within a level allows for that level's own coefficient, and the other ones take their share too.
+        n_used = np.where(
+            np.isin(np.arange(len(levels.features)), fits.layout.centred_features), np.diff(levels.starts), 0
+        )
+        absorbed = np.maximum((levels.n_rows - n_used) / fits.residual_df, 1)
+        has_spread = levels.by_feature(noise.n_units - 1) > 0.5
+        return np.asarray(
+            noise.for_errors(fits.is_gaussian) * np.where(has_spread, absorbed, np.nan)[levels.feature_index]
+        )
+
+    @cached_property
+    def _information_ratio(self) -> Array:
+        """Each level's information under one-hot's weights, over that under the encoded fit's."""
+        own = self.fits.reference.fit.unshrunk.solver.information[: len(self.noise.information)]
+        return np.asarray(own * reciprocal(self.noise.information))
+
+    @cached_property
+    def _own_unit_variance(self) -> Array:
+        return np.asarray(self._unit_variance * reciprocal(self._information_ratio))
+
+    @cached_property
+    def _unshrunk_share(self) -> Array:
+        """What the ridge leaves of each effect: prior variance over prior plus sampling variance."""
+        layout = self.fits.layout
+        membership = layout.membership
+        share = layout.mass * (membership @ reciprocal(membership.T @ layout.mass))
+        centred_prior = 1 - 2 * share + membership @ (membership.T @ share**2)
+        return np.asarray(centred_prior * reciprocal(centred_prior + self.fits.penalty * self._own_unit_variance))
+
+    def _reference_error(self) -> Array:
+        """Under a penalty it is the posterior standard deviation."""
+        fits, fit = self.fits, self.fits.reference.fit
+        if fits.is_gaussian and not fits.penalty:
+            unit = self._unit_variance
+        elif fits.is_classical or not fits.penalty:
+            unit = fits.reference.effects.variances(fit.ridge_solver, self.rng)
+        else:
+            unit = self._own_unit_variance * self._unshrunk_share
+        scale = classical.residual_variance(fits, fit) if fits.is_classical else self._error_scale
+        return np.asarray(np.sqrt(unit * scale))
+
+    def _bias_error(self, bias: Array) -> Array:
+        fits = self.fits
+        if fits.is_classical:
+            scale = np.full(len(bias), classical.noise_variance(fits))
+        else:
+            scale = self._error_scale * self._information_ratio
+        error = np.sqrt(self._bias_variance(np.nan_to_num(scale))) + 0 * scale
+        if not fits.penalty:
+            return np.asarray(error)
+        # What shrinkage alone puts between the two fits is no evidence of bias, so it counts as error.
+        share = self._unshrunk_share
+        return np.asarray(np.hypot(share * error, bias - share * self._unshrunk_bias))
+
+    def column_table(self, tests: ColumnTests, reference: Array) -> pd.DataFrame:
+        """`reference` holds the levels' effects under one-hot."""
+        layout = self.fits.layout
+        coefficient, error = self._column_coefficients()
+        q_value = q_values(tests.p_value)
+        is_harmful = q_value < FALSE_DISCOVERY_RATE
+
+        entries = Entries.of(layout.assignment, np.ones(len(reference), bool))
+        mass = layout.mass[entries.level]
+        pull = np.nan_to_num(reference)[entries.level] * entries.value * mass
+        weight = entries.value**2 * mass
+        heaviest = np.zeros(entries.n_columns)
+        np.maximum.at(heaviest, entries.column, weight)
+        return pd.DataFrame(
+            {
+                "column": layout.columns,
+                "coefficient": coefficient,
+                "se": error,
+                "n_levels": entries.by_column(),
+                "count": entries.by_column(layout.levels.count[entries.level]).astype(np.int64),
+                "statistic": tests.statistic,
+                "df": tests.df,
+                "p_value": tests.p_value,
+                "q_value": q_value,
+                "harmful": is_harmful,
+                # Opposite pulls leave the coefficient with under half of their size.
+                "cancellation": is_harmful & (np.abs(entries.by_column(pull)) < entries.by_column(np.abs(pull)) / 2),
+                "swamping": is_harmful & (heaviest >= SWAMPING_RATIO * (entries.by_column(weight) - heaviest)),
+                "withheld": text_column(tests.withheld),
+            }
+        )
+
+    def _column_coefficients(self) -> tuple[Array, Array]:
+        fits, fit = self.fits, self.fits.encoded.fit
+        contrasts = fits.column_effects()
+        if fits.is_classical:
+            variance = contrasts.variances(fit.ridge_solver, self.rng) * classical.residual_variance(fits, fit)
+        else:
+            unit = contrasts.variances(fit.unshrunk.solver, self.rng)
+            squares = fits.layout.assignment.power(2).T
+            information = self.noise.information
+            scale = (squares @ (self.noise.for_tests() * information)) * reciprocal(squares @ information)
+            absorbed = len(fit.mean) / fit.unshrunk.residual_df if fit.unshrunk.residual_df > 0 else np.nan
+            variance = unit / (1 + fit.penalty * unit) * scale * absorbed
+        known = np.where(contrasts.is_estimable(fit.unshrunk.solver), 1, np.nan)
+        return contrasts.values(fit.coef) * known, np.sqrt(variance) * known
+
+
+def _known_effects(side: Side) -> Array:
+    return np.where(side.has_effect, side.effects.values(side.fit.coef), np.nan)
