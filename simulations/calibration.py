@@ -217,7 +217,9 @@ def main() -> None:
         _show("Shuffled real outcomes: percent of runs", shuffled)
         _show("Real outcomes: harmful columns", {name: harmful_columns(*rest) for name, rest in outcomes.items()}, 1)  # type: ignore[arg-type]
     if "coverage" in given.parts:
-        covered = {name: cluster_coverage(codes, given.runs // 2, is_named) for name, codes, is_named in cluster_designs()}
+        covered = {
+            name: cluster_coverage(codes, given.runs // 2, is_named) for name, codes, is_named in cluster_designs()
+        }
         _show("Correlation within levels: percent of 95% intervals that cover", covered)
 
 

@@ -35,7 +35,9 @@ def dense_designs(frame, encoder):
 
 def test_insteval(ratings):
     for width, expected in ((4096, [-0.12094, 0.01289]), (1024, [-0.11399, 0.01141])):
-        found = ak.effects(ratings, ["s", "d"], y="y", encoder=ak.HashEncoder(width), covariates=["service"], errors="classical")
+        found = ak.effects(
+            ratings, ["s", "d"], y="y", encoder=ak.HashEncoder(width), covariates=["service"], errors="classical"
+        )
         row = found.covariates.loc["service", ["encoded", "encoded_se", "reference", "reference_se"]]
         assert row.tolist() == pytest.approx([*expected, -0.07566, 0.01465], abs=6e-6)
     assert found.verdict[0] == "The coefficient of service moves from -0.076 to -0.114."
@@ -45,7 +47,9 @@ def test_insteval(ratings):
 @pytest.mark.parametrize("family", PEERS)
 def test_unpenalised_fits_equal_statsmodels(rng, family, signed):
     frame, encoder = simulated(rng, family), ak.HashEncoder(16, signed=signed)
-    found = ak.effects(frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"], family=family, penalty=0, errors="classical")
+    found = ak.effects(
+        frame, FEATURES, "y", encoder=encoder, covariates=["x", "kind"], family=family, penalty=0, errors="classical"
+    )
     hashed, one_hot, names = dense_designs(frame, encoder)
     first, second = (sm.GLM(frame["y"].to_numpy(), x, PEERS[family]).fit(method="newton") for x in (hashed, one_hot))
     assert found.covariates.index.tolist() == ["x", "kind[b]", "kind[c]"]
@@ -196,7 +200,9 @@ def test_what_one_hot_never_had(rng, family):
 def test_disconnected_features(rng):
     island = rng.integers(2, size=3000)
     frame = pd.DataFrame({name: island * 10 + rng.integers(10, size=3000) for name in "ab"})
-    found = ak.effects(frame, y=rng.normal(size=3000), encoder=ak.HashEncoder(12, signed=False, per_feature=True), errors="classical")
+    found = ak.effects(
+        frame, y=rng.normal(size=3000), encoder=ak.HashEncoder(12, signed=False, per_feature=True), errors="classical"
+    )
     spans_islands = (found.levels["level"].astype(int) // 10).groupby(found.levels["column"]).nunique() > 1
     assert found.columns["withheld"].str.contains("disconnected").tolist() == spans_islands.tolist()
     assert found.columns["p_value"][spans_islands.to_numpy()].isna().all()
@@ -225,12 +231,14 @@ def test_past_the_dense_limit_covariates_stay_exact(rng, monkeypatch, family, pe
     frame = simulated(rng, family)
     options = {"encoder": ak.HashEncoder(16), "covariates": ["x", "kind"], "penalty": penalty}
     direct = ak.effects(frame, FEATURES, "y", **options)
-    monkeypatch.setattr(solver, "MAX_DENSE", 3)
+    monkeypatch.setattr(solver, "reduce_to_core", lambda _gram, _most: None)
     iterative = ak.effects(frame, FEATURES, "y", **options)
     pd.testing.assert_frame_equal(iterative.covariates, direct.covariates, rtol=1e-6)
     assert iterative.levels["bias"].to_numpy() == pytest.approx(direct.levels["bias"].to_numpy())
     assert iterative.summary["df"] == direct.summary["df"]
-    assert iterative.levels["reference_se"].to_numpy() == pytest.approx(direct.levels["reference_se"].to_numpy(), rel=0.1)
+    assert iterative.levels["reference_se"].to_numpy() == pytest.approx(
+        direct.levels["reference_se"].to_numpy(), rel=0.1
+    )
     assert any("random draws" in note for note in iterative.notes)
 
 

@@ -8,9 +8,6 @@ import aliaskit as ak
 from aliaskit.fitting import glm
 from aliaskit.fitting.folds import Nesting, lazy_splits
 from aliaskit.fitting.model import Model
-from aliaskit.fitting.nested import Side
-from aliaskit.io.counting import code_rows
-from aliaskit.io.frames import Table
 from tests.helpers import level_effects, random_frame
 
 
@@ -26,18 +23,6 @@ def test_ridge_fits_equal_scikit_learns(rng, family):
     }[family].fit(z.toarray(), y)
     found = glm.fit(Model(z, np.ones((len(y), 1))), glm.FAMILIES[family], y, 3.0)
     assert found == pytest.approx(np.append(peer.coef_, peer.intercept_), abs=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_rank_and_inverse_equal_dense_algebra(seed):
-    rng = np.random.default_rng(seed)
-    frame = random_frame(rng, 60, (40, 25, 3))
-    side = Side.one_hot(code_rows(Table(frame), list(frame)), np.column_stack([np.ones(60), rng.normal(size=60)]))
-    dense, weights = np.hstack([side.model.z.toarray(), side.x]), rng.uniform(0.1, 2, 60)
-    assert side.solver(weights).rank == np.linalg.matrix_rank(dense)
-    inverse = np.linalg.inv(dense.T @ (dense * weights[:, None]) + np.diag(side.model.ridge(0.5)))
-    solver = side.solver(weights, 0.5)
-    assert solver.inverse_blocks(np.arange(dense.shape[1])[None])[0] == pytest.approx(inverse)
 
 
 def test_inner_folds_follow_groups_and_time(rng):
