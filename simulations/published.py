@@ -74,8 +74,8 @@ def target_leakage(seeds: int = 20) -> Iterator[Row]:
         "effect-aware": (np.nan, np.nan),
     }
     for name, figures in published.items():
-        for measure, figure in zip(means, figures, strict=False):
-            yield f"{name}: {measure}", means.loc[name, measure], figure
+        for measure, figure in zip(means.columns, figures, strict=False):
+            yield f"{name}: {measure}", float(means[measure][name]), figure
 
 
 def curves() -> Iterator[Row]:

@@ -92,7 +92,8 @@ class ProbedEncoding(Encoding):
             columns = (index + (self.table_ends - widths))[writes]
             return sparse.csr_array((np.ones(len(columns)), columns, ends), (len(index), self.table_ends[-1]))
         try:
-            return sparse.csr_array(output if sparse.issparse(output) else np.asarray(output, float))
+            numbers: Output = output if sparse.issparse(output) else np.asarray(output, float)
+            return sparse.csr_array(numbers)
         except (TypeError, ValueError):
             raise self.refusal("its output is not all numbers") from None
 

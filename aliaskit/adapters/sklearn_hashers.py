@@ -1,7 +1,8 @@
 """scikit-learn's FeatureHasher and HashingVectorizer, and the inputs that FeatureHasher is really given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,21 +84,22 @@ def _has_gaps(table: Table, name: str) -> bool:
 def _holds_records(table: Table, name: str) -> bool:
     if not holds_lists(table.column(name)):
         return False
-    cells = (cell for cell in table.series(name) if np.iterable(cell) and len(cell))
-    first = next(cells, [""])
+    cells = (cell for cell in table.series(name) if isinstance(cell, Sized) and len(cell))
+    first: Any = next(cells, [""])
     return isinstance(first, Mapping) or not np.isscalar(next(iter(first)))
 
 
 def as_frame(data: Frame, features: object, encoder: FeatureHasher) -> Frame:
     """FeatureHasher's own input, an iterable of lists, dicts or pairs, as a frame. Other data is left as it is."""
     rows = list(data) if isinstance(data, Iterator) else data
-    if not isinstance(rows, list | tuple) or not rows or isinstance(rows[0], str) or not np.iterable(rows[0]):
+    if not isinstance(rows, list | tuple) or not rows or isinstance(rows[0], str) or not isinstance(rows[0], Iterable):
         return rows
     names = as_list(features)
     lone_name = names[0] if len(names) == 1 else "x0"
     if encoder.input_type == "string":
-        is_table = len(names) != 1 and all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows)
-        return rows if is_table and len(rows[0]) else {lone_name: [list(row) for row in rows]}
+        cells = [list(row) for row in rows]
+        is_table = len(names) != 1 and len(set(map(len, cells))) == 1 and cells[0]
+        return cells if is_table else {lone_name: cells}
     records = [list(row.items() if isinstance(row, Mapping) else row) for row in rows]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for record in records for pair in record):
         return rows
@@ -107,9 +109,9 @@ def as_frame(data: Frame, features: object, encoder: FeatureHasher) -> Frame:
     return pd.DataFrame(columns)
 
 
-def _columns_by_key(records: list[list[tuple[str, object]]]) -> dict[str, pd.Series] | None:
+def _columns_by_key(records: list[list[tuple[str, Any]]]) -> dict[str, pd.Series] | None:
     """A feature for each key, unless there are too many, or some key has both text and numbers."""
-    cells: dict[str, dict[int, list[object]]] = {}
+    cells: dict[str, dict[int, list[Any]]] = {}
     for row, record in enumerate(records):
         for key, value in record:
             cells.setdefault(key, {}).setdefault(row, []).append(value)
@@ -117,7 +119,7 @@ def _columns_by_key(records: list[list[tuple[str, object]]]) -> dict[str, pd.Ser
             return None
     columns = {}
     for key, by_row in cells.items():
-        values = [value for cell in by_row.values() for value in cell if not pd.isna(value)]  # type: ignore[call-overload]
+        values = [value for cell in by_row.values() for value in cell if not pd.isna(value)]
         n_text = sum(isinstance(value, str) for value in values)
         lists = [by_row.get(row, []) for row in range(len(records))]
         if n_text == 0:

@@ -96,7 +96,8 @@ class Result:
         """
         from aliaskit.reporting.figures import plot_result
 
-        return plot_result(self, ax)
+        drawn: Axes = plot_result(self, ax)
+        return drawn
 
     def _repr_html_(self) -> str:
         from aliaskit.reporting.page import notebook_view
@@ -136,8 +137,9 @@ def _without_frames(value: Any) -> Any:
         return value
 
     def stored(column: pd.Series | pd.Index) -> tuple[Any, Any]:
-        is_text = isinstance(column.dtype, pd.StringDtype)
-        return column.name, column.to_numpy(object, na_value=None).tolist() if is_text else column.to_numpy()
+        if isinstance(column.dtype, pd.StringDtype):
+            return column.name, [text if isinstance(text, str) else None for text in column]
+        return column.name, column.to_numpy()
 
     index = [stored(value.index.get_level_values(at)) for at in range(value.index.nlevels)]
     return {"__columns__": [stored(column) for _, column in value.items()], "index": index, "name": value.columns.name}

@@ -76,7 +76,8 @@ class Curves(Result):
         """The signed row of `table`, with the fewest hashes, whose width is nearest to one column a level."""
         rows = self.table
         rows = rows[rows["signed"] & (rows["n_hashes"] == self.n_hashes[0])].drop(columns="signed")
-        return rows.iloc[np.abs(np.log(rows["n_columns"] / self.n_levels)).argmin()].rename(None)
+        nearest = np.abs(np.log(rows["n_columns"] / self.n_levels)).argmin()
+        return pd.Series(rows.iloc[nearest]).rename(None)
 
     @property
     def verdict(self) -> list[str]:

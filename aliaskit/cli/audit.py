@@ -106,7 +106,7 @@ def run(
     forms = parse_covariates(covariates)
     quantities = list(plan.numeric) if plan else hashing.quantities
     numbers = [name for name in (counts, y, weights, offset) if name]
-    with Job(output, json, [*files, *filter(None, [new_data, encoder and str(encoder)])], reading) as job:
+    with Job(output, json, [*files, *(str(path) for path in (new_data, encoder) if path)], reading) as job:
         if names is None:
             data, names, weights = _read_vw(job, files, weights)
         else:
@@ -116,7 +116,13 @@ def run(
             later = job.read(
                 [new_data], _labels(names, quantities), quantities, optional_numbers=numbers[: bool(counts)]
             )
-        model = {"covariates": forms or None, "weights": weights, "offset": offset, "family": family, "event": event}
+        model: dict[str, Any] = {
+            "covariates": forms or None,
+            "weights": weights,
+            "offset": offset,
+            "family": family,
+            "event": event,
+        }
         job.result = aliaskit.audit(
             data, names, encoder=design, y=y, counts=counts, new_data=later, random_state=random_state, **model
         )

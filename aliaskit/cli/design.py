@@ -100,7 +100,7 @@ class Hashing(Crossing):
         from aliaskit.cli.job import parse_names
         from aliaskit.hashing.options import HashOptions
 
-        given = self.arguments() | {
+        given: dict[str, Any] = self.arguments() | {
             "n_columns": self._width(),
             "scheme": self.scheme,
             "signed": self.signed,

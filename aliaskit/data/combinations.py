@@ -15,7 +15,7 @@ from aliaskit.data.spelling import TEXT
 
 def _packed(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     """One integer for each combination: its codes as the digits of a number with mixed bases."""
-    key = codes[0].astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    key: Array = codes[0].astype(np.int32 if math.prod(sizes) < 2**31 else np.int64)
     for code, size in zip(codes[1:], sizes[1:], strict=True):
         key *= size
         np.add(key, code, out=key, casting="unsafe")

@@ -121,15 +121,13 @@ def _assembled(
 def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:
     """Each part has one entry a row, and its columns come after those of the part before."""
     columns, signs = parts[0].place(rows)
-    if len(parts) > 1:
-        placed = [(columns, signs), *(part.place(rows) for part in parts[1:])]
-        columns = np.column_stack([column for column, _ in placed]).ravel()
-        signs = 1  # Only tables of levels promise an order, and they have no signs.
+    if len(parts) > 1:  # Only tables of levels promise an order, and they have no signs.
+        columns = np.column_stack([columns, *(part.place(rows)[0] for part in parts[1:])]).ravel()
     ends = np.arange(len(parts), len(columns) + 1, len(parts), dtype=np.int32)
     if columns.min() >= 0:
         return _Block(columns, signs, ends, parts[0].scale)
     writes = columns >= 0
-    return _Block(columns[writes], signs[writes] if np.ndim(signs) else 1, ends_of(writes)[ends], parts[0].scale)  # type: ignore[index]
+    return _Block(columns[writes], np.broadcast_to(signs, len(writes))[writes], ends_of(writes)[ends], parts[0].scale)
 
 
 def _sorted_by_network(parts: Sequence[Part], rows: slice) -> _Block:
@@ -149,7 +147,7 @@ def _sorted_by_network(parts: Sequence[Part], rows: slice) -> _Block:
         if part.ends is None:
             merging.pack(column, signs, slots[at], packed)
         else:
-            merging.pack_lists(column, signs, part.ends[rows.start : rows.stop + 1], *slots[at : at + 2], packed)
+            merging.pack_lists(column, signs, part.ends[rows.start : rows.stop + 1], slots[at], slots[at + 1], packed)
     return _Block(*merging.merged(packed, n_rows), parts[0].scale)
 
 

@@ -172,7 +172,7 @@ def count_several(hashes: Array, widths: Array, weight: Array, out: Array) -> No
             for which in range(hashes.shape[1] if n_shared < width else 0):
                 column = _column(hashes[level, which], width)
                 is_aliased &= shared[column >> uint64(6)] >> (column & uint64(63))
-            n_aliased += np.int64(is_aliased)
+            n_aliased += int(is_aliased)
             weight_aliased += weight[level] * is_aliased
         n_used = 0
         for word in held:

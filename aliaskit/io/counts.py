@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ class Counts:
             raise InputError(
                 f"{quoted(name)} is a quantity, so the counts need its sum of squares, in a column weight."
             )
-        values = found.values
+        values: Any = found.values
         if len(parents) > 1:
             values = [split_combination(value) if isinstance(value, str) else value for value in values]
             if not all(isinstance(value, tuple | list) and len(value) == len(parents) for value in values):

@@ -87,7 +87,7 @@ class Spectrum:
     def of(cls, weights: Array) -> "Spectrum":
         if weights.dtype.kind == "i" and weights.max(initial=0) < 4 * len(weights):  # Quicker than a sort.
             n_levels = np.bincount(weights)
-            weight = np.flatnonzero(n_levels)
+            weight: Array = np.flatnonzero(n_levels)
             n_levels = n_levels[weight]
         else:
             weight, n_levels = np.unique(weights, return_counts=True)

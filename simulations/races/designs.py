@@ -59,7 +59,7 @@ def entries() -> Iterator[Race]:
     rng = np.random.default_rng(0)
     ends = np.append(0, np.cumsum(rng.integers(1, 10, 600_000)))
     plain = pd.DataFrame({"tag": identifiers(rng, int(ends[-1]), 10_000)})
-    items = pa.chunked_array(plain["tag"].array.__arrow_array__()).combine_chunks()  # type: ignore[attr-defined]
+    items = pa.chunked_array(plain["tag"].array.__arrow_array__()).combine_chunks()
     lists = pa.table({"tag": pa.LargeListArray.from_arrays(ends, items)})
     peer = partial(ak.HashEncoder(2**18).fit(plain).transform, plain)
     yield (
@@ -77,7 +77,7 @@ def measured() -> Iterator[Race]:
     ratings = load("InstEval").frame
 
     def curve() -> pd.DataFrame:
-        return ak.audit(ratings, ["s", "d"], encoder=ak.HashEncoder(4096), y="y").curve
+        return pd.DataFrame(ak.audit(ratings, ["s", "d"], encoder=ak.HashEncoder(4096), y="y").curve)
 
     widths = curve()["n_columns"].tolist()
     peer = partial(ak.compare, ratings, ["s", "d"], "y", n_columns=widths, encoders=["signed-hash"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from aliaskit.analysis.audit import findings, level_findings, remedies, unseen
 from aliaskit.analysis.audit.sizing import PRESENT, Resizer
+from aliaskit.analysis.audit.variants import Variant
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.types import Array
@@ -76,12 +77,18 @@ class Judgement:
         aliased = float(design.pooled_tally.measures()["levels_aliased"])
         is_unaliased = not aliased and design.assignment.is_single and design.assignment.column.min() >= 0
         figures = {"levels_aliased": aliased, "is_unaliased": is_unaliased, "forecast_error": FORECAST_ERROR}
-        n_layers = len(design.levels.features)
-        is_shared_keras = variant and variant.hasher.scheme_name == "keras" and not variant.hasher.blocks
-        if variant and is_shared_keras and 1 < n_layers <= MAX_COLUMNS // design.assignment.n_columns:
-            layers = replace(self.resizer, variant=variant.changed(per_feature=True, n_columns=MAX_COLUMNS))
-            figures["layer_each"] = layers.loss(design.assignment.n_columns * len(layers.variant.hasher.blocks))  # type: ignore[union-attr]
+        if variant is not None and variant.hasher.scheme_name == "keras" and not variant.hasher.blocks:
+            figures |= self._with_a_layer_each(variant)
         return figures | dict(self.resizer.losses.outcome)
+
+    def _with_a_layer_each(self, variant: Variant) -> dict[str, float]:
+        """Keras's users give each feature a layer, so one width for several features has a second reading."""
+        n_layers = len(self.resizer.encoding.plan.names)
+        width = variant.hasher.n_columns * n_layers
+        if n_layers == 1 or width > MAX_COLUMNS:
+            return {}
+        layers = replace(self.resizer, variant=variant.changed(per_feature=True, n_columns=width))
+        return {"layer_each": layers.loss(width)}
 
     def findings(self, standing: Standing, cost: Array | None) -> list[Finding]:
         """Worst first. Ordinary collisions, small gaps and identifiers count only if the design loses too much."""

@@ -58,8 +58,10 @@ def _identifiers(levels: Levels) -> Iterator[Finding]:
     is_identifier = (n_once >= 0.99 * levels.by_feature(present)) & (n_once >= _LEAST_IDENTIFIERS)
     if is_identifier.any() and not is_identifier.all():
         names = [name for name, is_one in zip(levels.names, is_identifier, strict=True) if is_one]
-        figures = {"features": names, "n_levels": int(n_once[is_identifier].sum())}
-        yield Finding("identifiers", min(figures["n_levels"] / len(levels), 0.99), figures, "drop")  # type: ignore[operator]
+        n_levels = int(n_once[is_identifier].sum())
+        yield Finding(
+            "identifiers", min(n_levels / len(levels), 0.99), {"features": names, "n_levels": n_levels}, "drop"
+        )
 
 
 def _joined_lists(levels: Levels) -> Iterator[Finding]:

@@ -17,10 +17,7 @@ _SEVERAL_HASHES = 3
 
 
 def find_remedies(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
-    if resizer.variant:
-        hashed = list(_by_hashing(_repaired(resizer, findings)))
-    else:
-        hashed = []
+    hashed = _by_hashing(_repaired(resizer, findings)) if resizer.variant else ()
     return (*hashed, *_by_table(resizer))
 
 
@@ -109,8 +106,8 @@ def _with_distinct_keys(repair: _Repair, findings: Sequence[Finding]) -> _Repair
         return repair
     variant, levels = repair.variant, repair.resizer.design.levels
     is_across = any(finding.figures.get("is_across") for finding in faults)
-    named = {"scheme": "sklearn", "signed": None, "seed": None, "salt": None, "mask": None, "vw_options": None}
-    named |= {"crosses": list(variant.encoding.plan.crosses) or None}
+    named: dict[str, Any] = dict.fromkeys(("signed", "seed", "salt", "mask", "vw_options"))
+    named |= {"scheme": "sklearn", "crosses": list(variant.encoding.plan.crosses) or None}
     ways: list[dict[str, Any]] = [{"scheme": "vw-all"}] * (variant.hasher.scheme_name == "vw")
     ways += [{"per_feature": True}] * (is_across and variant.hasher.scheme_name in ("keras", "sklearn"))
     for way in [*ways, named, named | {"per_feature": True}]:
@@ -145,21 +142,22 @@ def _by_table(resizer: Resizer) -> Iterator[Remedy]:
     if resizer.encoding.reads_text or plan.numeric or plan.hidden or has_self_crosses:
         return
     options = resizer.encoding.options or resizer.encoding.encoder
-    crosses = getattr(options, "crosses", None) if isinstance(getattr(options, "crosses", None), int) else None
-    kept = {"crosses": crosses or list(plan.crosses), "split": dict(plan.split)}
+    given = getattr(options, "crosses", None)
+    is_order = isinstance(given, int) and not getattr(options, "drop", None)
+    kept = {"crosses": given if is_order else list(plan.crosses), "split": dict(plan.split)}
     kept = {name: value for name, value in kept.items() if value}
 
     def remedy(kind: str, name: str, n_columns: int, loss: float) -> Remedy:
         code = snippet(name, {"n_columns": n_columns, **kept})
         return Remedy((kind,), n_columns, loss, losses.is_measured, len(levels), code)
 
-    full_width = len(levels) + len(levels.features)
+    full_width = len(levels) + len(plan.names)
     if full_width <= MAX_COLUMNS:
         yield remedy("one-hot", "FrequencyAwareEncoder", full_width, 0.0)
-    if not len(levels.features) <= width < full_width:
+    if not len(plan.names) <= width < full_width:
         return
     loss = losses.of(f"by frequency {width}", lambda: allocate(levels, width).assign(levels))
     yield remedy("frequency", "FrequencyAwareEncoder", width, loss)
-    narrow = min(width, max(32, 8 * len(levels.features)))
+    narrow = min(width, max(32, 8 * len(plan.names)))
     grouped = losses.meter.effect_aware(narrow) if losses.is_measured and losses.meter else None
     yield remedy("effect", "EffectAwareEncoder", narrow, float(grouped.gain_lost) if grouped else nan)

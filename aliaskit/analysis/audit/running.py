@@ -85,8 +85,8 @@ def audit(
         "frequency_ratio": checks.number("frequency_ratio", frequency_ratio, 1, np.inf),
         "cv": checks.whole_number("cv", cv, 2),
     }
-    model = {"covariates": covariates, "offset": offset, "family": family, "event": event}
-    if y is None and (given := [name for name, value in model.items() if value not in (None, {}) or np.ndim(value)]):
+    model: dict[str, Any] = {"covariates": covariates, "offset": offset, "family": family, "event": event}
+    if y is None and (given := [name for name, value in model.items() if value is not None]):
         raise InputError(f"{option(given[0])} describes a model, so it needs an outcome. Pass {option('y')} too.")
     source = _Source.of(data, features, encoder, y, covariates, weights, offset, counts)
     encoding = _with_weighting(source.open(encoder, y), weighting)
@@ -98,7 +98,7 @@ def audit(
     if y is not None:
         from aliaskit.analysis.audit.meter import Meter
 
-        roles = {"weights": weights, "counts": source.counts, "random_state": random_state}
+        roles: dict[str, Any] = {"weights": weights, "counts": source.counts, "random_state": random_state}
         losses = Losses.measured(levels, Meter.read(source.table, encoding, levels, y, **model, **roles))
 
     origin, new_levels = _new_levels(design, encoding, source, new_data, encoder)

@@ -67,10 +67,13 @@ def best_seed(design: Design, encoding: Encoding, losses: Losses, tries: int) ->
     def seeded(seed: int) -> Variant:
         return present.changed(seed=int(seed))
 
+    def worst_rows_aliased(seed: int) -> float:
+        return float(seeded(seed).design(levels).by_feature("rows_aliased").max())
+
     if design.assignment.is_single:
         mixing = _worst_signal_lost(levels, hasher, seeds)
     else:
-        mixing = np.array(in_threads(lambda seed: seeded(seed).design(levels).by_feature("rows_aliased").max(), seeds))
+        mixing = np.array(in_threads(worst_rows_aliased, seeds.tolist(), "Trying seeds"))
     ranked = seeds[np.argsort(mixing.round(12), kind="stable")]
     if losses.is_measured and losses.meter is not None:
         finalists = list(map(seeded, dict.fromkeys([seeds[-1], *ranked[:_FINALISTS]])))

@@ -231,26 +231,29 @@ class TableSizes:
 def size_tables(resizer: Resizer, budget: float, cost: Mapping[str, float] | float | None) -> TableSizes:
     from aliaskit.analysis.audit import table_sizes
 
-    design, losses = resizer.design, resizer.losses
-    if resizer.variant is None or resizer.encoding.reads_text:
+    design, losses, variant = resizer.design, resizer.losses, resizer.variant
+    if variant is None or resizer.encoding.reads_text:
         raise InputError(f"size_tables needs a hash of categories, and cannot resize {resizer.encoding.label}.")
-    names = design.levels.names
+    costs = _checked_costs(cost, design.levels.names)
+    meter = losses.meter if losses.is_measured else None
+    found, gain_lost = table_sizes.size_tables(design, checks.number("budget", budget, 0, 1e30), costs, meter)
+    widths = {name: int(found[name]) for name in costs}
+    spent = float(sum(width * costs[name] for name, width in widths.items()))
+
+    # A feature that had no levels in these rows still needs a table, of the least width.
+    least = 1 + variant.hasher.scheme.writes_quotient
+    keyed = variant.hasher.key_names
+    sized = variant.changed(
+        n_columns={keyed.get(name, name): widths.get(name, least) for name in resizer.encoding.plan.names}
+    )
+    return TableSizes(widths, spent, float(gain_lost), sized.code(), sized.encoder())
+
+
+def _checked_costs(cost: Mapping[str, float] | float | None, names: list[str]) -> dict[str, float]:
     if isinstance(cost, Mapping):
         costs = {checks.choice("feature in cost:", str(name), names): value for name, value in cost.items()}
     else:
         costs = dict.fromkeys(names, 1 if cost is None else cost)
     if absent := [quoted(name) for name in names if name not in costs]:
         raise InputError(f"cost gives nothing for {listing(absent)}. Give each feature its cost a column.")
-    costs = {name: checks.number(f"The cost of {quoted(name)}", costs[name], 1e-9, 1e18) for name in names}
-    budget = checks.number("budget", budget, 0, 1e30)
-    widths, gain_lost = table_sizes.size_tables(design, budget, costs, losses.meter if losses.is_measured else None)
-    widths = {name: int(widths[name]) for name in names}
-    keyed = resizer.variant.hasher.key_names
-    unused = dict.fromkeys(
-        resizer.encoding.plan.names, resizer.variant.hasher.least_width // max(len(design.hasher.blocks), 1)
-    )  # type: ignore[union-attr]
-    sized = resizer.variant.changed(
-        n_columns={keyed.get(name, name): width for name, width in (unused | widths).items()}
-    )
-    spent = float(sum(width * costs[name] for name, width in widths.items()))
-    return TableSizes(widths, spent, float(gain_lost), sized.code(), sized.encoder())
+    return {name: checks.number(f"The cost of {quoted(name)}", costs[name], 1e-9, 1e18) for name in names}

@@ -101,9 +101,10 @@ class Variant:
 
         if self._keeps_foreign_encoder:
             return resized_encoder(self.encoding, self.hasher.n_columns)
-        output = {name: getattr(self.encoding.encoder, name, None) for name in ("sparse_output", "dtype")}
-        kept = output if isinstance(self.encoding.encoder, HashEncoder) and self.hasher.n_entries == 1 else {}
-        return HashEncoder(**self.options.arguments(), **kept)
+        encoder, own = HashEncoder(**self.options.arguments()), self.encoding.encoder
+        if isinstance(own, HashEncoder) and own.n_hashes == self.options.n_hashes:
+            encoder.set_params(sparse_output=own.sparse_output, dtype=own.dtype)
+        return encoder
 
     def code(self) -> str:
         if self._keeps_foreign_encoder:
