@@ -122,13 +122,14 @@ def learn(
 
 
 @kernel
-def encode(ends: Array, levels: Array, amounts: Array, columns: Array, values: Array) -> tuple[Array, Array, Array]:
+def encode(ends: Array, levels: Array, amounts: Array, writes: Array) -> tuple[Array, Array, Array]:
     """Rows by levels times levels by columns, as CSR. Without `amounts`, every level in a row counts 1.
 
+    `writes` is levels by entries, each a column and a value.
     Entries of one row in one column are added up. Kept apart, they would count as independent evidence.
     """
     out_ends = np.zeros(len(ends), np.int64)
-    out_columns = np.empty(len(levels) * columns.shape[1], np.int32)
+    out_columns = np.empty(len(levels) * writes.shape[1], np.int32)
     out_values = np.empty(len(out_columns), np.float32)
     # Where each column was last written, by its low bits so that the table stays in the cache. A clash between two
     # columns of one row can only leave a repeat unmerged.
@@ -139,17 +140,18 @@ def encode(ends: Array, levels: Array, amounts: Array, columns: Array, values: A
         for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
             level = np.uint32(levels[entry])
             amount = amounts[entry] if len(amounts) else np.float32(1)
-            for which in range(columns.shape[1]):
-                column = columns[level, which]
+            for which in range(writes.shape[1]):
+                column = writes[level, which]["column"]
+                value = amount * writes[level, which]["value"]
                 if column < 0:
                     continue
                 earlier = last_written[column & 4095]
                 if first <= earlier < n_written and out_columns[earlier] == column:
-                    out_values[earlier] += amount * values[level, which]
+                    out_values[earlier] += value
                     continue
                 last_written[column & 4095] = n_written
                 out_columns[np.uint64(n_written)] = column
-                out_values[np.uint64(n_written)] = amount * values[level, which]
+                out_values[np.uint64(n_written)] = value
                 n_written += 1
         out_ends[row + 1] = n_written
     return out_ends, out_columns[:n_written], out_values[:n_written]

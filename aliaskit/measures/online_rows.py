@@ -4,14 +4,20 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
+from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Array
 from aliaskit.data.rows import Cells, ends_of
 from aliaskit.measures.online import copy_runs
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +118,20 @@ class Shelf:
         return (self[at] for at in range(len(self)))
 
 
+def overlapped(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
+    """`map`, with the work on each item done in a second thread while this one makes the next or uses the last."""
+    if n_threads() == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(1, "aliaskit") as pool:
+        running = []
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > 1:
+                yield running.pop(0).result()
+        yield from (future.result() for future in running)
+
+
 def shuffled(blocks: Iterable[Block], n_piles: int, rng: np.random.Generator) -> Iterator[Block]:
     """The rows of `blocks` in a uniformly random order, as about `n_piles` blocks.
 
@@ -124,13 +144,17 @@ def shuffled(blocks: Iterable[Block], n_piles: int, rng: np.random.Generator) ->
             yield block.take(rng.permutation(len(block)))
         return
     pieces = Shelf(spills=True)
-    for block in blocks:
+
+    def deal(block: Block) -> None:
         # One draw a row, so the order does not depend on where an engine cuts its chunks.
         pile = (rng.random(len(block)) * n_piles).astype(np.min_scalar_type(n_piles))
         order = np.argsort(pile, kind="stable")
         for rows in np.split(order, np.cumsum(np.bincount(pile, minlength=n_piles))[:-1]):
             pieces.append(block.take(rows))
-    for at in range(n_piles if len(pieces) else 0):
-        block = Block.stacked([pieces[piece] for piece in range(at, len(pieces), n_piles)])
-        if len(block):
-            yield block.take(rng.permutation(len(block)))
+
+    def gather(pile: int) -> Block:
+        block = Block.stacked([pieces[piece] for piece in range(pile, len(pieces), n_piles)])
+        return block.take(rng.permutation(len(block)))
+
+    if list(overlapped(deal, blocks)):
+        yield from filter(len, overlapped(gather, range(n_piles)))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from aliaskit.analysis.audit.meter_passes import Fold, Passes, cross_validated, 
 from aliaskit.analysis.audit.meter_reading import Reader
 from aliaskit.analysis.audit.meter_training import Training, read_training
 from aliaskit.base import checks
-from aliaskit.base.threads import in_threads, in_turn
+from aliaskit.base.progress import report
+from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array, Column
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
@@ -27,7 +29,7 @@ _NOISE = 3.0  # Standard errors that a gain must exceed. The penalty is tuned on
 _LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
 _FIRST_STEP = -2
 _ROWS_FOR_EFFECT_AWARE = 12_000  # Each fold costs a fit of that encoder, so no more are scored than this needs.
-_MANY_LEVELS = 1_000_000
+_LARGE_RUNS_AT_ONCE = 2
 _TASK = "Measuring"
 
 
@@ -89,7 +91,8 @@ class Meter:
         self._folds = usual_folds(training)
         self._one_hots: dict[tuple[tuple[Fold, ...], int], _OneHot] = {}
         self._rankings: dict[tuple[Fold, refits.Frequency], Array] = {}
-        self._start = self._first_step()
+        self._known: WeakKeyDictionary[Assignment, _Trial] = WeakKeyDictionary()
+        self._start = _FIRST_STEP
         one_hot = self._one_hot(self._folds)
         self._start = round(one_hot.step)
 
@@ -159,7 +162,7 @@ class Meter:
     @cached_property
     def effects(self) -> Array:
         """Targets by levels: one-hot's coefficients after all rows, in units of a row's noise."""
-        passes = Passes(self._training, self._own_columns(1))
+        passes = Passes.of(self._training, self._own_columns(1))
         (learner,) = passes.run(self._folds[0], [self._one_hot(self._folds).step])
         return np.asarray(learner.states[:, : len(self.levels), 0] * np.sqrt(self._training.curvature)[:, None])
 
@@ -173,19 +176,11 @@ class Meter:
         columns = np.arange(width, dtype=np.int32).reshape(-1, n_entries)
         return Assignment(columns, np.broadcast_to(n_entries**-0.5, columns.shape), width)
 
-    def _first_step(self) -> int:
-        """Where the search for the prior starts. One block finds that more cheaply than passes over all of them."""
-        if len(self._training.shelf) == 1:
-            return _FIRST_STEP
-        part = self._training.on(self._training.shelf[0])
-        passes = Passes(part, self._own_columns(1))
-        return round(cross_validated(usual_folds(part)[:1], lambda _: passes, _FIRST_STEP)[0])
-
     def _one_hot(self, folds: tuple[Fold, ...], n_entries: int = 1) -> _OneHot:
         if (folds, n_entries) not in self._one_hots:
-            nothing = Passes(self._training, Assignment.single(np.full(len(self.levels), -1, np.int32), None, 0))
+            nothing = Passes.of(self._training, Assignment.single(np.full(len(self.levels), -1, np.int32), None, 0))
             none = np.sum([nothing.deviances(fold, [0])[0] for fold in folds], axis=0)
-            passes = Passes(self._training, self._own_columns(n_entries))
+            passes = Passes.of(self._training, self._own_columns(n_entries))
             step, deviances = cross_validated(folds, lambda _: passes, self._start)
             self._one_hots[folds, n_entries] = _OneHot(none, deviances, step)
         return self._one_hots[folds, n_entries]
@@ -195,9 +190,15 @@ class Meter:
         return _Trial(one_hot.none - one_hot.deviances, deviances - one_hot.deviances)
 
     def _trials(self, assignments: Sequence[Assignment]) -> list[_Trial]:
-        # Each running model takes memory in proportion to the levels. With many, the threads go to its penalties.
-        each = in_turn if len(self.levels) > _MANY_LEVELS else in_threads
-        return each(lambda run: run(), list(map(self._planned, assignments)), _TASK)
+        new = [assignment for assignment in assignments if assignment not in self._known]
+        # Each running model holds blocks of rows and a state for each level, so few large ones run at once.
+        n_at_once = _LARGE_RUNS_AT_ONCE if len(self._training.shelf) > 1 else len(new)
+        for batch in blocks(len(new), n_at_once):
+            report(_TASK, batch.start, len(new))
+            trials = in_threads(lambda run: run(), list(map(self._planned, new[batch])))
+            self._known.update(zip(new[batch], trials, strict=True))
+            report(_TASK, batch.stop, len(new))
+        return [self._known[assignment] for assignment in assignments]
 
     def _planned(self, assignment: Assignment) -> Callable[[], _Trial]:
         """What several trials share is worked out here, before the threads start."""
@@ -211,12 +212,12 @@ class Meter:
         return partial(self._as_it_is, assignment, self._one_hot(self._folds, _usual_entries(assignment)))
 
     def _as_it_is(self, assignment: Assignment, one_hot: _OneHot) -> _Trial:
-        passes = Passes(self._training, assignment)
+        passes = Passes.of(self._training, assignment)
         return self._trial(self._folds, one_hot, lambda _: passes)
 
     def _recounted(self, assignment: Assignment, frequency: refits.Frequency, fold: Fold) -> Passes:
         ranking = self._rankings[fold, frequency]
-        return Passes(self._training, refits.reranked(self.levels, assignment, ranking, frequency))
+        return Passes.of(self._training, refits.reranked(self.levels, assignment, ranking, frequency))
 
     def _effect_aware(self, n_columns: int) -> _Trial | None:
         features = self.levels.features

@@ -1,6 +1,6 @@
 """Passes of the online model over the shuffled rows, and the search for its penalty."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -9,12 +9,12 @@ from typing import TypeAlias
 import numpy as np
 
 from aliaskit.analysis.audit.meter_training import Training
-from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.distinct import factorize
+from aliaskit.data.rows import Cells
 from aliaskit.measures import online
-from aliaskit.measures.online_rows import Block
+from aliaskit.measures.online_rows import Block, overlapped
 
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
@@ -69,8 +69,7 @@ def fifths(training: Training, n_enough: int = _MANY_ROWS // 2) -> tuple[Fold, .
 class Layout:
     """What each code of the training rows writes, in columns that are numbered closely. The terms' come last."""
 
-    columns: Array
-    values: Array
+    writes: Array
     n_penalised: int
 
     @classmethod
@@ -82,17 +81,20 @@ class Layout:
             columns = np.where(columns < 0, -1, position.reshape(columns.shape))
             width = len(used)
         n_levels = len(assignment)
-        all_columns = np.full((n_levels + 1 + n_terms, assignment.n_entries), -1, np.int32)
-        all_columns[:n_levels] = columns
-        all_columns[n_levels + 1 :, 0] = width + np.arange(n_terms)
-        values = np.ones(all_columns.shape, np.float32)
-        values[:n_levels] = assignment.values
-        return cls(all_columns, values, width)
+        # A column and its value lie side by side, so that looking up a level misses the cache only once.
+        writes = np.empty((n_levels + 1 + n_terms, assignment.n_entries), [("column", np.int32), ("value", np.float32)])
+        writes["column"][:n_levels] = columns
+        writes["value"][:n_levels] = assignment.values
+        writes[n_levels:] = (-1, 1)
+        writes["column"][n_levels + 1 :, 0] = width + np.arange(n_terms)
+        return cls(writes, width)
 
     def encode(self, block: Block) -> Matrix:
         cells = block.cells
+        if self.writes["column"][-1, 0] < 0 and not self.n_penalised:  # No features and no terms.
+            cells = Cells(cells.codes[:0], np.zeros(len(block) + 1, np.int64))
         amounts = np.empty(0, np.float32) if cells.values is None else cells.values
-        return online.encode(cells.row_ends(), cells.codes, amounts, self.columns, self.values)
+        return online.encode(cells.row_ends(), cells.codes, amounts, self.writes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +106,27 @@ class Learner:
 
 
 class Passes:
-    """Runs models of one assignment. Where the rows are one block, it is encoded only once."""
+    """Runs models of one layout. Where the rows are one block, it is encoded only once."""
 
-    def __init__(self, training: Training, assignment: Assignment) -> None:
+    def __init__(self, training: Training, layout: Layout) -> None:
         self._training = training
-        self._layout = Layout.of(assignment, training.n_terms)
-        self._encoded = self._layout.encode(training.shelf[0]) if len(training.shelf) == 1 else None
+        self._layout = layout
+        self._encoded = layout.encode(training.shelf[0]) if len(training.shelf) == 1 else None
+
+    @classmethod
+    def of(cls, training: Training, assignment: Assignment) -> "Passes":
+        return cls(training, Layout.of(assignment, training.n_terms))
+
+    def tuned(self, fold: Fold, start: int) -> tuple[float, Array]:
+        """The best step of the prior variance, and each batch's deviance there.
+
+        The best prior hardly depends on the number of rows, so with very many it is chosen on the first of them.
+        """
+        pilot = self._training.pilot
+        if pilot is None:
+            return _tuned(partial(self.deviances, fold), start)
+        step, _ = Passes(pilot, self._layout).tuned(usual_folds(pilot)[0], start)
+        return step, self.deviances(fold, [step])[0]
 
     def _learner(self, step: float) -> Learner:
         curvature = self._training.curvature
@@ -123,15 +140,18 @@ class Passes:
         """A model for each step of the prior variance, all from one reading of the rows."""
         learners = list(map(self._learner, steps))
         start = 0
-        for block in self._training.shelf:
+        for block, matrix in self._blocks():
             held = range(start, start + len(block))
-            learn = partial(self._learn, fold, held, block, self._encoded or self._layout.encode(block))
-            if self._encoded is None:
-                in_threads(learn, learners)
-            else:
-                list(map(learn, learners))
+            for learner in learners:
+                self._learn(fold, held, block, matrix, learner)
             start = held.stop
         return learners
+
+    def _blocks(self) -> Iterable[tuple[Block, Matrix]]:
+        shelf = self._training.shelf
+        if self._encoded is not None:
+            return [(shelf[0], self._encoded)]
+        return overlapped(lambda block: (block, self._layout.encode(block)), shelf)
 
     def _learn(self, fold: Fold, held: range, block: Block, matrix: Matrix, learner: Learner) -> None:
         family = _FAMILY_CODES[self._training.family]
@@ -155,7 +175,7 @@ def within(rows: range, held: range) -> slice:
 
 def cross_validated(folds: Sequence[Fold], passes: Callable[[Fold], Passes], start: int) -> tuple[float, Array]:
     """The step of the prior variance that is best on the first fold, and each batch's deviance over all folds."""
-    step, deviances = _tuned(partial(passes(folds[0]).deviances, folds[0]), start)
+    step, deviances = passes(folds[0]).tuned(folds[0], start)
     for fold in folds[1:]:
         deviances = deviances + passes(fold).deviances(fold, [step])[0]
     return step, deviances
