@@ -14,6 +14,8 @@ from aliaskit.base.wording import quoted
 from aliaskit.data.outcome import as_numbers
 from aliaskit.io.frames import Table
 
+_BATCH_ROWS = 2**16  # An engine holds several batches of its own at a time, so they are kept small.
+
 
 def chunks(table: Table, names: Sequence[str], n_rows: int) -> Iterator[Table]:
     """Tables in memory with the columns `names` and about `n_rows` rows each, in the table's own order."""
@@ -31,7 +33,7 @@ def chunks(table: Table, names: Sequence[str], n_rows: int) -> Iterator[Table]:
         for partition in native.to_delayed():
             yield from _slices(Table(partition.compute().set_axis(names, axis=1)), names, n_rows)
     else:
-        for part in _gathered(_arrow_batches(frame, n_rows), n_rows):
+        for part in _gathered(_arrow_batches(frame, min(n_rows, _BATCH_ROWS)), n_rows):
             yield Table(part.rename_columns(names))
 
 

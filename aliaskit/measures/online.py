@@ -6,12 +6,20 @@ h = w variance(eta) its curvature,
 
     m += v x g / (1 + h s),        v -= (v x)^2 h / (1 + h s).
 
-The prior variance of a coefficient is one over the ridge penalty. See docs/methods/gain-lost.md.
+The prior variance of a coefficient is one over the ridge penalty. Four priors run side by side, each in a lane of
+one vector register, so a search for the penalty waits for memory no more than one model does. numba does not find
+those instructions by itself. See docs/methods/gain-lost.md.
 """
 
 import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core.typing import templates
 
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
@@ -19,15 +27,90 @@ from aliaskit.base.types import Array
 GAUSSIAN = 0
 BINOMIAL = 1
 POISSON = 2
+N_LANES = 4
 # Scored rows are dealt into this many batches, whose spread gives the standard errors.
 N_BATCHES = 256
 # The intercept learns once in this many rows, so that the processor need not finish one row before the next.
 _RUN = 8
 
+Lanes: TypeAlias = Array  # A number a lane. In compiled code it is a vector, and each function below one instruction.
+Compiler: TypeAlias = Any  # The objects of numba and LLVM, which have no type annotations.
+
+
+def _load(array: Array, line: int) -> Lanes:
+    """A line of a contiguous array of lines by lanes."""
+    return np.array(array[line])
+
+
+def _store(array: Array, line: int, lanes: Lanes) -> None:
+    array[line] = lanes
+
+
+def _in_every_lane(value: np.float32) -> Lanes:
+    return np.full(N_LANES, value)
+
+
+def _larger(first: Lanes, second: Lanes) -> Lanes:
+    return np.maximum(first, second)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_LANES = _LanesType("aliaskit lanes")
+_VECTOR = ir.VectorType(ir.FloatType(), N_LANES)
+_LINES = types.float32[:, ::1]
+extending.register_model(_LanesType)(lambda models, kind: extending.models.PrimitiveModel(models, kind, _VECTOR))
+
+
+def _compile_as(function: Callable[..., object], signature: Compiler, emit: Callable[..., Compiler]) -> None:
+    """Have numba compile calls of `function` to what `emit(context, builder, *arguments)` builds."""
+
+    class Typing(templates.ConcreteTemplate):  # type: ignore[misc]
+        key = function
+        cases = (signature,)
+
+    templates.infer_global(function)(Typing)
+    lower = extending.lower_builtin(function, *signature.args)
+    lower(lambda context, builder, _signature, given: emit(context, builder, *given))
+
+
+def _address(context: Compiler, builder: Compiler, array: Compiler, line: Compiler) -> Compiler:
+    data = context.make_array(_LINES)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [line])
+
+
+def _emit_load(context: Compiler, builder: Compiler, array: Compiler, line: Compiler) -> Compiler:
+    return builder.load(_address(context, builder, array, line), align=4)
+
+
+def _emit_store(context: Compiler, builder: Compiler, array: Compiler, line: Compiler, lanes: Compiler) -> Compiler:
+    builder.store(lanes, _address(context, builder, array, line), align=4)
+    return context.get_dummy_value()
+
+
+def _emit_in_every_lane(_context: Compiler, builder: Compiler, value: Compiler) -> Compiler:
+    lanes = ir.Constant(_VECTOR, None)
+    for lane in range(N_LANES):
+        lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
+    return lanes
+
+
+_OF_TWO = _LANES(_LANES, _LANES)
+_compile_as(_load, _LANES(_LINES, types.int64), _emit_load)
+_compile_as(_store, types.none(_LINES, types.int64, _LANES), _emit_store)
+_compile_as(_in_every_lane, _LANES(types.float32), _emit_in_every_lane)
+_compile_as(_larger, _OF_TWO, lambda _, builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_compile_as(operator.add, _OF_TWO, lambda _, builder, a, b: builder.fadd(a, b))
+_compile_as(operator.sub, _OF_TWO, lambda _, builder, a, b: builder.fsub(a, b))
+_compile_as(operator.mul, _OF_TWO, lambda _, builder, a, b: builder.fmul(a, b))
+_compile_as(operator.truediv, _OF_TWO, lambda _, builder, a, b: builder.fdiv(a, b))
+
 
 @kernel
 def _mean_and_variance(family: int, eta: float) -> tuple[float, float]:
-    odds = math.exp(min(max(eta, -30.0), 30.0))
+    odds = np.float64(np.exp(np.float32(min(max(eta, -30.0), 30.0))))
     if family == POISSON:
         return odds, odds
     mean = odds / (1 + odds)
@@ -36,16 +119,14 @@ def _mean_and_variance(family: int, eta: float) -> tuple[float, float]:
 
 @kernel
 def _deviance(family: int, y: float, mean: float) -> float:
-    if family == GAUSSIAN:
-        return (y - mean) ** 2
     if family == BINOMIAL:
         return -2 * math.log(mean if y > 0 else 1 - mean)
     return 2 * (y * math.log(y / mean) - y + mean) if y > 0 else 2 * mean
 
 
 @kernel
-def _long_step(family: int, y: float, weight: float, eta: float, spread: float) -> tuple[float, float]:
-    """Where one linear step would overshoot: the gradient and the curvature at the posterior mode of eta."""
+def _at_the_mode(family: int, y: float, weight: float, eta: float, spread: float) -> tuple[float, float]:
+    """Where one linear step would overshoot: the slope and the bend of the parabola that leads to eta's mode."""
     step = 0.0
     curvature = 0.0
     for _ in range(40):
@@ -55,7 +136,7 @@ def _long_step(family: int, y: float, weight: float, eta: float, spread: float) 
         step += min(max(change, -1.0), 1.0)
         if abs(change) < 0.05:
             break
-    return step / spread, curvature
+    return step * (1 / spread + curvature), curvature
 
 
 @kernel
@@ -72,96 +153,68 @@ def learn(
     state: Array,
     deviances: Array,
 ) -> None:
-    """Learn from the rows `start` to `stop` of a CSR matrix, and add their deviances to the batches, if any are given.
+    """Learn from the rows `start` to `stop` of a CSR matrix, and add to `deviances` (batches by lanes) unless it is empty.
 
-    `state` is columns by (mean, variance), with the intercept last.
+    `state` is lines by lanes: each column's mean and then its variance, with the intercept last.
     """
-    intercept = np.float64(state[-1, 0])
-    intercept_variance = np.float64(state[-1, 1])
+    zero = _in_every_lane(np.float32(0))
+    one = _in_every_lane(np.float32(1))
+    scratch = np.empty((2, N_LANES), np.float32)  # Where lanes go to be worked on one at a time.
+    intercept = _load(state, len(state) - 2)
+    intercept_variance = _load(state, len(state) - 1)
     for first in range(start, stop, _RUN):
-        total_pull = 0.0
-        total_shrink = 0.0
-        deviance = 0.0
+        total_pull = total_shrink = squares = zero
+        batch = first // _RUN % N_BATCHES
         for row in range(np.uint64(first), np.uint64(min(first + _RUN, stop))):
             entries = range(np.uint64(ends[row]), np.uint64(ends[row + np.uint64(1)]))
-            eta = intercept + offset[row]
-            spread = 0.0
+            fitted = intercept
+            spread = zero
             for entry in entries:
-                column = np.uint32(columns[entry])
-                value = np.float64(values[entry])
-                eta += value * state[column, 0]
-                spread += value * value * state[column, 1]
+                line = 2 * np.int64(columns[entry])
+                value = _in_every_lane(values[entry])
+                fitted = fitted + value * _load(state, line)
+                spread = spread + value * (value * _load(state, line + 1))
 
-            mean, variance = (eta, 1.0) if family == GAUSSIAN else _mean_and_variance(family, eta)
-            weight = weights[row]
-            if len(deviances):
-                deviance += weight * _deviance(family, y[row], mean)
-            curvature = weight * variance
-            damping = 1 / (1 + curvature * spread)
-            pull = weight * (y[row] - mean) * damping
-            if family != GAUSSIAN and abs(pull * spread) > 1:
-                pull, curvature = _long_step(family, y[row], weight, eta, spread)
-                damping = 1 / (1 + curvature * spread)
+            if family == GAUSSIAN:
+                residual = _in_every_lane(np.float32(y[row] - offset[row])) - fitted
+                curvature = _in_every_lane(np.float32(weights[row]))
+                gradient = curvature * residual
+                squares = squares + gradient * residual
+            else:
+                _store(scratch, 0, fitted)
+                _store(scratch, 1, spread)
+                for lane in range(N_LANES):
+                    eta = offset[row] + scratch[0, lane]
+                    mean, variance = _mean_and_variance(family, eta)
+                    if len(deviances):
+                        deviances[batch, lane] += weights[row] * _deviance(family, y[row], mean)
+                    slope = weights[row] * (y[row] - mean)
+                    bend = weights[row] * variance
+                    if abs(slope) * scratch[1, lane] > 1 + bend * scratch[1, lane]:
+                        slope, bend = _at_the_mode(family, y[row], weights[row], eta, np.float64(scratch[1, lane]))
+                    scratch[0, lane] = slope
+                    scratch[1, lane] = bend
+                gradient = _load(scratch, 0)
+                curvature = _load(scratch, 1)
+            damping = one / (one + curvature * spread)
+            pull = gradient * damping
             shrink = curvature * damping
 
             for entry in entries:
-                column = np.uint32(columns[entry])
-                value = np.float64(values[entry])
-                reach = value * state[column, 1]
-                state[column, 0] += reach * pull
+                line = 2 * np.int64(columns[entry])
+                value = _in_every_lane(values[entry])
+                old_variance = _load(state, line + 1)
+                reach = value * old_variance
+                _store(state, line, _load(state, line) + reach * pull)
                 # The bound holds exactly. It matters where a huge value would let rounding take all of the variance.
-                state[column, 1] *= max(1 - value * reach * shrink, damping)
-            total_pull += pull
-            total_shrink += shrink
-        intercept_variance /= 1 + intercept_variance * total_shrink
-        intercept += intercept_variance * total_pull
+                _store(state, line + 1, old_variance * _larger(one - value * reach * shrink, damping))
+            total_pull = total_pull + pull
+            total_shrink = total_shrink + shrink
+        intercept_variance = intercept_variance / (one + intercept_variance * total_shrink)
+        intercept = intercept + intercept_variance * total_pull
         if len(deviances):
-            deviances[first // _RUN % N_BATCHES] += deviance
-    state[-1, 0] = intercept
-    state[-1, 1] = intercept_variance
-
-
-@kernel
-def encode(ends: Array, levels: Array, amounts: Array, writes: Array) -> tuple[Array, Array, Array]:
-    """Rows by levels times levels by columns, as CSR. Without `amounts`, every level in a row counts 1.
-
-    `writes` is levels by entries, each a column and a value.
-    Entries of one row in one column are added up. Kept apart, they would count as independent evidence.
-    """
-    out_ends = np.zeros(len(ends), np.int64)
-    out_columns = np.empty(len(levels) * writes.shape[1], np.int32)
-    out_values = np.empty(len(out_columns), np.float32)
-    # Where each column was last written, by its low bits so that the table stays in the cache. A clash between two
-    # columns of one row can only leave a repeat unmerged.
-    last_written = np.zeros(4096, np.int64)
-    n_written = 0
-    for row in range(len(ends) - 1):
-        first = n_written
-        for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-            level = np.uint32(levels[entry])
-            amount = amounts[entry] if len(amounts) else np.float32(1)
-            for which in range(writes.shape[1]):
-                column = writes[level, which]["column"]
-                value = amount * writes[level, which]["value"]
-                if column < 0:
-                    continue
-                earlier = last_written[column & 4095]
-                if first <= earlier < n_written and out_columns[earlier] == column:
-                    out_values[earlier] += value
-                    continue
-                last_written[column & 4095] = n_written
-                out_columns[np.uint64(n_written)] = column
-                out_values[np.uint64(n_written)] = value
-                n_written += 1
-        out_ends[row + 1] = n_written
-    return out_ends, out_columns[:n_written], out_values[:n_written]
-
-
-@kernel
-def copy_runs(source: Array, starts: Array, lengths: Array, targets: Array, out: Array) -> None:
-    """Copy each row's run of entries to its place in `out`."""
-    for row in range(len(starts)):
-        start = np.uint64(starts[row])
-        target = np.uint64(targets[row])
-        for at in range(np.uint64(lengths[row])):
-            out[target + at] = source[start + at]
+            _store(scratch, 0, squares)
+            for lane in range(N_LANES):
+                deviances[batch, lane] += scratch[0, lane]
+    _store(state, len(state) - 2, intercept)
+    _store(state, len(state) - 1, intercept_variance)

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Array
 from aliaskit.data.rows import Cells, ends_of
-from aliaskit.measures.online import copy_runs
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -42,9 +42,9 @@ class Block:
         targets = ends[:-1].copy()
         for part in parts:
             runs = part.row_ends()[:-1].astype(np.int64), part.lengths().astype(np.int64), targets
-            copy_runs(part.codes.astype(np.int32, copy=False), *runs, codes)
+            _copy_runs(part.codes.astype(np.int32, copy=False), *runs, codes)
             if values is not None and part.values is not None:
-                copy_runs(part.values.astype(np.float32, copy=False), *runs, values)
+                _copy_runs(part.values.astype(np.float32, copy=False), *runs, values)
             targets += runs[1]
         return cls(Cells(codes, ends, values), numbers)
 
@@ -69,7 +69,7 @@ class Block:
 
         def moved(entries: Array) -> Array:
             out = np.empty(ends[-1], entries.dtype)
-            copy_runs(entries, starts, lengths, ends[:-1], out)
+            _copy_runs(entries, starts, lengths, ends[:-1], out)
             return out
 
         values = None if self.cells.values is None else moved(self.cells.values)
@@ -158,3 +158,49 @@ def shuffled(blocks: Iterable[Block], n_piles: int, rng: np.random.Generator) ->
 
     if list(overlapped(deal, blocks)):
         yield from filter(len, overlapped(gather, range(n_piles)))
+
+
+@kernel
+def encode(ends: Array, levels: Array, amounts: Array, writes: Array) -> tuple[Array, Array, Array]:
+    """Rows by levels times levels by columns, as CSR. Without `amounts`, every level in a row counts 1.
+
+    `writes` is levels by entries, each a column and a value.
+    Entries of one row in one column are added up. Kept apart, they would count as independent evidence.
+    """
+    out_ends = np.zeros(len(ends), np.int64)
+    out_columns = np.empty(len(levels) * writes.shape[1], np.int32)
+    out_values = np.empty(len(out_columns), np.float32)
+    # Where each column was last written, by its low bits so that the table stays in the cache. A clash between two
+    # columns of one row can only leave a repeat unmerged.
+    last_written = np.zeros(4096, np.int64)
+    n_written = 0
+    for row in range(len(ends) - 1):
+        first = n_written
+        for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+            level = np.uint32(levels[entry])
+            amount = amounts[entry] if len(amounts) else np.float32(1)
+            for which in range(writes.shape[1]):
+                column = writes[level, which]["column"]
+                value = amount * writes[level, which]["value"]
+                if column < 0:
+                    continue
+                earlier = last_written[column & 4095]
+                if first <= earlier < n_written and out_columns[earlier] == column:
+                    out_values[earlier] += value
+                    continue
+                last_written[column & 4095] = n_written
+                out_columns[np.uint64(n_written)] = column
+                out_values[np.uint64(n_written)] = value
+                n_written += 1
+        out_ends[row + 1] = n_written
+    return out_ends, out_columns[:n_written], out_values[:n_written]
+
+
+@kernel
+def _copy_runs(source: Array, starts: Array, lengths: Array, targets: Array, out: Array) -> None:
+    """Copy each row's run of entries to its place in `out`."""
+    for row in range(len(starts)):
+        start = np.uint64(starts[row])
+        target = np.uint64(targets[row])
+        for at in range(np.uint64(lengths[row])):
+            out[target + at] = source[start + at]

@@ -24,11 +24,14 @@ from aliaskit.base.types import Array, Column
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.io.frames import Table
+from aliaskit.measures.online import N_LANES
 
 _NOISE = 3.0  # Standard errors that a gain must exceed. The penalty is tuned on the scored rows, so 2 would not do.
 _LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
-_FIRST_STEP = -2
+_USUAL_STEP = -2.5
+_CROWDING = 0.4  # Shared columns call for a stronger penalty, so their search starts this far below one-hot's step.
 _ROWS_FOR_EFFECT_AWARE = 12_000  # Each fold costs a fit of that encoder, so no more are scored than this needs.
+_MANY_BLOCKS = 6
 _LARGE_RUNS_AT_ONCE = 2
 _TASK = "Measuring"
 
@@ -92,9 +95,9 @@ class Meter:
         self._one_hots: dict[tuple[tuple[Fold, ...], int], _OneHot] = {}
         self._rankings: dict[tuple[Fold, refits.Frequency], Array] = {}
         self._known: WeakKeyDictionary[Assignment, _Trial] = WeakKeyDictionary()
-        self._start = _FIRST_STEP
+        self._guess = self._first_guess()
         one_hot = self._one_hot(self._folds)
-        self._start = round(one_hot.step)
+        self._guess = one_hot.step - _CROWDING
 
         total = max(float(one_hot.none.sum()), np.finfo(float).tiny)
         gains = (one_hot.none - one_hot.deviances) / total
@@ -162,9 +165,9 @@ class Meter:
     @cached_property
     def effects(self) -> Array:
         """Targets by levels: one-hot's coefficients after all rows, in units of a row's noise."""
-        passes = Passes.of(self._training, self._own_columns(1))
-        (learner,) = passes.run(self._folds[0], [self._one_hot(self._folds).step])
-        return np.asarray(learner.states[:, : len(self.levels), 0] * np.sqrt(self._training.curvature)[:, None])
+        passes = Passes(self._training, self._own_columns(1))
+        coefficients, _ = passes.run(self._folds[0], np.full(N_LANES, self._one_hot(self._folds).step))
+        return np.asarray(coefficients[0, :, : len(self.levels)] * np.sqrt(self._training.curvature)[:, None])
 
     def _own_columns(self, n_entries: int) -> Assignment:
         """One-hot, with each level written to several columns.
@@ -176,17 +179,24 @@ class Meter:
         columns = np.arange(width, dtype=np.int32).reshape(-1, n_entries)
         return Assignment(columns, np.broadcast_to(n_entries**-0.5, columns.shape), width)
 
+    def _first_guess(self) -> float:
+        """One block can spare a pass over all of them. It cannot settle the prior, since few of its levels repeat."""
+        if len(self._training.shelf) < _MANY_BLOCKS:
+            return _USUAL_STEP
+        part = self._training.on(self._training.shelf[0])
+        return cross_validated([(usual_folds(part)[0], Passes(part, self._own_columns(1)))], _USUAL_STEP)[0]
+
     def _one_hot(self, folds: tuple[Fold, ...], n_entries: int = 1) -> _OneHot:
         if (folds, n_entries) not in self._one_hots:
-            nothing = Passes.of(self._training, Assignment.single(np.full(len(self.levels), -1, np.int32), None, 0))
-            none = np.sum([nothing.deviances(fold, [0])[0] for fold in folds], axis=0)
-            passes = Passes.of(self._training, self._own_columns(n_entries))
-            step, deviances = cross_validated(folds, lambda _: passes, self._start)
+            nothing = Passes(self._training, Assignment.single(np.full(len(self.levels), -1, np.int32), None, 0))
+            none = np.sum([nothing.run(fold, np.zeros(N_LANES))[1][0] for fold in folds], axis=0)
+            passes = Passes(self._training, self._own_columns(n_entries))
+            step, deviances = cross_validated([(fold, passes) for fold in folds], self._guess)
             self._one_hots[folds, n_entries] = _OneHot(none, deviances, step)
         return self._one_hots[folds, n_entries]
 
     def _trial(self, folds: tuple[Fold, ...], one_hot: _OneHot, passes: Callable[[Fold], Passes]) -> _Trial:
-        deviances = cross_validated(folds, passes, self._start)[1]
+        deviances = cross_validated([(fold, passes(fold)) for fold in folds], self._guess)[1]
         return _Trial(one_hot.none - one_hot.deviances, deviances - one_hot.deviances)
 
     def _trials(self, assignments: Sequence[Assignment]) -> list[_Trial]:
@@ -212,12 +222,12 @@ class Meter:
         return partial(self._as_it_is, assignment, self._one_hot(self._folds, _usual_entries(assignment)))
 
     def _as_it_is(self, assignment: Assignment, one_hot: _OneHot) -> _Trial:
-        passes = Passes.of(self._training, assignment)
+        passes = Passes(self._training, assignment)
         return self._trial(self._folds, one_hot, lambda _: passes)
 
     def _recounted(self, assignment: Assignment, frequency: refits.Frequency, fold: Fold) -> Passes:
         ranking = self._rankings[fold, frequency]
-        return Passes.of(self._training, refits.reranked(self.levels, assignment, ranking, frequency))
+        return Passes(self._training, refits.reranked(self.levels, assignment, ranking, frequency))
 
     def _effect_aware(self, n_columns: int) -> _Trial | None:
         features = self.levels.features

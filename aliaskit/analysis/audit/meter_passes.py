@@ -1,8 +1,8 @@
 """Passes of the online model over the shuffled rows, and the search for its penalty."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -14,12 +14,12 @@ from aliaskit.data.assignment import Assignment
 from aliaskit.data.distinct import factorize
 from aliaskit.data.rows import Cells
 from aliaskit.measures import online
-from aliaskit.measures.online_rows import Block, overlapped
+from aliaskit.measures.online_rows import Block, encode, overlapped
 
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
 _FAMILY_CODES = {"gaussian": online.GAUSSIAN, "binomial": online.BINOMIAL, "poisson": online.POISSON}
-_UNSCORED = np.empty(0)
+_UNSCORED = np.empty((0, online.N_LANES))
 # Prior variances are in units of one row's noise. That of a feature's coefficient is _STEP ** step.
 _STEP = 10**0.5
 _LEAST_STEP = -16
@@ -94,77 +94,50 @@ class Layout:
         if self.writes["column"][-1, 0] < 0 and not self.n_penalised:  # No features and no terms.
             cells = Cells(cells.codes[:0], np.zeros(len(block) + 1, np.int64))
         amounts = np.empty(0, np.float32) if cells.values is None else cells.values
-        return online.encode(cells.row_ends(), cells.codes, amounts, self.writes)
-
-
-@dataclass(frozen=True, eq=False)
-class Learner:
-    """One model: targets by columns by (mean, variance), and the deviance of each batch of its scored rows."""
-
-    states: Array
-    deviances: Array
+        return encode(cells.row_ends(), cells.codes, amounts, self.writes)
 
 
 class Passes:
-    """Runs models of one layout. Where the rows are one block, it is encoded only once."""
+    """Runs models of one assignment. Where the rows are one block, it is encoded only once."""
 
-    def __init__(self, training: Training, layout: Layout) -> None:
+    def __init__(self, training: Training, assignment: Assignment) -> None:
         self._training = training
-        self._layout = layout
-        self._encoded = layout.encode(training.shelf[0]) if len(training.shelf) == 1 else None
+        self._layout = Layout.of(assignment, training.n_terms)
+        self._encoded = self._layout.encode(training.shelf[0]) if len(training.shelf) == 1 else None
 
-    @classmethod
-    def of(cls, training: Training, assignment: Assignment) -> "Passes":
-        return cls(training, Layout.of(assignment, training.n_terms))
+    def run(self, fold: Fold, steps: Array) -> tuple[Array, Array]:
+        """A model for each of four steps of the prior variance, from one reading of the rows.
 
-    def tuned(self, fold: Fold, start: int) -> tuple[float, Array]:
-        """The best step of the prior variance, and each batch's deviance there.
-
-        The best prior hardly depends on the number of rows, so with very many it is chosen on the first of them.
+        Returns the coefficients (steps by targets by columns) and the deviances (steps by batches).
         """
-        pilot = self._training.pilot
-        if pilot is None:
-            return _tuned(partial(self.deviances, fold), start)
-        step, _ = Passes(pilot, self._layout).tuned(usual_folds(pilot)[0], start)
-        return step, self.deviances(fold, [step])[0]
-
-    def _learner(self, step: float) -> Learner:
-        curvature = self._training.curvature
-        n_penalised = self._layout.n_penalised
-        states = np.zeros((len(curvature), n_penalised + self._training.n_terms + 1, 2), np.float32)
-        states[:, :n_penalised, 1] = _STEP**step / curvature.mean()
-        states[:, n_penalised:, 1] = _FREE_VARIANCE / curvature[:, None]
-        return Learner(states, np.zeros(online.N_BATCHES))
-
-    def run(self, fold: Fold, steps: Sequence[float]) -> list[Learner]:
-        """A model for each step of the prior variance, all from one reading of the rows."""
-        learners = list(map(self._learner, steps))
+        states = self._priors(steps)
+        deviances = np.zeros((online.N_BATCHES, online.N_LANES))
+        stages = [*((rows, _UNSCORED) for rows in fold.learnt), (fold.scored, deviances)]
+        family = _FAMILY_CODES[self._training.family]
         start = 0
         for block, matrix in self._blocks():
             held = range(start, start + len(block))
-            for learner in learners:
-                self._learn(fold, held, block, matrix, learner)
+            weights = block.numbers[0]
+            for state, y, offset in zip(states, block.numbers[1::2], block.numbers[2::2], strict=True):
+                for rows, scores in stages:
+                    part = within(rows, held)
+                    online.learn(*matrix, y, weights, offset, family, part.start, part.stop, state, scores)
             start = held.stop
-        return learners
+        return np.moveaxis(states[:, ::2], -1, 0), deviances.T
+
+    def _priors(self, steps: Array) -> Array:
+        curvature = self._training.curvature
+        n_penalised = self._layout.n_penalised
+        states = np.zeros((len(curvature), n_penalised + self._training.n_terms + 1, 2, online.N_LANES), np.float32)
+        states[:, :n_penalised, 1] = _STEP**steps / curvature.mean()
+        states[:, n_penalised:, 1] = _FREE_VARIANCE / curvature[:, None, None]
+        return states.reshape(len(curvature), -1, online.N_LANES)
 
     def _blocks(self) -> Iterable[tuple[Block, Matrix]]:
         shelf = self._training.shelf
         if self._encoded is not None:
             return [(shelf[0], self._encoded)]
         return overlapped(lambda block: (block, self._layout.encode(block)), shelf)
-
-    def _learn(self, fold: Fold, held: range, block: Block, matrix: Matrix, learner: Learner) -> None:
-        family = _FAMILY_CODES[self._training.family]
-        weights = block.numbers[0]
-        stages = [*((rows, _UNSCORED) for rows in fold.learnt), (fold.scored, learner.deviances)]
-        for target, state in enumerate(learner.states):
-            y, offset = block.numbers[1 + 2 * target : 3 + 2 * target]
-            for rows, deviances in stages:
-                part = within(rows, held)
-                online.learn(*matrix, y, weights, offset, family, part.start, part.stop, state, deviances)
-
-    def deviances(self, fold: Fold, steps: Sequence[float]) -> list[Array]:
-        return [learner.deviances for learner in self.run(fold, steps)]
 
 
 def within(rows: range, held: range) -> slice:
@@ -173,29 +146,26 @@ def within(rows: range, held: range) -> slice:
     return slice(start, max(min(rows.stop, held.stop) - held.start, start))
 
 
-def cross_validated(folds: Sequence[Fold], passes: Callable[[Fold], Passes], start: int) -> tuple[float, Array]:
-    """The step of the prior variance that is best on the first fold, and each batch's deviance over all folds."""
-    step, deviances = passes(folds[0]).tuned(folds[0], start)
-    for fold in folds[1:]:
-        deviances = deviances + passes(fold).deviances(fold, [step])[0]
-    return step, deviances
+def cross_validated(runs: Sequence[tuple[Fold, Passes]], guess: float) -> tuple[float, Array]:
+    """The best step of the prior variance, and each batch's deviance there, summed over the folds.
 
-
-def _tuned(deviances: Callable[[Sequence[float]], list[Array]], start: int) -> tuple[float, Array]:
-    """Walk downhill from `start`, and refine the best step by a parabola through it and its neighbours."""
-    best = min(max(start, _LEAST_STEP + 1), _MOST_STEP - 1)
+    The search tries the four whole steps around `guess`, and goes on outwards while the best is at an end. A parabola
+    through the best and its neighbours then refines it.
+    """
     found: dict[int, Array] = {}
+    first = math.floor(guess) - 1
     while True:
-        around = [best - 1, best, best + 1]
-        wanted = [step for step in around if step not in found]
-        found |= dict(zip(wanted, deviances(wanted), strict=True))
-        below, middle, above = (float(found[step].sum()) for step in around)
-        if middle <= min(below, above):
+        steps = np.arange(first, first + online.N_LANES)
+        deviances = np.sum([passes.run(fold, steps)[1] for fold, passes in runs], axis=0)
+        found |= dict(zip(steps.tolist(), deviances, strict=True))
+        best = min(sorted(found), key=lambda step: found[step].sum())
+        if min(found) < best < max(found):
             break
-        best += 1 if above < below else -1
-        if best in (_LEAST_STEP, _MOST_STEP):
+        if not _LEAST_STEP < best < _MOST_STEP:
             return best, found[best]
-    bend = below - 2 * middle + above
-    shift = (below - above) / (2 * bend) if bend > 0 else 0.0
-    lagrange = shift * (shift - 1) / 2, 1 - shift**2, shift * (shift + 1) / 2
-    return best + shift, np.tensordot(lagrange, [found[step] for step in around], 1)
+        first = best + 1 if best == max(found) else best - online.N_LANES
+    around = np.array([found[step] for step in (best - 1, best, best + 1)])
+    below, middle, above = around.sum(axis=1)
+    shift = float((below - above) / (2 * (below - 2 * middle + above)))
+    lagrange = np.array([shift * (shift - 1) / 2, 1 - shift**2, shift * (shift + 1) / 2])
+    return best + shift, lagrange @ around

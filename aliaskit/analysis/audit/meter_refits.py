@@ -100,7 +100,7 @@ def grouped_by_effect(training: Training, levels: Levels, n_columns: int, fold: 
     terms = block.cells.where(block.cells.codes > len(levels))
     parts = [Cells(matrix.indices, matrix.indptr, matrix.data), replace(terms, codes=terms.codes - len(levels) + width)]
     own_columns = Assignment.single(np.arange(width, dtype=np.int32), None, width)
-    return Passes.of(training.on(Block.side_by_side(parts, block.numbers)), own_columns)
+    return Passes(training.on(Block.side_by_side(parts, block.numbers)), own_columns)
 
 
 def _as_rows(block: Block, levels: Levels) -> Rows:

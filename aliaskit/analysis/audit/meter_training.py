@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -22,7 +21,6 @@ from aliaskit.io.covariates import Covariate, Terms
 from aliaskit.measures.online_rows import Block, Shelf, shuffled
 
 MAX_TARGETS = 20  # Of several classes, the most frequent are each set against the rest.
-_PILOT_BLOCKS = 2
 _SAMPLE_ROWS = 30_000  # The online model goes on learning the covariates, so a start from this many rows will do.
 
 
@@ -43,13 +41,6 @@ class Training:
     @property
     def n_rows(self) -> int:
         return sum(self.shelf.lengths)
-
-    @cached_property
-    def pilot(self) -> "Training | None":
-        """The first rows, if they are a small part of all."""
-        if len(self.shelf) < 3 * _PILOT_BLOCKS:
-            return None
-        return self.on(Block.stacked([self.shelf[at] for at in range(_PILOT_BLOCKS)]))
 
     def on(self, block: Block) -> "Training":
         """The same model on other rows, which are in memory."""
