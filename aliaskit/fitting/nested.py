@@ -23,9 +23,8 @@ class Linear:
     @classmethod
     def stepped(cls, solver: Solver, start: Array, residuals: Array) -> "Linear":
         """One Newton step from `start`, which left `residuals`. For a gaussian model that is least squares."""
-        model = solver.model
-        step = solver.solve(model.project(residuals))
-        return cls(solver, start + step, residuals - solver.weights * model.predict(step))
+        step = solver.regress(residuals)
+        return cls(solver, start + step, residuals - solver.weights * solver.model.predict(step))
 
     @property
     def residual_df(self) -> int:

@@ -55,9 +55,13 @@ class Solver(ABC):
         """The matrix's diagonal."""
         return self.model.information(self.weights) + self.model.ridge(self.penalty)
 
+    def regress(self, scores: Array, tolerance: float = 1e-11) -> Array:
+        """The coefficients that best fit weighted residuals: a vector of them, or each column of a matrix."""
+        return self.solve(self.model.project(scores), tolerance)
+
     def residualise(self, scores: Array, tolerance: float = 1e-11) -> Array:
-        """What the model leaves of weighted residuals: a vector of them, or each column of a matrix."""
-        fitted = self.model.predict(self.solve(self.model.project(scores), tolerance))
+        """What the model leaves of weighted residuals."""
+        fitted = self.model.predict(self.regress(scores, tolerance))
         fitted *= self.weights if scores.ndim == 1 else self.weights[:, None]
         return np.subtract(scores, fitted, out=fitted)
 
@@ -97,6 +101,17 @@ class IterativeSolver(Solver):
             return self.model.solve(self.weights, self.penalty, rhs, tolerance)
         solutions = in_threads(lambda column: self.solve(column, tolerance), rhs.T)
         return np.array(solutions).reshape(rhs.shape[::-1]).T
+
+    def regress(self, scores: Array, tolerance: float = 1e-11) -> Array:
+        """Residuals that are already fitted project to mere rounding, which no singular system can be solved for.
+
+        So the tolerance is a share of the residuals, and not of their projection.
+        """
+        if scores.ndim == 2:
+            return super().regress(scores, tolerance)
+        rhs = self.model.project(scores)
+        share = np.sqrt(rhs**2 @ reciprocal(self.information) / max((scores**2 / self.weights).sum(), 1e-300))
+        return self.solve(rhs, tolerance / np.clip(share, tolerance, 1))
 
     @cached_property
     def _random_split(self) -> tuple[Array, float]:

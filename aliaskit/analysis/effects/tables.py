@@ -57,11 +57,11 @@ class Study:
             return levels, effects.column_table(self._column_tests(noise), levels["reference"].to_numpy())
 
         jobs: list[Callable[[], Any]] = [
-            lambda: self._whole_test(units, noise, for_whole),
             level_tables,
+            lambda: self._whole_test(units, noise, for_whole),
             lambda: covariate_tables(fits, self.separation, self.terms, self.clusters, not self.withheld),
         ]
-        whole, (levels, columns), covariates = side_by_side(fits.layout.levels, jobs, "Estimating errors")
+        (levels, columns), whole, covariates = side_by_side(fits.layout.levels, jobs, "Estimating errors")
         summary = self._summary(whole, levels, columns, covariates)
         notes = [*self._notes_on_rows(), *self._notes_on_blanks(summary, levels, covariates)]
         notes += [*self._notes_on_errors(covariates, noise), *look_alike_notes(fits.layout.design)]
