@@ -27,7 +27,7 @@ class Precision:
 
 # A ranking of penalties needs less than a score does, and a score less than a coefficient.
 FOR_TUNING = Precision(1e-2, 0.1, 1.0)
-FOR_SCORES = Precision(1e-3, 0.05, 0.3)
+FOR_SCORES = Precision(1e-2, 0.05, 0.3)
 FOR_COEFFICIENTS = Precision(1e-6, 1e-3, 1e-3)
 
 

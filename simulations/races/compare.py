@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 import aliaskit as ak
 from simulations.datasets import draw_codes
-from simulations.timing import duration, peak_gigabytes, seconds
-
-if TYPE_CHECKING:
-    from simulations.benchmark import Race
+from simulations.timing import Race, duration, peak_gigabytes, seconds
 
 SIZES = (7500, 4200, 130, 180, 450, 340, 2400, 70, 340)
 
@@ -41,7 +37,7 @@ def overlapping_frame(n_rows: int = 33_000) -> pd.DataFrame:
     return frame.assign(y=rng.random(n_rows) < 1 / (1 + np.exp(3.8 - log_odds + log_odds.mean())))
 
 
-def races() -> Iterator["Race"]:
+def races() -> Iterator[Race]:
     wide = partial(ak.compare, overlapping_frame(), y="y", crosses=2, n_columns=[256, 2048, 16_384, 131_072])
     yield "compare at four widths, 9 features and their 36 pairs in 33,000 rows", duration(seconds(wide))
     for n_rows in (1_000_000, 10_000_000):

@@ -65,8 +65,8 @@ def reads_text(transformer: Estimator) -> bool:
 
 
 def _as_sparse(output: Output) -> Sparse:
-    matrix: Output = output if sparse.issparse(output) else np.asarray(output, float)
-    return sparse.csr_array(matrix, dtype=float)
+    matrix: Sparse = sparse.csr_array(output if sparse.issparse(output) else np.asarray(output, float))
+    return matrix.astype(float, copy=False)
 
 
 def _on_columns(matrix: Sparse, used: Array) -> Sparse:
