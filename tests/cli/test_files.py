@@ -3,11 +3,18 @@
 import bz2
 import gzip
 import io
+import lzma
+import sys
+import zipfile
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pytest
+
+import aliaskit as ak
+from aliaskit.cli.job import Job
+from aliaskit.io.files.opening import budget
 
 CLEAN = """zip,city,y
 00501,São Paulo,1.5
@@ -24,7 +31,30 @@ FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"zip": str}, keep_default_na=Fals
 SEMICOLONS = CLEAN.replace(",", ";")
 LINES = CLEAN.splitlines(keepends=True)
 
+
+def zipped(members):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def as_feather(frame):
+    frame.to_feather(written := io.BytesIO())
+    return written.getvalue()
+
+
 SAVED = {
+    "colons.dat": CLEAN.replace(",", "::"),
+    "packed.csv.xz": lzma.compress(CLEAN.encode()),
+    "packed-under-any-name.csv": gzip.compress(CLEAN.encode()),
+    "not-packed.csv.gz": CLEAN,
+    "rows.zip": zipped({"a/": "", "a/1.csv": "".join(LINES[:4]), "a/2.csv": "".join([LINES[0], *LINES[4:]])}),
+    "mac.zip": zipped({"rows.parquet": FRAME.to_parquet(), "__MACOSX/._rows.parquet": b"\0\5\26"}),
+    "rows.parq": FRAME.to_parquet(),
+    "rows.feather": as_feather(FRAME),
+    "events.log": FRAME.to_json(orient="records", lines=True),
+    "long-cell.csv": "".join(f"{'x' * 3_000_000 * (at == 2) or 'note'},{line}" for at, line in enumerate(LINES)),
     "semicolons.csv": SEMICOLONS,
     "decimal-commas.csv": SEMICOLONS.replace(".", ","),
     "thousands.csv": SEMICOLONS.replace(".", ",").replace("1030", "1.030"),
@@ -128,6 +158,19 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("list.jsonl", '{"zip": 1, "y": 2}\n[1, 2]\n', "other than a JSON object"),
         ("late-list.jsonl", '{"zip": 1, "y": 2}\n' * 5000 + "[1, 2]\n", "other than a JSON object"),
         ("broken.parquet", CLEAN, "cannot be read"),
+        ("cut.zip", zipped({"a.csv": CLEAN})[:-30], "cannot be read"),
+        ("cut.csv.xz", lzma.compress(CLEAN.encode())[:-30], "cannot be read"),
+        ("cut.arrow", as_feather(FRAME)[:-30], "cannot be read"),
+        ("mixed.zip", zipped({"a.csv": CLEAN, "b.pq": FRAME.to_parquet()}), "in different formats"),
+        ("row-above.csv", "7,Oslo,1\n" + CLEAN, "Line 1 was read as the header"),
+        ("gappy-row-above.csv", "7,Oslo,\n" + CLEAN, "could each be the header"),
+        ("title-or-header.csv", "y,zip,\n" + CLEAN, "--skip-lines 1 for the second"),
+        ("row-names.csv", "zip,y\n1,a,2\n2,b,3\n", "Line: 2"),
+        ("mostly-unknown.csv", "zip,y\n" + "a,?\n" * 9 + "b,5\n", "row 1 holds '?'"),
+        ("mostly-a-word.csv", "zip,y\n" + "a,unknown\n" * 9 + "b,5\nb,6\n", "row 1 holds 'unknown'"),
+        ("underscore.csv", CLEAN + "7,Oslo,1_0\n", "row 9 holds '1_0'"),
+        ("no-key.jsonl", '{"zipp": 1, "y": 2}\n', "Did you mean 'zipp'"),
+        ("nested.jsonl", '{"zip": [[1]], "y": 2}\n', "lists of lists"),
         ("book.xlsx", b"PK\x03\x04", "Save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 and "." in value else "",
@@ -207,3 +250,122 @@ def test_parquet_names_types_and_partitions(run):
     for values in ([2**60 + 1], ["7"]):
         pd.DataFrame({"id": values}).to_parquet("part2.parquet")
         assert "Save it as one type" in run("audit part*.parquet -f id").err
+
+
+RATINGS = "196\t242\t3\t881250949\n186\t302\t3\t891717742\n22\t377\t1\t878887116\n196\t51\t2\t880606923\n"
+USERS = [("196", 2), ("186", 1), ("22", 1)]
+
+
+@pytest.mark.parametrize("text", [RATINGS, "1\t242\t3\t8\n" + RATINGS, "7\t\t\t\n1\t2\t3\t4\n" + RATINGS])
+def test_a_row_is_not_taken_for_the_header(run, text):
+    found = run("audit -f 1", save("u.data", text))
+    assert (found.status, "--no-header" in found.err) == (2, True)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", "::", "|"])
+@pytest.mark.parametrize("options", ["-f 1 --no-header", "-f user --columns user,item,stars,time"])
+def test_a_file_with_no_header(run, delimiter, options):
+    assert levels(run(f"audit {options} --json", save("u.data", RATINGS.replace("\t", delimiter)))) == USERS
+
+
+def test_the_options_that_settle_a_header(run):
+    save("a.csv", "1,2\na,b\n1,2\n")
+    assert levels(run("audit a.csv -f 2 --json --header")) == [("2", 1), ("b", 1)]
+    assert levels(run("audit a.csv -f 2 --json --no-header")) == [("2", 2), ("b", 1)]
+    assert levels(run("audit a.csv -f b --json --skip-lines 1")) == [("2", 1)]
+    assert levels(run("audit a.csv -f q --json --header --columns p,q")) == [("2", 1), ("b", 1)]
+    assert "has 3 names, but 'a.csv' has 2 columns" in run("audit a.csv -f p --columns p,q,r").err
+    assert levels(run("audit -f 1 --json", save("pandas.csv", "0,1,2\na,b,c\n"))) == [("b", 1)]
+    assert levels(run("audit -f b --json --delimiter ~~", save("odd.txt", "a~~b\n1~~2~\n"))) == [("2~", 1)]
+
+
+def test_two_delimiters_that_both_fit_need_the_option(run):
+    save("a.txt", "x;1,5\ny;2,5\n")
+    assert "separated by ',' or by ';'" in run("audit a.txt -f 1 --no-header").err
+    assert levels(run("audit a.txt -f 1 --no-header --delimiter ; --json")) == [("x", 1), ("y", 1)]
+
+
+@pytest.mark.parametrize("name", ["clean.csv", "rows.jsonl", "rows.parq", "packed.csv.gz", "rows.zip"])
+def test_standard_input(run, clean, monkeypatch, name):
+    with Path(save(name, SAVED.get(name, CLEAN))).open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert run(COMMANDS[0].format("-")).json == clean[0]
+
+
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "json": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "parquet": lambda frame, path: frame.to_parquet(path, index=False),
+    "arrow": lambda frame, path: frame.reset_index(drop=True).to_feather(path),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_folder_as_spark_writes_it(run, clean, kind):
+    for folder in ("out/_temporary", "out/.staging"):
+        Path(folder).mkdir(parents=True)
+        WRITERS[kind](FRAME, f"{folder}/part-9.{kind}")
+    WRITERS[kind](FRAME[:3], f"out/part-1.{kind}")
+    WRITERS[kind](FRAME[:0], f"out/part-2.{kind}")
+    WRITERS[kind](FRAME[3:], f"out/part-3.{kind}")
+    for name, content in {"_SUCCESS": "{}", f"part-0.{kind}": "", ".part-1.crc": b"crc\0\xff"}.items():
+        save(f"out/{name}", content)
+    save(f"out/part-4.{kind}.gz", gzip.compress(b""))
+    assert results(run, "out") == results(run, "out/_SUCCESS", "out/part*") == clean
+    Path("out/_delta_log").mkdir()
+    assert "also hold deleted rows" in run("audit out -f zip").err
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_files_own_column_beats_its_path(run, kind):
+    for day in ("007", "a%2Fb", "__HIVE_DEFAULT_PARTITION__"):
+        Path(folder := f"logs/day={day}/device=mobile").mkdir(parents=True)
+        WRITERS[kind](pd.DataFrame({"device": ["a", "b"]}), f"{folder}/x.{kind}")
+    assert levels(run("audit logs -f device --json")) == [("a", 3), ("b", 3)]
+    assert levels(run("audit logs -f day --json")) == [("007", 2), ("a/b", 2), (None, 2)]
+
+
+def test_a_column_that_one_part_leaves_empty(run):
+    for number, value in enumerate([None, "a"]):
+        pd.DataFrame({"f": [value], "g": 1}, dtype=object).to_parquet(f"{number}.parquet")
+        save(f"{number}.jsonl", '{"f": "a"}\n' if value else '{"g": 1}\n')
+    assert (
+        levels(run("audit *.parquet -f f --json")) == levels(run("audit *.jsonl -f f --json")) == [("a", 1), (None, 1)]
+    )
+
+
+def test_long_json_integers_keep_their_type(run):
+    found = run("audit -f a --json -n 1000 --scheme spark-hashingtf", save("a.jsonl", f'{{"a":7}}\n{{"a":{2**62}}}\n'))
+    assert {row["level"]: row["column"] for row in found.json["levels"]}["7"] == 811
+    assert run("audit -f a --scheme spark-hashingtf", save("a.jsonl", f'{{"a":7}}\n{{"a":{2**70}}}\n')).status == 2
+    assert levels(run("audit -f a --json", save("a.jsonl", '{"a":"NaN"}\n{"a":NaN}\n'))) == [("NaN", 1), (None, 1)]
+
+
+def test_numbers_stay_in_duckdb(run):
+    save("a.csv", "f;y;word;plain\n007;1.030,5;yes;1\n7; NA;no;\n7;\u22122,5e1;no;true\n")
+    with Job(None, False) as job:
+        relation = job.read(["a.csv"], ["f"], ["y", "word"], {"plain": None}, optional_numbers=["absent"])
+        assert relation.fetchall() == [("007", 1030.5, "yes", 1), ("7", None, "no", None), ("7", -25, "no", 1)]
+        job.result = ak.audit(relation, "f")
+
+
+@pytest.mark.parametrize("gigabytes", [0.5, 2, 16, 1000])
+@pytest.mark.parametrize("n_cores", [1, 2, 32, 256])
+def test_threads_and_memory_fit_each_other(n_cores, gigabytes):
+    threads, memory = budget(n_cores, gigabytes * 2**30)
+    assert threads * 2**28 <= memory <= gigabytes * 2**29
+    assert threads == min(n_cores, gigabytes * 2)
+
+
+def test_a_vowpal_wabbit_job(run):
+    text = "".join(f"{at % 3 * 0.5} {1 + at % 2} |user u{at % 7} |ad a{at % 5} price:{at}\n" for at in range(1, 90))
+    rows, encoder = ak.read_vw(save("train.vw", text)), ak.HashEncoder.from_vw("-b 5 -q ua")
+    found = run("audit --json --new-data", save("new.txt", "1 |user new\n"), save("a.txt", text), "--vw", "-b 5 -q ua")
+    expected = ak.audit(rows, ["user", "ad"], encoder=encoder, weights="weight").to_dict()
+    assert found.json["levels"] == expected["levels"]
+    assert found.json["features"][0]["unseen_rows"] == 1
+    assert "Did you mean 'user'" in run("audit train.vw -f usr").err
+    for command in ("effects", "compare"):
+        found = run(f"{command} train.vw -f user,ad -y label --json --vw", "-b 5 -q ua")
+        assert found.status == 0, found.err
+        assert {row["feature"] for row in found.json["levels"]} == {"user", "ad", "user*ad"}
