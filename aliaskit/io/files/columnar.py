@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
@@ -18,19 +18,20 @@ from aliaskit.io.files.source import Source, path_literal
 
 
 @dataclass(frozen=True)
-class _Scan:
-    """How to read a Parquet file. Files that are read alike share one scan."""
+class _File:
+    """A Parquet file, and how to read it."""
 
-    values: tuple[str, ...]  # The SQL for each wanted column.
+    path: Path
     header: tuple[str, ...]
-    types: tuple[pa.DataType | None, ...]  # Of the wanted columns; None for one that comes from the path.
+    values: tuple[str, ...]  # The SQL for each wanted column.
+    types: tuple[pa.DataType | None, ...]  # Of those columns; None for one that is not in the file.
 
-    def sql(self, source: Source, paths: Iterable[Path]) -> str:
-        """Columns go by position, since DuckDB renames those that differ only in case."""
-        cells = ", ".join(f"{value} AS {cell}" for value, cell in zip(self.values, source.cells, strict=True))
-        files = ", ".join(map(path_literal, paths))
-        fields = ", ".join(f"f{at}" for at in range(len(self.header)))
-        return f"SELECT {cells} FROM read_parquet([{files}], hive_partitioning = false) AS file({fields})"
+    @classmethod
+    def of(cls, path: Path, fields: dict[str, pa.Field], values: list[str]) -> "_File":
+        types = tuple(fields[value].type if value in fields else None for value in values)
+        # DuckDB may give a column of nothing but nulls any type.
+        values = ["NULL" if kind == pa.null() else value for value, kind in zip(values, types, strict=True)]
+        return cls(path, tuple(field.name for field in fields.values()), tuple(values), types)
 
 
 def read_columnar(source: Source, parts: Iterable[Part]) -> str:
@@ -38,35 +39,42 @@ def read_columnar(source: Source, parts: Iterable[Part]) -> str:
     for number, part in enumerate(parts):
         with explained(part.shown):
             files.append(_prepared(source, part, source.scratch / f"{number}.parquet"))
-    runs = [(scan, scan.sql(source, (path for _, path in run))) for scan, run in groupby(files, lambda file: file[0])]
-    rows = _union([sql for _, sql in runs])
-    _check_types(source, {scan.types: sql for scan, sql in runs}, rows)
+    rows = _union([_scan(source, list(run)) for _, run in groupby(files, lambda file: (file.header, file.types))])
+    _check_types(source, {file.types: file for file in files}.values(), rows)
     return rows
 
 
-def _prepared(source: Source, part: Part, copy: Path) -> tuple[_Scan, Path]:
+def _scan(source: Source, files: list[_File]) -> str:
+    """Of files with one layout. Columns go by position, since DuckDB renames those that differ only in case."""
+    cells = []
+    for cell, values in zip(source.cells, zip(*(file.values for file in files), strict=True), strict=True):
+        is_from_path = len(set(values)) > 1
+        value = f"[{', '.join(values)}][file_index::BIGINT + 1]" if is_from_path else values[0]
+        cells.append(f"{value} AS {cell}")
+    paths = ", ".join(path_literal(file.path) for file in files)
+    fields = ", ".join(f"f{at}" for at in range(len(files[0].header)))
+    return f"SELECT {', '.join(cells)} FROM read_parquet([{paths}], hive_partitioning = false) AS file({fields})"
+
+
+def _prepared(source: Source, part: Part, copy: Path) -> _File:
     """Parquet is read in place. Arrow files, and types that DuckDB would change, are first rewritten to `copy`."""
     with pa.OSFile(str(part.path)) as file:
         schema = _schema(file, part)
         fields = {f"f{at}": field for at, field in enumerate(schema)}
         values = source.choose(part, schema.names, list(fields))
-        wanted = [fields[value] for value in dict.fromkeys(values) if value in fields]
-        if part.format == "parquet" and not any(_is_changed_by_duckdb(field.type) for field in wanted):
-            return _scan(values, fields), part.path
-        kept = {name: field for name, field in fields.items() if name in values or name == "f0"}
-        plain = pa.schema((name, _carried(field.type)) for name, field in kept.items())
-        batches = (_rewritten(batch, kept, plain) for batch in _batches(file, part, [f.name for f in kept.values()]))
+        # The first column is there to count the rows, in case all that is wanted comes from the path.
+        kept = {name: field for name, field in fields.items() if name in values} or dict(list(fields.items())[:1])
+        if part.format == "parquet" and not any(_is_changed_by_duckdb(field.type) for field in kept.values()):
+            return _File.of(part.path, fields, values)
+        renamed = {name: f"f{at}" for at, name in enumerate(kept)}
+        plain = pa.schema((renamed[name], _carried(field.type)) for name, field in kept.items())
+        names = [field.name for field in kept.values()]
+        batches = (
+            pa.record_batch([_spelled(name, batch[name]) for name in names], plain)
+            for batch in _batches(file, part, names)
+        )
         source.connection.from_arrow(pa.RecordBatchReader.from_batches(plain, batches)).write_parquet(str(copy))
-    renamed = {name: f"f{at}" for at, name in enumerate(kept)}
-    scan = _scan([renamed.get(value, value) for value in values], {renamed[field.name]: field for field in plain})
-    return replace(scan, header=tuple(renamed.values())), copy
-
-
-def _scan(values: list[str], fields: dict[str, pa.Field]) -> _Scan:
-    types = tuple(fields[value].type if value in fields else None for value in values)
-    # DuckDB may give a column of nothing but nulls any type.
-    values = ["NULL" if kind == pa.null() else value for value, kind in zip(values, types, strict=True)]
-    return _Scan(tuple(values), tuple(field.name for field in fields.values()), types)
+    return _File.of(copy, {field.name: field for field in plain}, [renamed.get(value, value) for value in values])
 
 
 def _schema(file: pa.NativeFile, part: Part) -> pa.Schema:
@@ -84,10 +92,6 @@ def _batches(file: pa.NativeFile, part: Part, names: list[str]) -> Iterator[pa.R
         yield from map(reader.get_batch, range(reader.num_record_batches))
     else:
         yield from pa.ipc.open_stream(file)
-
-
-def _rewritten(batch: pa.RecordBatch, fields: dict[str, pa.Field], schema: pa.Schema) -> pa.RecordBatch:
-    return pa.record_batch([_spelled(field.name, batch[field.name]) for field in fields.values()], schema)
 
 
 def _leaf(kind: pa.DataType) -> pa.DataType:
@@ -127,9 +131,9 @@ def _union(queries: list[str]) -> str:
     return f"({_union(queries[:half])}) UNION ALL ({_union(queries[half:])})"
 
 
-def _check_types(source: Source, examples: dict[tuple[pa.DataType | None, ...], str], rows: str) -> None:
+def _check_types(source: Source, examples: Iterable[_File], rows: str) -> None:
     """Refuse files that store a column in types that cannot be joined without changing a level."""
-    read_as = {stored: source.connection.sql(sql).types for stored, sql in examples.items()}
+    read_as = {file.types: source.connection.sql(_scan(source, [file])).types for file in examples}
     for at, (name, cell) in enumerate(zip(source.names, source.cells, strict=True)):
         present = [types[at] for stored, types in read_as.items() if _leaf(stored[at]) != pa.null()]
         kinds = {re.sub(r"^u?[a-z]+int\b|^u?integer", "integer", str(kind).lower()) for kind in present}
