@@ -80,7 +80,7 @@ class Job:
         self.as_json = as_json
         self.reading = reading or Reading()
         self.result: Any = None
-        self._namespaces: list[str] = []  # Later rows need not use all of those that earlier ones did.
+        self._vw_columns: list[str] = []  # Later rows need not use all of those that earlier ones did.
         self._resources = ExitStack()
         inputs = input_files(patterns)
         if output is not None:
@@ -119,7 +119,6 @@ class Job:
         and the frame has every namespace.
         """
         from aliaskit.io.files.opening import open_files
-        from aliaskit.io.files.vw import namespaces
 
         if labels is None:
             self.reading = replace(self.reading, format="vw")
@@ -130,13 +129,13 @@ class Job:
             else:
                 remedies[name] = f", or pass {quoted(name + ':categorical')} if these are codes"
         scratch = self._resources.enter_context(scratch_folder())
-        optional = [*optional_numbers, *self._namespaces]
+        optional = [*optional_numbers, *self._vw_columns]
         files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional)
         rows, notes = self._resources.enter_context(files)
         for note in notes:
             terminal.say(note, stderr=True)
         if isinstance(rows, pd.DataFrame):
-            self._namespaces += namespaces(rows)
+            self._vw_columns += list(rows.columns)
         return rows
 
 

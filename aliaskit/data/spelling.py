@@ -141,7 +141,7 @@ def _python_values(values: pa.Array) -> Sequence[Any]:
 
 
 def _duration(interval: pa.MonthDayNano) -> pd.Timedelta:
-    return pd.Timedelta(days=interval.days) + pd.Timedelta(interval.nanoseconds)
+    return pd.Timedelta(days=interval.days, nanoseconds=interval.nanoseconds)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """One column as a feature and its cells: categories, lists of them, or a quantity."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Real
@@ -140,12 +140,12 @@ def _as_sequence(name: str, cell: object) -> list[object]:
         return list(cell.items())
     if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
         return list(cell)
-    if pd.isna(cell):  # type: ignore[call-overload]
+    if pd.isna(cell):
         return [None]
     raise _not_levels(name, f"list in some rows and the {type(cell).__name__} {quoted(cell)} in another")
 
 
-def _valued(name: str, pairs: list[object]) -> tuple[Array, Array]:
+def _valued(name: str, pairs: Sequence[object]) -> tuple[Array, Array]:
     """As in FeatureHasher, (key, number) is the level key with that value, and (key, text) the level key=text."""
     items, values = np.empty(len(pairs), object), np.ones(len(pairs))
     for at, pair in enumerate(pairs):

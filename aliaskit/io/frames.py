@@ -33,6 +33,7 @@ class Table:
         self.argument = argument
         self.engine: Any = None
         self._local: Any = None
+        self._labels: list[Any]
         data = data if isinstance(data, pd.DataFrame) else _framed(data, argument)
         if isinstance(data, pd.DataFrame):
             self._local, self._labels = data, data.columns.tolist()
@@ -137,7 +138,8 @@ def _from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pd.Series:
         if column.dictionary.null_count or len(column.dictionary.unique()) < len(column.dictionary):
             column = column.dictionary_decode()  # pandas' categories must be present and distinct.
     with dates_in_range(name, column.type):
-        return column.to_pandas(integer_object_nulls=True)
+        series: pd.Series = column.to_pandas(integer_object_nulls=True)
+    return series
 
 
 def few_cells(data: Any, names: list[str]) -> list[Any]:
@@ -205,7 +207,7 @@ def _as_series(values: Column) -> pd.Series:
         values = _unmasked(values)
     elif isinstance(values, pd.Index):
         values = values.array
-    elif isinstance(values, getattr(sys.modules.get("polars"), "Series", ())):
+    elif type(values) is getattr(sys.modules.get("polars"), "Series", None):
         return Table(values).series(values.name or "x0")
     is_untyped = not hasattr(values, "dtype") or values.dtype == object
     return pd.Series(values, dtype=object if is_untyped else None)

@@ -3,15 +3,12 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 import aliaskit as ak
 from simulations.datasets import draw_codes, named
-
-if TYPE_CHECKING:
-    from simulations.benchmark import Race
+from simulations.timing import Race
 
 OPTIONS = "-b 18 -q ua"
 # For each feature of the two namespaces, the pattern of its tokens and its number of levels.
@@ -37,7 +34,7 @@ def invert_hash(path: Path) -> None:
     Workspace(arg_list=["--quiet", "-d", str(path), *OPTIONS.split(), "--invert_hash", f"{path}.model"]).finish()
 
 
-def races(n_lines: int = 300_000) -> Iterator["Race"]:
+def races(n_lines: int = 300_000) -> Iterator[Race]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.vw")
         write_examples(path, n_lines)

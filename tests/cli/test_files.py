@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -365,7 +366,21 @@ def test_a_vowpal_wabbit_job(run):
     assert found.json["levels"] == expected["levels"]
     assert found.json["features"][0]["unseen_rows"] == 1
     assert "Did you mean 'user'" in run("audit train.vw -f usr").err
-    for command in ("effects", "compare"):
-        found = run(f"{command} train.vw -f user,ad -y label --json --vw", "-b 5 -q ua")
-        assert found.status == 0, found.err
-        assert {row["feature"] for row in found.json["levels"]} == {"user", "ad", "user*ad"}
+    model = {"features": ["user", "ad"], "y": "label", "encoder": encoder}
+    found = run("effects train.vw -f user,ad -y label --json --vw", "-b 5 -q ua")
+    assert found.json["levels"] == ak.effects(rows, **model).to_dict()["levels"]
+    assert "--weights weight" in found.err
+    found = run("compare train.vw --json --encoders one-hot --vw", "-b 5 -q ua")
+    scores = {row["encoder"]: row["score"] for row in found.json["table"]}
+    expected = ak.compare(rows, **model, weights="weight", encoders=["one-hot"]).table["score"]
+    assert scores["one-hot"] == pytest.approx(expected["one-hot"])
+
+
+def test_unhash_reads_vowpal_wabbits_model(run):
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
+    save("train.vw", "1 | tree=oak soil=clay 42\n-1 | tree=elm\n")
+    vowpalwabbit.Workspace("-d train.vw --quiet --readable_model a.txt --invert_hash b.txt").finish()
+    named = re.findall(r"^([^C\s:]+):[0-9]+:(\S+)", Path("b.txt").read_text(), re.M)
+    found = ak.audit(ak.read_vw("train.vw"), encoder=ak.HashEncoder.from_vw("")).unhash("a.txt")
+    assert dict(zip(found["level"], found["coefficient"], strict=True)) == {name: float(w) for name, w in named}
+    assert (len(found), found.attrs["unexplained_columns"]) == (4, [])

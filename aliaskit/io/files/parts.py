@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
@@ -22,11 +22,11 @@ from aliaskit.io.files.paths import STANDARD_INPUT, is_hidden
 
 # Binary formats say what they are in their first bytes, whatever the file is called.
 _ZIP = rb"PK(\x03\x04|\x05\x06)"
-_COMPRESSED = {
+_COMPRESSED: dict[bytes, Callable[[str], IO[bytes]]] = {
     rb"\x1f\x8b": partial(pa.input_stream, compression="gzip"),
     rb"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
     rb"BZh[1-9](1AY&SY|\x17rE8P)": partial(pa.input_stream, compression="bz2"),
-    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\xfd7zXZ\x00": lzma.LZMAFile,
 }
 _COLUMNAR = {rb"PAR1[\x00-\x1f]": "parquet", rb"ARROW1\x00": "arrow", rb"\xff\xff\xff\xff": "arrow-stream"}
 _JSON = rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]'

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aliaskit.base.errors import InputError
+from aliaskit.base.text_columns import text_column
 from aliaskit.base.threads import in_threads, n_threads
 from aliaskit.base.types import Array
 from aliaskit.base.wording import listing, quoted
@@ -182,7 +183,7 @@ def _lists(lines: Lines, sections: Array, starts: Array, is_shared: bool) -> pa.
 
 def _label_column(labels: pa.Array) -> pd.Series:
     is_numeric = pc.all(pc.match_substring_regex(labels.unique(), NUMBER), min_count=0).as_py()
-    return (labels.cast(pa.float64()) if is_numeric else labels).to_pandas()
+    return pd.Series(np.asarray(labels.cast(pa.float64())) if is_numeric else text_column(labels))
 
 
 def read_model(path: str | os.PathLike[str], n_columns: int, stride: int = 1) -> Array:
