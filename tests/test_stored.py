@@ -47,7 +47,8 @@ def test_methods_still_answer(opened):
     recommendation = opened(STORED["recommendation"])
     assert audit.recommend(0.1).n_columns == recommendation.n_columns == recommendation.encoder.n_columns
     assert audit.best_seed(5).seed == opened(STORED["seed"]).encoder.seed
-    for at in range(5):
+    assert opened(STORED["pickles"][3]).explain("city", "c:1").attrs["seen"]
+    for at in (0, 1, 2, 4):
         assert not opened(STORED["pickles"][at]).explain("city", "new").attrs["seen"]
 
 

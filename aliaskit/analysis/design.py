@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from aliaskit.adapters.opening import open_encoding as open_encoding
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels

@@ -332,9 +332,3 @@ class Levels:
     def from_state(cls, state: Mapping[str, Any]) -> "Levels":
         features = tuple(map(Feature.from_state, state["features"]))
         return cls(features, np.asarray(state["count"], np.int64), state["n_rows"], state["squares"], state["holders"])
-
-
-def __getattr__(name: str) -> Any:
-    from aliaskit.data import rows
-
-    return getattr(rows, name if name == "Rows" else f"no {name}")

@@ -42,12 +42,6 @@ class Hasher:
     has_constant: bool = True
     key_names: Mapping[str, str] = field(default_factory=dict)  # The name in its keys, of a feature called otherwise.
 
-    @staticmethod
-    def checked(scheme: str, width: int, signed: bool | None, seed: int | None, blocks: Sequence[str] = ()) -> Any:
-        from aliaskit.hashing.options import HashOptions
-
-        return HashOptions(width, scheme, signed, seed, bool(blocks))
-
     @cached_property
     def scheme(self) -> Scheme:
         scheme, salt = SCHEMES[self.scheme_name], self.salt

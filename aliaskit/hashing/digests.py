@@ -14,7 +14,7 @@ from aliaskit.base.compiling import is_worth_a_kernel, key_buffers
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
 
-_LEAST_FOR_KERNEL = 2000
+_LEAST_FOR_KERNEL = 12_000  # mmh3 hashes fewer keys in a millisecond, with no wait for numba.
 _MD5 = np.dtype([("high", ">u8"), ("low", ">u8")])
 
 

@@ -16,9 +16,7 @@ from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.plan import Plan
 from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.io import grouping
-from aliaskit.io.cells import code_feature as code_feature
 from aliaskit.io.cells import is_list, may_repeat, read_cells
-from aliaskit.io.coding import code_rows as code_rows
 from aliaskit.io.coding import each_feature, read_inputs
 from aliaskit.io.frames import Table, require_rows
 from aliaskit.io.grouping import not_counts, not_weights

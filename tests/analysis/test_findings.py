@@ -45,7 +45,7 @@ def test_patterned_identifiers_are_far_beyond_chance(n_levels):
         ({"src": ["oak", "elm"], "dst": ["elm", "oak"]}, "category-encoders"),
         ({"a": ["bc"], "ab": ["c"]}, "r-featurehashing"),
         ({"zip": ["00501", "501"]}, "vw"),
-        ({"a": ["b=c", "x"] * 5, "a=b": ["c"] * 10}, "sklearn"),
+        ({"a": ["b=c", "x"] * 5, "a=b": ["c"] * 5 + ["d"] * 5}, "sklearn"),
     ],
 )
 def test_equal_keys(data, scheme):

@@ -74,7 +74,7 @@ def test_quantities_match_the_tool(name, scheme):
         assert written(encoder.fit_transform({case["feature"]: [case["level"]]})) == expected, case
 
 
-@pytest.mark.parametrize("n_rows", [30, 5000])
+@pytest.mark.parametrize("n_rows", [30, 13_000])
 def test_other_schemes_cross_by_the_documented_rule(rng, n_rows):
     frame = random_frame(rng, n_rows)
     expected = ak.HashEncoder(1000).fit_transform(frame).toarray()

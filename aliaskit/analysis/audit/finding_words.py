@@ -110,7 +110,8 @@ class _Words:
         )
 
     def equal_keys(self, found: Figures) -> str:
-        otherwise = "Give each feature columns of its own." if found["is_across"] else "Spell them differently."
+        way = "give each feature columns of its own" if found["is_across"] else "spell them differently"
+        otherwise = f"If their effects must be told apart, {way}."
         return (
             f"No width can separate {found['n_twins']:,} levels, because their keys are equal: {self.named(found)} "
             f"are one key. Such levels hold {self.share(found)}. {self.fix('keys', otherwise)}"

@@ -212,9 +212,3 @@ def _vanishing(design: Design) -> Iterator[Finding]:
     shares *= [not feature.parents for feature in levels.features]  # Nobody reads a rare combination's coefficient.
     if shares.max() >= _MATERIAL_ROWS:
         yield Finding("vanishing", shares.max() / 10, {"feature": int(shares.argmax()), "share": shares.max()}, "none")
-
-
-def look_alikes(design: Design) -> list[tuple[float, str]]:
-    from aliaskit.analysis.audit.finding_words import look_alike_notes
-
-    return [(0, note) for note in look_alike_notes(design)]
