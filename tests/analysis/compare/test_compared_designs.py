@@ -61,7 +61,7 @@ def test_every_built_in_row_sees_the_crosses_lists_and_quantities(clicks):
     table = found.table
     assert table.loc["one-hot", "n_columns"] == 12 + 8 + 30 + 1 + 96
     assert table.loc["one-hot", "test_score"] > 0.88
-    assert (table["retained"].drop(["none", "ordinal"]) > 0.85).all()  # Without any one of the three, it is under 0.75.
+    assert (table["retained"].drop(["none", "ordinal"]) > 0.85).all()  # Each of the three carries a quarter or more.
     assert found.parameters["design"] == {"scheme": "sklearn", "crosses": [["a", "b"]], "numeric": ["price"]}
 
 

@@ -42,7 +42,7 @@ def test_other_folds_are_not_in_time_order(cv):
 
 
 def test_a_cut_in_time_keeps_groups_apart(rng):
-    groups = np.arange(1000) // 37
+    groups = np.arange(1000) // 41
     splits = [make() for make in lazy_splits(TimeSeriesSplit(3), np.zeros(1000), groups, rng)]
     rows = splits[-1][0]
     inner = [

@@ -99,6 +99,14 @@ def test_an_offset_is_not_credited_to_the_features(rng):
         assert table["test_score"].abs().max() < 0.02
 
 
+def test_encoders_that_learn_from_the_outcome_take_out_the_offset(rng):
+    region = rng.integers(30, size=3000)
+    log_years = rng.normal(size=30)[region]
+    claims = rng.poisson(np.exp(log_years + 0.3 * rng.normal(size=30)[region]))
+    options = {"family": "poisson", "offset": log_years, "cv": 3, "encoders": ["target", "effect-aware"]}
+    assert ak.compare({"region": region}, y=claims, **options).table["retained"][1:].min() > 0.85
+
+
 def test_an_offset_scores_as_the_rate_weighted_by_exposure(rng, data):
     X, exposure = data[0], rng.lognormal(size=2000)
     counts = rng.poisson(exposure * np.exp(data[1] / 4))
