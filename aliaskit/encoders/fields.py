@@ -24,6 +24,11 @@ _KINDS = {
 }
 
 
+def _is_among(kind: type, kinds: tuple[type, ...]) -> bool:
+    """True is no whole number. A pickled name may be NumPy's text, or a member of an enum."""
+    return kind in kinds or (str in kinds and issubclass(kind, str))
+
+
 class DamageError(Exception):
     """Its message is a clause that names the field at fault."""
 
@@ -45,7 +50,7 @@ class Fields:
 
     def get(self, name: str, *kinds: type) -> Any:
         value = self._present(name)
-        if type(value) not in kinds:
+        if not _is_among(type(value), kinds):
             raise self.fault(name, f"must be {' or '.join(_KINDS[kind] for kind in kinds)}")
         return value
 
@@ -73,7 +78,7 @@ class Fields:
 
     def items(self, name: str, *kinds: type) -> list[Any]:
         values: list[Any] = self.get(name, list)
-        if not set(kinds).issuperset(map(type, values)):
+        if not all(_is_among(kind, kinds) for kind in set(map(type, values))):
             raise self.fault(name, f"must hold only {' or '.join(_KINDS[kind] for kind in kinds)}")
         return values
 

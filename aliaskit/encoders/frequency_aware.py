@@ -219,10 +219,15 @@ class FrequencyAwareEncoder(AllocatingEncoder):
 
     def _count_more(self, X: Frame, sample_weight: Column) -> Levels | None:
         """None if there are no rows."""
-        table = self._table_as_fitted(X)
+        self._require_fitted()
+        table = self._table(X)
         if not (table.is_lazy or table.n_rows):
             return None
-        return _count(self._under_fitted_names(table), self.plan_, sample_weight)
+        if isinstance(sample_weight, str):  # The fit may have had no such column.
+            table.find(self.plan_.inputs)
+        else:
+            table = self._under_fitted_names(self._table_as_fitted(X))
+        return _count(table, self.plan_, sample_weight)
 
 
 def _count(table: Table, plan: Plan, sample_weight: Column) -> Levels:

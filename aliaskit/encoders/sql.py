@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
+from aliaskit.base.threads import blocks
 from aliaskit.base.types import Array
 from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Feature
@@ -19,7 +20,7 @@ from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.sql_dialects import DIALECTS, MISSING_KEY, Dialect, form_of
 from aliaskit.hashing.assignment import Hasher
 
-_MOST_LISTED = 2000  # Engines parse a longer VALUES list slowly, so more levels go in one literal.
+_MOST_LISTED = 2000  # Engines parse a longer VALUES list slowly, so more levels are packed.
 _SPECIAL = frozenset("\\$;%")  # Some engine or client reads each of these even inside a literal.
 _REMAINDER_SCHEMES = ("modulo", "quotient-remainder")
 _USE_INDICES = "`indices` gives the same columns in DuckDB, Spark, Dask and polars."
@@ -155,7 +156,7 @@ def _is_plain(level: str | None) -> bool:
 
 
 def _packed(query: _Query, parts: list[list[str | None]], forms: list[str], column: Array) -> str:
-    """A query that unpacks all rows from one literal. Text is in hexadecimal, which is its key and needs no escapes."""
+    """A query that unpacks all rows from long literals. Text is in hexadecimal, which is its key and needs no escapes."""
 
     def written(level: str | None, form: str) -> str:
         if level is None:
@@ -163,9 +164,10 @@ def _packed(query: _Query, parts: list[list[str | None]], forms: list[str], colu
         return level.encode().hex().upper() if form == "text" else level
 
     fields = [[written(level, form) for level in part] for part, form in zip(parts, forms, strict=True)]
-    rows = "|".join(map(",".join, zip(*fields, map(str, column.tolist()), strict=True)))
+    rows = list(map(",".join, zip(*fields, map(str, column.tolist()), strict=True)))
+    literals = [f"('{'|'.join(rows[chunk])}')" for chunk in blocks(len(rows), query.dialect.rows_a_literal)]
     selected = ", ".join(map(query.dialect.field.format, range(len(parts) + 1)))
-    items = query.dialect.rows.format(f"'{rows}'")
+    items = query.dialect.rows.format(",\n".join(literals))
     return f"\n  SELECT {selected}\n  FROM ({items}) AS items"
 
 

@@ -29,10 +29,11 @@ class Dialect:
     timestamp: str
     integer: str  # Wide enough for any identifier.
     quotient: str
-    rows: str  # A query with a column `item`, from one literal that holds many rows.
+    rows: str  # A query with a column `item`, from literals that hold many rows each.
     field: str  # Field number {0} of `item`, from 0.
     materialized: str = ""  # Without it, SQLite would search the levels one by one for each row.
     most_joins: int = 1000
+    rows_a_literal: int = 2**62  # Spark would unpack a lone literal into its plan, and send that with every task.
 
     def key(self, value: str, form: str) -> str:
         """`form` is a result of `form_of`."""
@@ -79,8 +80,9 @@ DIALECTS = {
         "CAST(TRY_CAST({0} AS TIMESTAMP) AS STRING)",
         "CAST({0} AS DECIMAL(38, 0))",
         "{0} DIV {1}",
-        "SELECT EXPLODE(SPLIT({0}, '[|]')) AS item",
+        "SELECT EXPLODE(SPLIT(chunk, '[|]')) AS item FROM VALUES {0} AS chunks (chunk)",
         "SPLIT_PART(item, ',', 1 + {0})",
+        rows_a_literal=1000,
     ),
     "sqlite": Dialect(
         "sqlite",

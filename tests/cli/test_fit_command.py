@@ -66,7 +66,7 @@ def test_sql_reads_a_table_named_after_the_file(run, frame):
 def test_update(run, frame):
     run("fit clicks.csv -f f0 -n 20 --reserve 0.1 -o e.json")
     frame.assign(f0="new").to_csv("later.csv", index=False)
-    done = run("fit later.csv --update e.json -o e.json")
+    done = run("fit later.csv --update e.json --weights w -o e.json")
     assert "Columns whose meaning changed: 18." in done.out
     assert ak.load("e.json").changes_["level"].tolist() == ["new"]
     assert "Leave out --n-columns" in run("fit later.csv --update e.json -n 9 -o e.json").err

@@ -1,6 +1,7 @@
 """The stored format, pickles, and what 0.1 pickled."""
 
 import copy
+import enum
 import gzip
 import inspect
 import json
@@ -98,6 +99,12 @@ def test_an_outcome_of_several_classes_and_a_covariate_that_serving_lacks(tmp_pa
     assert loaded.family_ == "multinomial"
     assert_alike(loaded, encoder, NEW[["f0"]])
     assert loaded.indices(NEW)["f0"].tolist() == encoder.transform(NEW[["price", "f0"]]).indices.tolist()
+
+
+def test_names_that_are_not_plain_text():
+    name = enum.StrEnum("Column", ["city"]).city
+    encoder = ak.FrequencyAwareEncoder().fit(pd.DataFrame([["a", "b"]], columns=pd.Index([name, np.str_("x")], object)))
+    assert copy.copy(encoder).features_ == ["city", "x"]
 
 
 def test_data_without_names(tmp_path):
