@@ -13,6 +13,7 @@ from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Column, Frame, Output
+from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_series
 from aliaskit.data.plan import Plan
@@ -207,10 +208,8 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         return pd.DataFrame({"column": np.array([change.column for change in changes], np.int64), **texts})
 
     def _plan_without(self, sample_weight: Column, table: Table) -> Plan:
-        is_column = isinstance(sample_weight, str)
-        return self.plan_for(
-            table.features(None, {"the weight": table.find(sample_weight, "column")} if is_column else None)
-        )
+        weight = table.find(sample_weight, "column") if isinstance(sample_weight, str) else []
+        return self.plan_for(table.features(None, {"the weight": weight}) if weight else table.names)
 
     def _learn(self, table: Table, plan: Plan, levels: Levels) -> Self:
         self.lookup_ = self.lookup_for(levels)
@@ -234,7 +233,10 @@ def _count(table: Table, plan: Plan, sample_weight: Column) -> Levels:
     if sample_weight is None:
         return count_levels(table, plan)
     if isinstance(sample_weight, str):
-        return count_levels(table, plan, weights=table.find(sample_weight, "column")[0])
+        levels = count_levels(table, plan, weights=table.find(sample_weight, "column")[0])
+        if not len(levels):
+            raise InputError(f"The weight {quoted(sample_weight)} is zero in every row that has a level.")
+        return levels
     table = table.with_rows(plan.inputs, "An array as sample_weight, in place of a column's name,")
     weights = read_weights(as_series(sample_weight, "sample_weight", table.n_rows), "sample_weight")
     repeats = None if weights.all() else (weights > 0).astype(np.int64)  # A row of no weight is as good as absent.
