@@ -310,6 +310,11 @@ def test_sql_reads_nan_as_missing_and_narrow_floats_by_their_digits():
     assert [names[list(row[2:])].tolist() for row in found.fetchall()] == [["a=0.1", "b=1.5"], ["a__missing", "b=2"]]
 
 
+@pytest.mark.parametrize("level", ["a;b", "${env:HOME}", "%s", "a\\"])
+def test_marks_that_clients_read_inside_literals_stay_out_of_the_query(level):
+    assert level not in ak.FrequencyAwareEncoder().fit({"a": [level]}).to_sql("t", "spark")
+
+
 def test_a_level_with_a_nul_is_not_the_text_before_it():
     encoder = ak.FrequencyAwareEncoder().fit({"a": ["x\0y", "x\0y", "x"]})
     database = sqlite3.connect(":memory:")

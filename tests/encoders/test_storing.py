@@ -238,6 +238,13 @@ def test_damage_is_named(path, value, message, tmp_path):
         load_changed(json.loads(file.read_text("utf-8")), path, value, file)
 
 
+def test_damage_that_repeats_a_level_of_a_cross(tmp_path):
+    file = ak.FrequencyAwareEncoder(crosses=2).fit({"a": ["x", "y"], "b": ["z", "z"]}).save(tmp_path / "a.json")
+    path = ["lookup", "features", 2, "parents", 0, "positions"]
+    with pytest.raises(ak.InputError, match="a combination twice"):
+        load_changed(json.loads(file.read_text("utf-8")), path, [0, 0], file)
+
+
 @pytest.mark.parametrize("name", ["a.json", "a.json.gz"])
 def test_files_that_are_not_whole(name, tmp_path):
     encoder, _ = fitted("bands")

@@ -47,6 +47,17 @@ def test_a_level_that_arrives_a_row_at_a_time_gets_its_column():
     assert not found[0]
 
 
+def test_moves_past_the_limit_wait_for_later_updates():
+    encoder = ak.FrequencyAwareEncoder(3).fit(rows(a=30, b=30, c=20, d=20))
+    found = [changes(encoder.update(rows(a=5, b=10, c=45, d=40))) for _ in range(2)]
+    assert found == [[("c", "a")], [("d", "b")]]
+
+
+def test_new_levels_do_not_wait():
+    encoder = ak.FrequencyAwareEncoder(8, reserve=0.5).fit(rows(a=100))
+    assert len(changes(encoder.update(rows(a=60, b=14, c=13, d=13)))) == 3
+
+
 def test_min_count_holds_in_an_update():
     encoder = ak.FrequencyAwareEncoder(4, reserve=0.25, min_count=50).fit(rows(a=100))
     assert changes(encoder.update(rows(a=60, b=40))) == []
