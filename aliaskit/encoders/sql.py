@@ -156,7 +156,7 @@ def _is_plain(level: str | None) -> bool:
 
 
 def _packed(query: _Query, parts: list[list[str | None]], forms: list[str], column: Array) -> str:
-    """A query that unpacks all rows from long literals. Text is in hexadecimal, which is its key and needs no escapes."""
+    """A query that unpacks the rows from long literals. Text is in hexadecimal: its key, which needs no escapes."""
 
     def written(level: str | None, form: str) -> str:
         if level is None:

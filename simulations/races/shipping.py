@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import duckdb
 import numpy as np
@@ -14,10 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
 from simulations.datasets import draw_codes, named
-from simulations.timing import duration, seconds
-
-if TYPE_CHECKING:
-    from simulations.benchmark import Race
+from simulations.timing import Race, duration, seconds
 
 LEVELS = (100_000, 20_000, 5000, 1000, 300, 50, 24, 7, 3)
 PATTERNS = ("{}", "level_{}", "https://example.org/pages/{}")
@@ -33,7 +29,7 @@ def with_joined_pairs(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{f"{a}*{b}": frame[a] + "*" + frame[b] for a, b in combinations(frame.columns, 2)})
 
 
-def races(n_rows: int = 1_000_000) -> Iterator["Race"]:
+def races(n_rows: int = 1_000_000) -> Iterator[Race]:
     frame = nine_features(n_rows)
     ours = ak.FrequencyAwareEncoder(4096, crosses=2)
     peer = OneHotEncoder(max_categories=4096 // 45)
@@ -46,7 +42,7 @@ def races(n_rows: int = 1_000_000) -> Iterator["Race"]:
     yield from _serving(n_rows)
 
 
-def _serving(n_levels: int) -> Iterator["Race"]:
+def _serving(n_levels: int) -> Iterator[Race]:
     """Every level has a column of its own, so the query has to hold them all."""
     users = pd.DataFrame({"user": named(np.random.default_rng(0).permutation(n_levels))})
     encoder = ak.FrequencyAwareEncoder(n_levels + 1).fit(users)

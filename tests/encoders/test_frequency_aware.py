@@ -75,7 +75,7 @@ def test_no_level_name_is_reserved():
 @pytest.mark.parametrize("tail", TAILS)
 def test_a_few_rows_get_the_columns_that_many_do(tail, rng):
     frame = pd.DataFrame({"a": rng.choice(TREES, 700), "b": rng.zipf(1.5, 700)})
-    encoder = ak.FrequencyAwareEncoder(24, tail, reserve=0.2).fit(frame[400:]).update(frame.assign(a="new"))
+    encoder = ak.FrequencyAwareEncoder(24, tail, reserve=0.2).fit(frame[400:]).update(frame[400:].assign(a="new"))
     few = [encoder.transform(frame[at : at + 2].to_dict("records")) for at in range(0, 200, 2)]
     assert (sparse.vstack(few) != encoder.transform(frame)[:200]).nnz == 0
 
@@ -142,7 +142,23 @@ def test_boosters_take_the_names(encoder, rng, needs):
     import lightgbm
     import xgboost
 
-    levels = [*HOSTILE, "c d", "c_d", "a_b", "a:b", "a_b#3", "a\nb", "a\0b", 'a"b', "a,b", "[0, 5)", "\\", "", "é", None]
+    levels = [
+        *HOSTILE,
+        "c d",
+        "c_d",
+        "a_b",
+        "a:b",
+        "a_b#3",
+        "a\nb",
+        "a\0b",
+        'a"b',
+        "a,b",
+        "[0, 5)",
+        "\\",
+        "",
+        "é",
+        None,
+    ]
     frame = pd.DataFrame({"a:[b]": rng.choice(np.array(levels), 600), "a_(b)": rng.choice(["{", "(", None], 600)})
     y = level_effects(rng, frame)
     encoded = encoder.set_output(transform="pandas").fit_transform(frame, y)
