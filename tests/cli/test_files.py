@@ -371,9 +371,8 @@ def test_a_vowpal_wabbit_job(run):
     assert found.json["levels"] == ak.effects(rows, **model).to_dict()["levels"]
     assert "--weights weight" in found.err
     found = run("compare train.vw --json --encoders one-hot --vw", "-b 5 -q ua")
-    scores = {row["encoder"]: row["score"] for row in found.json["table"]}
-    expected = ak.compare(rows, **model, weights="weight", encoders=["one-hot"]).table["score"]
-    assert scores["one-hot"] == pytest.approx(expected["one-hot"])
+    expected = ak.compare(rows, **model, weights="weight", encoders=["one-hot"]).table["rmse"]
+    assert [row["rmse"] for row in found.json["table"]] == pytest.approx(expected.tolist())
 
 
 def test_unhash_reads_vowpal_wabbits_model(run):

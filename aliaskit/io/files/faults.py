@@ -1,5 +1,6 @@
 """Libraries' errors, told apart into faults of the file and faults of the machine."""
 
+import csv
 import errno
 import lzma
 import os
@@ -19,12 +20,13 @@ from aliaskit.base.wording import printable
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OTHER_MACHINE_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EIO, errno.ENOMEM)
 # zipfile raises RuntimeError for an archive that is encrypted, or packed by a method that it lacks.
-_FILE_ERRORS = (duckdb.Error, OSError, EOFError, pa.ArrowException, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+_PACKING_ERRORS = (EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+_FILE_ERRORS = (OSError, csv.Error, duckdb.Error, pa.ArrowException, *_PACKING_ERRORS)
 
 
 @contextmanager
 def explained(
-    where: str, encoding: str = "utf-8", errors: tuple[type[Exception], ...] = (*_FILE_ERRORS, RuntimeError)
+    where: str, encoding: str = "utf-8", errors: tuple[type[Exception], ...] = _FILE_ERRORS
 ) -> Iterator[None]:
     """Raise InputError if the file at `where` is to blame, and OSError or MemoryError if the machine is."""
     try:
