@@ -4,10 +4,11 @@ Prints the tables of docs/accuracy.md. Nearly all of the time goes to `compare`,
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import aliaskit as ak
@@ -19,6 +20,7 @@ from aliaskit.measures.forecast import forecast_gain_lost
 from simulations.designs import DESIGNS, RealDesign
 
 EFFECT_AWARE_WIDTH = 256
+N_SHUFFLES = 20
 
 
 def cases(design: RealDesign) -> list[tuple[str, int]]:
@@ -34,7 +36,7 @@ def cases(design: RealDesign) -> list[tuple[str, int]]:
 def true_losses(design: RealDesign) -> pd.DataFrame:
     """One minus `retained` in `compare`, for each case."""
     plan = {name: value for name, value in design.hashing.items() if name in ("crosses", "split")}
-    makers = {
+    makers: dict[str, Callable[[int], object]] = {
         "hash": design.encoder,
         "frequency-aware": lambda width: ak.FrequencyAwareEncoder(width, **plan),
     }
@@ -56,12 +58,17 @@ def true_losses(design: RealDesign) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["encoder", "width", "truth"])
 
 
+def _meter(design: RealDesign, table: Table) -> Meter:
+    encoding = open_encoding(design.encoder(1024), table, design.features)
+    levels = encoding.count(table, weights=design.model.get("weights"))
+    return Meter.read(table, encoding, levels, "y", **design.model)
+
+
 def estimates(design: RealDesign) -> pd.DataFrame:
     """The measured loss with its standard error, and the forecast, for each case."""
     table = Table(design.frame)
-    encoding = open_encoding(design.encoder(1024), table, design.features)
-    levels = encoding.count(table, weights=design.model.get("weights"))
-    meter = Meter.read(table, encoding, levels, "y", **design.model)
+    meter = _meter(design, table)
+    levels = meter.levels
     rows = []
     for kind, width in cases(design):
         if kind == "effect-aware":
@@ -73,6 +80,16 @@ def estimates(design: RealDesign) -> pd.DataFrame:
             assignment = allocate(replace(levels, squares=None), width).assign(levels)
         rows.append([*meter.losses([assignment])[0], forecast_gain_lost(levels, assignment)])
     return pd.DataFrame(rows, columns=["measured", "se", "forecast"], dtype=float)
+
+
+def false_alarms(design: RealDesign) -> int:
+    """In how many shuffles of the features against the rest of each row one-hot is said to gain."""
+    rng = np.random.default_rng(0)
+    n_alarms = 0
+    for _ in range(N_SHUFFLES):
+        features = design.frame[design.features].sample(frac=1, random_state=rng).reset_index(drop=True)
+        n_alarms += _meter(design, Table(design.frame.assign(**dict(features.items())))).has_gain
+    return n_alarms
 
 
 def study(designs: Sequence[RealDesign], cache: Path | None = None) -> pd.DataFrame:
@@ -128,7 +145,8 @@ def main() -> None:
     ]
     names = [design.name + " (held out)" * design.is_held_out for design in designs]
     by_design = pd.DataFrame([cells[at : at + 4] for at in range(0, len(cells), 4)], names, ["1/8", "1/2", "2", "8"])
-    print(_markdown("Columns a level", by_design))
+    print(_markdown("Columns a level", by_design), end="\n\n")
+    print(f"A gain is found in {sum(map(false_alarms, designs))} of {N_SHUFFLES * len(designs)} shuffles.")
 
 
 if __name__ == "__main__":

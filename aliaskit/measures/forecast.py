@@ -76,8 +76,10 @@ def forecast_gain_lost(levels: Levels, assignment: Assignment) -> float:
 def forecast_by_feature(levels: Levels, assignment: Assignment) -> Array:
     """The share of one-hot's gain that is lost in each feature's effects, at one-hot's own penalty."""
     prior = _prior_of(levels)
+    if not prior.one_hot.sum() > 0:
+        return np.zeros(len(levels.features))
     lost = prior.one_hot - _Graph(levels, prior, assignment).gains(prior.penalty)
-    return np.round(prior.by_feature(lost) / max(prior.one_hot.sum(), 1e-300), 10)
+    return np.round(prior.by_feature(lost) / prior.one_hot.sum(), 10)
 
 
 def _prior_of(levels: Levels) -> _Prior:
@@ -141,15 +143,17 @@ def _probes(levels: Levels) -> tuple[Array, Array]:
 def _gain_a_row(variance: Array, trained: Array, freedom: Array | float, interference: Array | float) -> Array:
     """A level's variance less the expected squared error of its fitted effect, with noise of variance 1.
 
-    Without the level, the fit at its columns would have the posterior variance `freedom`, and an estimate that varies by
-    `interference`. With weight w in training, the error is (variance + interference + w freedom^2) / (1 + w freedom)^2.
+    Without the level, the fit at its columns would have the posterior variance `freedom`, and an estimate that varies
+    by `interference`. With weight w in training, the error is
+
+        (variance + interference + w freedom^2) / (1 + w freedom)^2.
     """
     pull = trained * freedom
     return np.asarray((pull * ((2 + pull) * variance - freedom) - interference) / (1 + pull) ** 2)
 
 
 def _at_best_penalty(gains: Callable[[float], Array], least: float) -> Array:
-    """Raise the penalty from `least` while the total gain rises. Sharing columns only adds noise, and calls for more."""
+    """Raise the penalty from `least` while the total gain rises. Shared columns never call for less."""
     penalty = least
     best = gains(least)
     for _ in range(_MOST_STEPS):
@@ -213,7 +217,7 @@ class _Graph:
 
 
 def _background(levels: Levels, prior: _Prior, assignment: Assignment, columns: Array) -> Array:
-    """For each of `columns`, of the levels in it that are not probes: the sums of w and of w^2 variance, and the mean w."""
+    """Of the levels in each of `columns` that are not probes: the sums of w and of w^2 variance, and the mean w."""
     sums = np.zeros((3, len(columns)))
     if len(prior.probes) == len(levels):
         return sums

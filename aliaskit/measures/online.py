@@ -153,9 +153,10 @@ def learn(
     state: Array,
     deviances: Array,
 ) -> None:
-    """Learn from the rows `start` to `stop` of a CSR matrix, and add to `deviances` (batches by lanes) unless it is empty.
+    """Learn from the rows `start` to `stop` of a CSR matrix, and add to `deviances` unless that is empty.
 
-    `state` is lines by lanes: each column's mean and then its variance, with the intercept last.
+    `deviances` is batches by lanes. `state` is lines by lanes: each column's mean and then its variance, with the
+    intercept last.
     """
     zero = _in_every_lane(np.float32(0))
     one = _in_every_lane(np.float32(1))

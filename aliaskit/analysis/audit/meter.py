@@ -25,6 +25,7 @@ from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.io.frames import Table
 from aliaskit.measures.online import N_LANES
+from aliaskit.measures.online_costs import signal_lost
 
 _NOISE = 3.0  # Standard errors that a gain must exceed. The penalty is tuned on the scored rows, so 2 would not do.
 _LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
@@ -137,7 +138,7 @@ class Meter:
         return [trial.loss() for trial in self._trials(assignments)]
 
     def best_of(self, assignments: Sequence[Assignment]) -> tuple[int, Loss]:
-        """The best on half of the scored rows, if the other half confirms that it beats the first; and its loss there."""
+        """The best on half of the scored rows, and its loss on the others; or the first, unless they confirm it."""
         if not self.has_gain:
             return 0, Loss(math.nan, math.nan)
         trials = self._trials(assignments)
@@ -152,18 +153,18 @@ class Meter:
     def effect_aware(self, n_columns: int) -> Loss | None:
         """The loss of an EffectAwareEncoder of this width; None if it cannot be fitted to these rows in memory."""
         trial = self._effect_aware(n_columns) if self.has_gain else None
-        return trial and trial.loss()
+        return None if trial is None else trial.loss()
 
     def costs(self, assignment: Assignment) -> Costs:
         """The loss, divided in proportion to the signal that each level loses."""
-        by_level = sum(_signal_lost(self.levels.weight, effect, assignment) for effect in self.effects)
-        total = float(np.sum(by_level))
+        by_level = signal_lost(self.levels.weight, self._effects, assignment)
         loss = np.maximum(self.losses([assignment])[0].gain_lost, 0)
-        shares = np.asarray(by_level * (loss / total if total > 0 else 0.0))
+        # Rounding hides the order in which the levels came.
+        shares = np.round(by_level * loss / (by_level.sum() or 1.0), 13)
         return Costs(self.levels.by_feature(shares), shares)
 
     @cached_property
-    def effects(self) -> Array:
+    def _effects(self) -> Array:
         """Targets by levels: one-hot's coefficients after all rows, in units of a row's noise."""
         passes = Passes(self._training, self._own_columns(1))
         coefficients, _ = passes.run(self._folds[0], np.full(N_LANES, self._one_hot(self._folds).step))
@@ -214,20 +215,19 @@ class Meter:
         """What several trials share is worked out here, before the threads start."""
         if assignment.uses_outcome:
             return partial(self._without_leak, assignment)
-        if frequency := refits.frequency_behind(self.levels, assignment):
+        if table := refits.FrequencyTable.of(self.levels, assignment):
             folds = fifths(self._training)
-            for key in {(fold, frequency) for fold in folds} - set(self._rankings):
+            for key in {(fold, table.frequency) for fold in folds} - set(self._rankings):
                 self._rankings[key] = refits.ranking_without(self._training, self.levels, *key)
-            return partial(self._trial, folds, self._one_hot(folds), partial(self._recounted, assignment, frequency))
+            return partial(self._trial, folds, self._one_hot(folds), partial(self._recounted, table))
         return partial(self._as_it_is, assignment, self._one_hot(self._folds, _usual_entries(assignment)))
 
     def _as_it_is(self, assignment: Assignment, one_hot: _OneHot) -> _Trial:
         passes = Passes(self._training, assignment)
         return self._trial(self._folds, one_hot, lambda _: passes)
 
-    def _recounted(self, assignment: Assignment, frequency: refits.Frequency, fold: Fold) -> Passes:
-        ranking = self._rankings[fold, frequency]
-        return Passes(self._training, refits.reranked(self.levels, assignment, ranking, frequency))
+    def _recounted(self, table: refits.FrequencyTable, fold: Fold) -> Passes:
+        return Passes(self._training, table.reranked(self._rankings[fold, table.frequency]))
 
     def _effect_aware(self, n_columns: int) -> _Trial | None:
         features = self.levels.features
@@ -253,27 +253,5 @@ class Meter:
 def _usual_entries(assignment: Assignment) -> int:
     if assignment.n_entries == 1:
         return 1
-    n_writing = np.count_nonzero(assignment.column >= 0)
-    return max(round(np.count_nonzero(assignment.columns >= 0) / max(n_writing, 1)), 1)
-
-
-def _signal_lost(weight: Array, effect: Array, assignment: Assignment) -> Array:
-    """For each level, its part of the squared error left when each column fits one coefficient to its levels' effects.
-
-    A column's error goes to its levels in proportion to w b^2 (1 - w / W): their signal, times the others' share of the
-    column. A level with several columns loses what it does in its best, and one with none loses all.
-    """
-    signal = weight * effect**2
-    columns = np.unique(assignment.columns, return_inverse=True)[1].reshape(assignment.columns.shape)
-    writes = assignment.columns >= 0
-
-    def column_sums(values: Array) -> Array:
-        return np.bincount(columns.ravel(), (values * writes).ravel())[columns]
-
-    total = np.maximum(column_sums(weight[:, None]), np.finfo(float).tiny)
-    fitted = column_sums((weight * effect)[:, None] * np.sign(assignment.values)) ** 2 / total
-    error = np.maximum(column_sums(signal[:, None]) - fitted, 0)
-    exposed = signal[:, None] * (1 - weight[:, None] / total) * writes
-    lost = error * exposed / np.maximum(column_sums(exposed), np.finfo(float).tiny)
-    least = np.min(lost, axis=1, where=writes, initial=np.inf)
-    return np.where(writes.any(axis=1), least, signal)
+    n_writing = int(np.count_nonzero(assignment.column >= 0))
+    return max(round(int(np.count_nonzero(assignment.columns >= 0)) / max(n_writing, 1)), 1)

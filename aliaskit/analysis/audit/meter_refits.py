@@ -1,7 +1,8 @@
 """Encoders that learn from the rows, fitted again without the rows on which they are scored."""
 
-from dataclasses import replace
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -20,26 +21,67 @@ Frequency: TypeAlias = Literal["count", "weight"]
 _INNER_FOLDS = 5
 
 
-def frequency_behind(levels: Levels, assignment: Assignment) -> Frequency | None:
-    """What a table follows, if it pools some levels and keeps apart just those that are most frequent in these rows."""
-    if assignment.unseen is None or not assignment.is_single or assignment.uses_outcome:
-        return None
-    column = assignment.column
-    is_pooled = np.bincount(column + 1)[column + 1] > 1
-    for span, unseen in zip(levels.spans, assignment.unseen, strict=True):
-        is_pooled[span] |= (column[span] >= unseen.start) & (column[span] < unseen.stop)
+@dataclass(frozen=True, eq=False)
+class FrequencyTable:
+    """An assignment that pools some levels, and keeps apart just those that are most frequent in these rows.
 
-    def is_followed(frequency: Array) -> bool:
-        return all(
-            frequency[span][is_pooled[span]].max(initial=0) <= frequency[span][~is_pooled[span]].min(initial=np.inf)
-            for span in levels.spans
-        )
+    Scored as it stands, it would know which levels the held-out rows have.
+    """
 
-    if not is_pooled.any():
+    levels: Levels
+    assignment: Assignment
+    frequency: Frequency
+    unseen: Array  # For each feature, the column of a level that is new.
+
+    @classmethod
+    def of(cls, levels: Levels, assignment: Assignment) -> "FrequencyTable | None":
+        """None if the assignment is of another kind, or was made from other rows."""
+        column = assignment.column
+        is_compact = column.min() >= 0 and column.max() < 2 * len(levels) + len(levels.features)
+        if assignment.signed or not assignment.is_single or not is_compact:
+            return None
+        is_pooled = np.bincount(column)[column] > 1
+        unseen = assignment.unseen or _lone_pools(levels, column, is_pooled)
+        if unseen is None or not is_pooled.any():
+            return None
+        for span, columns in zip(levels.spans, unseen, strict=True):
+            is_pooled[span] |= (column[span] >= columns.start) & (column[span] < columns.stop)
+        for frequency in get_args(Frequency):
+            found = cls(levels, assignment, frequency, np.array([columns.start for columns in unseen], np.int32))
+            if all(_pools_the_rarest(found.overall[span], is_pooled[span]) for span in levels.spans):
+                return found
         return None
-    if is_followed(levels.count.astype(float)):
-        return "count"
-    return "weight" if is_followed(levels.weight) else None
+
+    @property
+    def overall(self) -> Array:
+        return self.levels.weight if self.frequency == "weight" else self.levels.count
+
+    @cached_property
+    def _columns_by_rank(self) -> Array:
+        column = self.assignment.column
+        return column[np.lexsort((column, -self.overall, self.levels.feature_index))]
+
+    def reranked(self, ranking: Array) -> Assignment:
+        """The level of each rank in `ranking` gets the column that the level of that rank among all rows has now."""
+        column = self.unseen[self.levels.feature_index]
+        is_seen = ranking >= 0
+        column[ranking[is_seen]] = self._columns_by_rank[is_seen]
+        return Assignment.single(column, None, self.assignment.n_columns)
+
+
+def _lone_pools(levels: Levels, column: Array, is_pooled: Array) -> tuple[range, ...] | None:
+    """Each feature's one shared column, as OneHotEncoder makes for infrequent levels; None if a feature has more."""
+    pools = []
+    for span in levels.spans:
+        shared = column[span][is_pooled[span]]
+        if len(shared) and np.ptp(shared):
+            return None
+        pools.append(range(shared[0], shared[0] + 1) if len(shared) else range(-1, 0))
+    return tuple(pools)
+
+
+def _pools_the_rarest(frequency: Array, is_pooled: Array) -> bool:
+    return bool(frequency[is_pooled].max(initial=0) <= frequency[~is_pooled].min(initial=frequency.max()))
 
 
 def ranking_without(training: Training, levels: Levels, fold: Fold, frequency: Frequency) -> Array:
@@ -68,16 +110,6 @@ def ranking_without(training: Training, levels: Levels, fold: Fold, frequency: F
         n_entries += len(codes)
     order = np.lexsort((first_seen[: len(levels)], -count[: len(levels)], levels.feature_index))
     return np.where(count[order] > 0, order, -1)
-
-
-def reranked(levels: Levels, assignment: Assignment, ranking: Array, frequency: Frequency) -> Assignment:
-    """The level of each rank in `ranking` gets the column that the level of that rank among all rows has now."""
-    assert assignment.unseen is not None
-    overall = levels.weight if frequency == "weight" else levels.count
-    by_rank = assignment.column[np.lexsort((assignment.column, -overall, levels.feature_index))]
-    column = np.array([unseen.start for unseen in assignment.unseen], np.int32)[levels.feature_index]
-    column[ranking[ranking >= 0]] = by_rank[ranking >= 0]
-    return Assignment.single(column, None, assignment.n_columns)
 
 
 def grouped_by_effect(training: Training, levels: Levels, n_columns: int, fold: Fold) -> Passes:

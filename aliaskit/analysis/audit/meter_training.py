@@ -150,7 +150,7 @@ class Baseline:
     def _outcomes(self, numbers: Array) -> Array:
         recorder = self._reader.outcome
         if recorder.has_labels:
-            return self.outcome.values.take(numbers[0].astype(np.intp))
+            return np.asarray(self.outcome.values[numbers[0].astype(np.intp)])
         if self.outcome.family == "binomial":
             return np.asarray(numbers[0] == recorder.witness().max(), float)
         return np.asarray(numbers[0])

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_COLUMNS = 2**31 - 1
 _MANY_LEVELS = 1_000_000
 _MOST_COLUMNS_A_LEVEL = 1024  # Wider than this, a hash leaves a thousandth of the levels aliased.
-_MOVES = (4, 2, 2, 2**0.5)  # In each round of measuring, a feature's share of the budget may change by this factor.
+_MOVES = (16, 4, 2, 2, 2**0.5)  # In each round of measuring, a feature's share of the budget may change by this factor.
 _TASK = "Sizing tables"
 
 
