@@ -8,6 +8,8 @@ from typing import Any
 from aliaskit.analysis import decision_words as words
 from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Remedy, Standing
 
+# Among several results, the earliest of these kinds leads.
+LEADING_ORDER = ("audit", "comparison", "effects", "structure", "curves")
 # Up to this many levels, a stored table is a smaller change than a wider hash.
 _SMALL_TABLE = 100_000
 _NEEDS_OUR_ENCODERS = ("hashes", "frequency", "effect", "one-hot")
@@ -16,17 +18,25 @@ _ROWS_OF_A_COMPARISON = {"frequency": "frequency-aware", "effect": "effect-aware
 
 @dataclass(frozen=True)
 class Decision:
-    """`advice` has the first remedy and then the alternatives, best first. `remedy` is the record behind the first."""
+    """`advice` has the first remedy and then the alternatives, best first.
+
+    Where an audit leads, `standing` is what was decided on, and `remedies` are the records behind the first steps.
+    """
 
     sentence: str
     advice: tuple[Advice, ...] = ()
-    remedy: Remedy | None = None
+    remedies: tuple[Remedy, ...] = ()
+    standing: Standing | None = None
+
+    @property
+    def remedy(self) -> Remedy | None:
+        return self.remedies[0] if self.remedies else None
 
 
 def decide(standing: Standing) -> Decision:
     remedies = ranked(standing)
     advice = [words.advice(remedy, standing, is_alternative=at > 0) for at, remedy in enumerate(remedies)]
-    return Decision(words.verdict(standing), tuple(advice), remedies[0])
+    return Decision(words.verdict(standing), tuple(advice), tuple(remedies), standing)
 
 
 def ranked(standing: Standing) -> list[Remedy]:
@@ -53,13 +63,14 @@ def _is_useful(remedy: Remedy, standing: Standing, must_change: bool) -> bool:
     return must_change or not remedy.gain_lost > standing.gain_lost - least
 
 
-def _rank(remedy: Remedy, standing: Standing) -> tuple[bool, bool, bool, float, int, int]:
-    """Known before unknown; what the user's own tool can do; enough before not enough; then the smallest change."""
+def _rank(remedy: Remedy, standing: Standing) -> tuple[float, ...]:
+    """Known first; what the user's own tool can do; enough; measured before forecast; then the smallest change."""
     is_unknown = math.isnan(remedy.gain_lost)
     is_foreign = standing.tool is not None and remedy.kind in _NEEDS_OUR_ENCODERS
     falls_short = remedy.gain_lost > TOLERABLE_LOSS
     shortfall = remedy.gain_lost if falls_short else 0.0
-    return is_unknown, is_foreign, falls_short, shortfall, _disruption(remedy, standing), remedy.n_columns
+    is_forecast = not remedy.is_measured
+    return is_unknown, is_foreign, shortfall, is_forecast, _disruption(remedy, standing), remedy.n_columns
 
 
 def _disruption(remedy: Remedy, standing: Standing) -> int:
@@ -73,20 +84,41 @@ def _disruption(remedy: Remedy, standing: Standing) -> int:
 
 def decide_together(results: Sequence[Any]) -> Decision:
     """For a page of results. The first audit leads, with a comparison's measurements in place of its forecasts."""
-    first: dict[str, Any] = {}
+    leader = min(results, key=lambda result: LEADING_ORDER.index(result.kind))
+    partners: dict[str, Any] = {}
     for result in results:
-        first.setdefault(result.kind, result)
-    if "audit" in first:
-        standing = first["audit"].standing
-        own_row = first["audit"].row_in(first["comparison"].parameters) if "comparison" in first else None
-        if own_row is not None:
-            standing = _measured_by(standing, first["comparison"], own_row)
-        decision = decide(standing)
-    else:
-        leader = first.get("comparison") or first.get("effects") or results[0]
+        if bears_on(leader, result):
+            partners.setdefault(result.kind, result)
+    if leader.kind != "audit":
         decision = Decision(leader.verdict[0], tuple(leader.advice))
-    if "effects" in first and first.keys() & {"audit", "comparison"}:
-        decision = _with_effects(decision, first["effects"])
+    elif "comparison" in partners:
+        decision = _with_comparison(leader, partners["comparison"])
+    else:
+        decision = decide(leader.standing)
+    return _with_effects(decision, partners["effects"]) if "effects" in partners else decision
+
+
+def bears_on(leader: Any, result: Any) -> bool:
+    """Whether another result describes the leader's design, and so has a part in its decision."""
+    if (leader.kind, result.kind) == ("audit", "comparison"):
+        return leader.row_in(result.parameters) is not None
+    if result.kind != "effects" or leader.kind not in ("audit", "comparison"):
+        return False
+    ours = leader.parameters
+    theirs = result.parameters
+    if leader.kind == "comparison":
+        return set(ours["features"]) == set(theirs["features"]) and theirs["n_columns"] in ours["n_columns"]
+    is_same_encoder = all(ours[name] == theirs[name] for name in ("encoder", "n_columns"))
+    is_same_hash = leader.design.hasher == result.design.hasher
+    return is_same_encoder and is_same_hash and set(ours["features"]) == set(result.design.levels.names)
+
+
+def _with_comparison(audit: Any, comparison: Any) -> Decision:
+    standing = _measured_by(audit.standing, comparison, audit.row_in(comparison.parameters))
+    decision = decide(standing)
+    # An audit that expected little loss looked for no remedy.
+    if standing.gain_lost > TOLERABLE_LOSS and not (standing.remedies or standing.faults) and comparison.advice:
+        return Decision(decision.sentence, tuple(comparison.advice), (), standing)
     return decision
 
 
@@ -124,6 +156,6 @@ def _with_effects(decision: Decision, effects: Any) -> Decision:
     sentence = words.joined(decision.sentence, effects.verdict[0])
     needs_nothing = not decision.advice or decision.advice[0].kind == "keep"
     if needs_nothing:
-        return Decision(sentence, tuple(effects.advice))
+        return Decision(sentence, tuple(effects.advice), (), decision.standing)
     others = [replace(step, is_alternative=True) for step in effects.advice]
-    return Decision(sentence, (*decision.advice, *others), decision.remedy)
+    return replace(decision, sentence=sentence, advice=(*decision.advice, *others))

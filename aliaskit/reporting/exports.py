@@ -56,7 +56,7 @@ def export(result: Any, kind: str) -> bytes:
         return str(frame.to_csv(index=False, lineterminator="\n")).encode()
     from aliaskit.reporting import figures
 
-    return figures.render(figures.MAIN[result.kind], result, kind)
+    return figures.render(figures.main_drawing(result), kind)
 
 
 def _inert(cell: object) -> str:

@@ -1,6 +1,7 @@
 """The panels and figures of an alias structure."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted
-from aliaskit.reporting.parts import Chart, Panel
-from aliaskit.reporting.style import BLUE, INK, LINE, ORANGE, add_legend, label_text, style_axes
-from aliaskit.reporting.tables import grid, main_grid
+from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
+from aliaskit.reporting.style import BLUE, FONT_SIZE, INK, LINE, ORANGE, add_legend, label_text, style_axes
+from aliaskit.reporting.summaries import main_grid
+from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
     from aliaskit.analysis.structure.structure import AliasStructure
@@ -38,11 +40,12 @@ def colour_map(structure: "AliasStructure", ax: Axes) -> None:
     for shade in np.unique(shades[shades != 0]):
         ax.add_artist(PathPatch(_squares(*np.nonzero(shades == shade)), **_fill(shade / _SHADES)))
     ticks = np.arange(0, size, -(-size // _MOST_LABELS))
-    labels = [label_text(name, 24) for name in correlations.index[ticks]]
+    labels = [label_text(name, 18) for name in correlations.index[ticks]]
     ax.set_xticks(ticks, labels, rotation=90)
     ax.set_yticks(ticks, labels)
-    ax.tick_params(length=0, labelcolor=INK, labelsize=8 if len(ticks) <= 18 else 6)
-    ax.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), aspect="equal", facecolor="none")
+    room = 0.6 * ax.bbox.height * 72 / ax.figure.dpi / len(ticks)  # In points, for each label.
+    ax.tick_params(length=0, labelcolor=INK, labelsize=min(FONT_SIZE, 1.25 * room))
+    ax.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), aspect="equal")
     ax.spines[:].set_color(LINE)
     if structure.alias_matrix is not None:
         edge = size - correlations.index.isin(structure.alias_matrix.columns).sum() - 0.5
@@ -55,10 +58,11 @@ def colour_map(structure: "AliasStructure", ax: Axes) -> None:
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,
-        fontsize=8,
+        fontsize=FONT_SIZE,
         labelcolor=INK,
+        handlelength=1,
     )
-    legend.get_title().set(color=INK, fontsize=8)
+    legend.get_title().set(color=INK, fontsize=FONT_SIZE)
 
 
 def degrees_of_freedom(structure: "AliasStructure", ax: Axes) -> None:
@@ -71,10 +75,10 @@ def degrees_of_freedom(structure: "AliasStructure", ax: Axes) -> None:
     ax.barh(places, share, 0.6, color=BLUE, label="Estimable")
     ax.barh(places, 1 - share, 0.6, left=share, color=ORANGE, label="Aliased or empty")
     counts = zip(terms.index, terms["df_estimable"], terms["df"], strict=True)
-    ax.set_yticks(places, [f"{label_text(name, 20)}: {kept:,} of {df:,}" for name, kept, df in counts])
+    ax.set_yticks(places, [f"{label_text(name, 15)}: {kept:,} of {df:,}" for name, kept, df in counts])
     ax.set(xlim=(0, 1), ylim=(len(terms) - 0.5, -0.5))
-    style_axes(ax, "Share of degrees of freedom", grid="x")
-    ax.xaxis.set_major_locator(MaxNLocator(4))
+    style_axes(ax, "Degrees of freedom", grid="x")
+    ax.xaxis.set_major_locator(MaxNLocator(2))
     ax.xaxis.set_major_formatter("{x:.0%}")
     add_legend(ax)
 
@@ -89,15 +93,15 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
         text += " Inflation is infinite on both sides of a dependency, since neither side's coefficients are unique."
     caption = "What each term adds to the columns before it."
     height = 1.2 + 0.25 * min(len(structure.terms), _MOST_BARS)
-    charts = [Chart(degrees_of_freedom, caption, height)] if n_dependent else []
-    yield Panel("What can be estimated", text, charts=charts, grids=[main_grid(structure)])
+    charts = [Chart(partial(degrees_of_freedom, structure), caption, (PHONE_WIDTH, height))] if n_dependent else []
+    yield Panel("What can be estimated", text, charts=charts, grids=[main_grid(structure)], link="Terms")
     if n_dependent:
         yield _complete_aliasing(structure, n_dependent)
     if chains := structure.alias_chains:
         text = "With factors coded −1 and +1, the effects in each line have one contrast. I stands for the mean."
         if len(chains) > _MOST_LINES:
             text += f" These are the first {_MOST_LINES} of {len(chains):,} chains."
-        yield Panel("Alias chains", text, formulas=chains[:_MOST_LINES])
+        yield Panel("Alias chains", text, formulas=chains[:_MOST_LINES], link="Chains")
     if structure.alias_matrix is not None:
         aliases = structure.partial_aliases.rename(columns={"column": "fitted"})
         aliases = aliases.iloc[(-aliases["weight"].abs().round(9)).argsort(kind="stable")]
@@ -105,13 +109,16 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
             "On average a fitted coefficient is its own effect, plus each weight times the effect of the omitted "
             f"column. Weights that are not zero: {len(aliases):,} of {structure.alias_matrix.count().sum():,}."
         )
-        yield Panel("Bias from omitted terms", text, grids=[grid(aliases, list(aliases), _MOST_LINES)])
+        yield Panel("Bias from omitted terms", text, grids=[grid(aliases, list(aliases), _MOST_LINES)], link="Bias")
     if (size := len(structure.correlations)) > 1:
         caption = f"The correlations of {size} columns. Blank is under 0.025, and full colour is ±1."
         if structure.alias_matrix is not None:
             caption += " Omitted columns lie past the lines."
         text = "Correlated columns are partly aliased, which costs precision. At ±1 they cannot be told apart."
-        yield Panel("Correlations between columns", text, charts=[Chart(colour_map, caption, 4.6)])
+        longest = min(max(map(len, structure.correlations)), 18)
+        side = 1 + 0.1 * longest + 0.22 * min(max(size, 7), _MOST_LABELS)
+        chart = Chart(partial(colour_map, structure), caption, (side + 1, side))
+        yield Panel("Correlations between columns", text, charts=[chart], link="Correlations")
 
 
 def _complete_aliasing(structure: "AliasStructure", n_dependent: int) -> Panel:
@@ -121,7 +128,7 @@ def _complete_aliasing(structure: "AliasStructure", n_dependent: int) -> Panel:
         text += f"The table 'dependencies' has every column that adds nothing, {n_dependent:,} in all."
     meanings = [f"{meaning[0].upper()}{meaning[1:]}." for meaning in structure.relations["meaning"][:_MOST_LINES]]
     cells = grid(structure.empty_cells, ["term", "cell"], 10, int(structure.terms["n_empty_cells"].sum()))
-    return Panel("Complete aliasing", text.strip(), meanings, grids=[cells], formulas=equations)
+    return Panel("Complete aliasing", text.strip(), meanings, grids=[cells], formulas=equations, link="Aliases")
 
 
 def _fill(correlation: float) -> dict[str, Any]:

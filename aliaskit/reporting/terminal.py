@@ -1,18 +1,22 @@
 """Results, notes and progress on a terminal. Nothing here reads users' text as markup."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from aliaskit.base.progress import COMPILING, watching
+from aliaskit.base.progress import COMPILING, progress_hidden, showing_progress, watching
 from aliaskit.base.wording import printable
-from aliaskit.reporting.tables import Grid, main_grid
+from aliaskit.reporting.opening import Case
+from aliaskit.reporting.summaries import main_grid, unseen_grid
+from aliaskit.reporting.tables import Cell, Grid
+
+# Sentences wrap, a Text is code and never does, and a Grid is drawn as a table.
+Block: TypeAlias = list[str | Text | Grid]
 
 
 def _console(stderr: bool = False) -> Console:
@@ -23,63 +27,94 @@ def _console(stderr: bool = False) -> Console:
 
 
 def say(message: str, stderr: bool = False) -> None:
-    _console(stderr).print(printable(message), soft_wrap=True)
+    with progress_hidden():
+        _console(stderr).print(printable(message), soft_wrap=True)
 
 
-def _table(grid: Grid) -> Table:
+def _table(grid: Grid, room: int) -> Table:
+    """Headers wrap and then gaps shrink, so that figures never have to."""
+    least = [
+        max(len(word) for text in [header, *(row[at].text for row in grid.rows)] for word in text.split() or [""])
+        for at, header in enumerate(grid.headers)
+    ]
+    is_tight = sum(least) + 4 * len(least) > room
     table = Table(
         box=box.SIMPLE_HEAD,
+        padding=(0, 0 if is_tight else 1),
         pad_edge=False,
         show_edge=False,
         caption=f"and {grid.n_omitted:,} more" if grid.n_omitted else None,
     )
-    for at, (header, is_numeric) in enumerate(zip(grid.headers, grid.is_numeric, strict=True)):
-        # Headers wrap, so that figures never have to.
-        least = max(len(word) for word in [*header.split(), *(row[at].text for row in grid.rows)])
-        width = max(least, (len(header) + 1) // 2 + 1) if is_numeric else None
-        table.add_column(header, justify="right" if is_numeric else "left", width=width, overflow="fold")
+    for header, is_numeric, width in zip(grid.headers, grid.is_numeric, least, strict=True):
+        if is_numeric:
+            in_two_lines = 0 if is_tight else (len(header) + 1) // 2 + 1
+            table.add_column(header, justify="right", width=max(width, in_two_lines), overflow="fold")
+        else:
+            table.add_column(header, overflow="fold")
     for row in grid.rows:
         table.add_row(*(Text(cell.text) for cell in row))
     return table
 
 
+def _code(code: str) -> Block:
+    """Not indented, so that it runs as pasted."""
+    return [Text(printable(line)) for line in code.splitlines()]
+
+
+def _advice(case: Case) -> Iterator[Block]:
+    if case.first is None:
+        return
+    yield [f"What to do: {case.first.text}"]
+    yield _code(case.first.code)
+    if case.alternatives:
+        headers = ["Alternative", "Gain lost", "Basis", "Columns", "Stored table"]
+        rows = [(row.action, row.gain_lost, row.basis, row.n_columns, row.table) for row in case.alternatives]
+        cells = [list(map(Cell, row)) for row in rows]
+        yield [Grid(headers, headers, [False, True, False, True, False], cells)]
+        yield ["The code of each is in --json, and in a page from --output."]
+    for step in case.further:
+        yield [f"Also: {step.text}"]
+        yield _code(step.code)
+
+
+def _blocks(result: Any) -> Iterator[Block]:
+    yield [*result.verdict]
+    yield [main_grid(result)]
+    if result.kind == "audit" and result.has_new_rows:
+        yield [unseen_grid(result)]
+    if result.kind == "structure":
+        yield [*result.short_equations[:8], *result.alias_chains[:16]]
+    yield [f"- {sentence}" for sentence in getattr(result, "findings", None) or getattr(result, "notes", [])]
+    yield from _advice(Case.of(result))
+
+
 def describe(result: Any) -> str:
-    """The verdict, a short table, the findings or notes, and what to do."""
-    console, grid = _console(), main_grid(result)
-    remarks = [f"- {sentence}" for sentence in getattr(result, "findings", None) or getattr(result, "notes", [])]
-    steps = [line for step in result.advice for line in (f"- {step.text}", f"    {step.code}") if line.strip()]
-    equations = result.short_equations[:8] + result.alias_chains[:16] if result.kind == "structure" else []
-    table: Table | list[str] = _table(grid) if grid.rows else []
-    parts = [result.verdict, table, equations, remarks, ["What to do", *steps] if steps else []]
+    """The verdict, a short table, the findings or notes, one thing to do, and its alternatives."""
+    console = _console()
     with console.capture() as captured:
-        for part in filter(lambda part: part != [], parts):
-            for item in [part] if isinstance(part, Table) else map(printable, part):
-                console.print(item, soft_wrap=isinstance(item, str) and not console.is_terminal)
-            console.print()
+        for block in _blocks(result):
+            items = [item for item in block if not isinstance(item, Grid) or item.rows]
+            for item in items:
+                if isinstance(item, Grid):
+                    console.print(_table(item, console.width))
+                elif isinstance(item, Text):
+                    console.print(item, soft_wrap=True)
+                else:
+                    console.print(printable(item), soft_wrap=not console.is_terminal)
+            if items:
+                console.print()
     return captured.get().rstrip()
 
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """Say once if code is being compiled, and on a terminal show a bar for each long task."""
-    announced, tasks, console = set(), {}, _console(stderr=True)
-    with ExitStack() as stack:
-        bars = None
-        if sys.stderr.isatty():
-            from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    """For a command: say once if code is being compiled, and show progress with no delay."""
+    announced: set[str] = set()
 
-            columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-            bars = stack.enter_context(Progress(*columns, console=console, transient=True, redirect_stdout=False))
-            bars.add_task("Working", total=None)
+    def announce(task: str, _done: int, _total: int) -> None:
+        if task == COMPILING and task not in announced:
+            announced.add(task)
+            say("Compiling, which takes a few seconds. Later runs reuse the compiled code.", stderr=True)
 
-        def watch(task: str, done: int, total: int) -> None:
-            if task == COMPILING and task not in announced:
-                announced.add(task)
-                console.print("Compiling, which takes a few seconds. Later runs reuse the compiled code.")
-            elif task != COMPILING and bars is not None:
-                if task not in tasks:
-                    tasks[task] = bars.add_task(task)
-                bars.update(tasks[task], completed=done, total=total, visible=done < total)
-
-        stack.enter_context(watching(watch))
+    with watching(announce), showing_progress("Working", delay=0):
         yield

@@ -1,0 +1,201 @@
+"""The panels and figures of an audit."""
+
+from collections.abc import Iterator
+from functools import partial
+from math import isnan
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from aliaskit.analysis.audit.audit import Audit
+from aliaskit.analysis.decision import Decision
+from aliaskit.analysis.design import Design
+from aliaskit.base.types import Array
+from aliaskit.base.wording import counted, level_text, percent, quoted
+from aliaskit.reporting.curves import SEVERAL_HASHES, SIGNS, draw_closed_form, series_of
+from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel, Part, Stack
+from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
+from aliaskit.reporting.summaries import count_unit, main_grid, share_unit, unit_headers, unseen_grid
+from aliaskit.reporting.tables import grid
+
+_RIVALS = {
+    "hashes": ("Three hashes", GREEN, "^"),
+    "frequency": ("Frequency-aware", BLUE, "s"),
+    "effect": ("Effect-aware", PURPLE, "D"),
+}
+_SIZE = (PHONE_WIDTH, 3.8)
+_NO_SHARING = "No level shares a column."
+
+
+def main_figure(audit: Audit, ax: Axes) -> None:
+    """Gain lost against width, or the nearest thing to it that this audit has."""
+    if not isnan(audit.summary["gain_lost"]):
+        _gain_lost(audit, ax)
+    elif audit.design.assignment.is_single:
+        _signal_lost(audit, ax)
+    else:
+        _levels_aliased(audit, ax)
+
+
+def _mark_design(audit: Audit, ax: Axes, share: float) -> None:
+    width = audit.design.assignment.n_columns
+    ax.plot([width], [share], "*", color=ORANGE, markersize=15, markeredgecolor=INK, label="Your design")
+
+
+def _gain_lost(audit: Audit, ax: Axes) -> None:
+    curve = audit.curve.dropna(subset="gain_lost")
+    widths = curve["n_columns"].tolist()
+    loss = curve["gain_lost"]
+    if len(curve) > 1:
+        margin = 2 * curve["gain_lost_se"].fillna(0)
+        ax.fill_between(widths, loss - margin, loss + margin, color=ORANGE, alpha=0.2, linewidth=0)
+        ax.plot(widths, loss, "o-", color=ORANGE, linewidth=1.5, markersize=3.5, label="Other widths")
+    _mark_design(audit, ax, audit.summary["gain_lost"])
+    for remedy in audit.standing.remedies:
+        if remedy.kind in _RIVALS and not isnan(remedy.gain_lost):
+            label, colour, marker = _RIVALS[remedy.kind]
+            ax.plot([remedy.n_columns], [remedy.gain_lost], marker, color=colour, markersize=7, label=label)
+            widths.append(remedy.n_columns)
+    width_axis(ax, widths, f"Gain lost, {audit.parameters['gain_lost']}")
+    share_axis(ax)
+    add_legend(ax)
+
+
+def _signal_lost(audit: Audit, ax: Axes) -> None:
+    curve = audit.curve.set_index("n_columns")
+    ax.plot(curve["signal_lost_expected"], "--", color=BLUE, linewidth=1.5, label="Ideal hash")
+    ax.plot(curve["signal_lost_floor"], "-.", color=GREEN, linewidth=1.5, label="Floor")
+    if curve["signal_lost"].notna().all():
+        ax.plot(curve["signal_lost"], "o", color=ORANGE, markersize=3.5, label="Other widths")
+    _mark_design(audit, ax, audit.worst_signal_lost)
+    word = "Mixing" if audit.design.assignment.on_purpose else "Signal lost"
+    width_axis(ax, curve.index, f"{word}, worst feature")
+    share_axis(ax)
+    add_legend(ax)
+
+
+def _levels_aliased(audit: Audit, ax: Axes) -> None:
+    widths = audit.curve["n_columns"]
+    hasher = audit.design.hasher
+    several = hasher.n_hashes if hasher and hasher.n_hashes > 1 else 3
+    for series in series_of([1, several]):
+        draw_closed_form(ax, series, len(audit.design.levels), widths.min(), widths.max())
+    width_axis(ax, widths, "Share of levels, ideal hash")
+    share_axis(ax)
+    mark_width(ax, audit.design.assignment.n_columns, "Your width")
+    add_legend(ax, 1)
+
+
+def audit_panels(audit: Audit, decision: Decision) -> Iterator[Panel]:
+    findings = audit.findings_under(decision.remedy)
+    yield Panel("Findings", bullets=findings, grids=[main_grid(audit)], link="Findings")
+    yield _width(audit, decision)
+    yield from _collisions(audit)
+    yield _unseen(audit)
+    yield _vanishing(audit)
+    if audit.design.hasher is not None:
+        caption = f"If an ideal hash put the {counted(len(audit.design.levels), 'level')} of all features in one table."
+        chart = Chart(partial(_levels_aliased, audit), caption, (PHONE_WIDTH, 4.0))
+        yield Panel("What signs and more hashes buy", bullets=[SIGNS, SEVERAL_HASHES], charts=[chart])
+
+
+def _width(audit: Audit, decision: Decision) -> Panel:
+    loss = audit.summary["gain_lost"]
+    is_measured = audit.parameters["gain_lost"] == "measured"
+    text = ""
+    charts = []
+    if not isnan(loss):
+        if is_measured:
+            caption = "Measured on these rows. A band reaches two standard errors."
+        else:
+            caption = "A forecast from the counts alone."
+        charts.append(Chart(partial(_gain_lost, audit), caption, _SIZE, "The whole design"))
+        if decision.standing is not None and decision.standing.gain_lost != loss:
+            method = "measures in one pass" if is_measured else "forecasts"
+            text = (
+                f"By itself, the audit {method} a gain lost of {loss:z.0%}, and these charts are its own. The verdict "
+                "takes its figure from the cross-validation under “Encoders compared”."
+            )
+    if audit.design.assignment.is_single:
+        caption = "No way of giving each level one column goes below the floor. Mixing need not cost a model as much."
+        title = f"The most mixed feature, {quoted(audit.worst_feature)}"
+        charts.append(Chart(partial(_signal_lost, audit), caption, _SIZE, title))
+    if not charts:
+        text = "This audit has no share of gain to set against width."
+    return Panel("What width buys", text, charts=charts, link="Width")
+
+
+def _stack(entries: Design, members: Array) -> Stack:
+    levels = entries.levels
+    shown = members[:5]
+    parts = [
+        Part(levels.phrase(at), level_text(text, 40), entries.assignment.sign[at] < 0, entries.sharing.column_share[at])
+        for at, text in zip(shown, levels.text_at(shown).to_pylist(), strict=True)
+    ]
+    is_one_a_row = len(np.unique(levels.feature_index[members])) == 1
+    size = counted(levels.count[members].sum(), count_unit(levels) if is_one_a_row else "occurrence")
+    return Stack(int(entries.assignment.column[members[0]]), size, parts, len(members) - len(shown))
+
+
+def _collisions(audit: Audit) -> Iterator[Panel]:
+    design = audit.design
+    entries = design.by_entry
+    worst = audit.collisions
+    if worst.empty:
+        text = "No shared column costs anything that can be measured." if design.aliased.any() else _NO_SHARING
+        yield Panel("The worst collisions", text, link="Collisions")
+        return
+    members = [entries.members(int(np.argmax(entries.assignment.column == column))) for column in worst["column"][:6]]
+    text = (
+        f"Each bar is one column, split between its levels by their {share_unit(design.levels)}. They all get one "
+        "coefficient, times their sign, and it mostly reflects the widest part."
+    )
+    if not design.assignment.is_single:
+        text += " A level also writes to other columns, which can make up for this one."
+    yield Panel("Who shares a column", text, stacks=[_stack(entries, found) for found in members], link="Collisions")
+
+    if worst["gain_lost"].notna().any():
+        text = "The columns that cost most. Their parts are shares of one-hot's gain, and each is a noisy estimate."
+    else:
+        text = "The columns in which most signal is mixed."
+    columns = ["column", "gain_lost", "part_of_mixing", "n_levels", "count", "members"]
+    n_shared = max(design.pooled_tally.columns_shared, len(worst))
+    yield Panel("The worst collisions", text, grids=[grid(worst, columns, 10, n_shared, _column_headers(design))])
+
+
+def _column_headers(design: Design) -> dict[str, str]:
+    """Levels of two features can meet in one row, so their counts do not add up to rows."""
+    return unit_headers(design.levels) if len(design.levels.features) == 1 else {"count": "Occurrences"}
+
+
+def _unseen(audit: Audit) -> Panel:
+    shares = audit.features["unseen_rows"]
+    levels = audit.design.levels
+    worst = levels.features[int(shares.argmax())]
+    share = f"{percent(shares.max())} of the {'occurrences' if worst.is_list else 'rows'}"
+    feature = quoted(worst.name) + ", the most of any feature" * (len(shares) > 1)
+    if audit.has_new_rows:
+        text = f"In the new data, {share} have an unseen level of {feature}. Beside it is the Good-Turing estimate."
+    else:
+        text = f"In later data, {share} should have an unseen level of {feature}. That is the Good-Turing estimate."
+    if audit.design.hasher is not None:
+        text += " A hash still gives such a level a column. If that is occupied, the level inherits its coefficient."
+    return Panel("Unseen levels", text, grids=[unseen_grid(audit)], link="Unseen")
+
+
+def _vanishing(audit: Audit) -> Panel:
+    columns = audit.columns
+    fragile = columns[columns["p_zero_bootstrap"] >= 0.01].sort_values("count", kind="stable")
+    headers = _column_headers(audit.design)
+    share = fragile["count"].sum() / max(columns["count"].sum(), 1)
+    text = (
+        f"Of the {counted(len(columns), 'occupied column')}, {columns['near_zero_variance'].sum():,} have near-zero "
+        f"variance: their commonest value is over {audit.parameters['frequency_ratio']:g} times as frequent as the "
+        "next. That is normal in a wide design. What matters is whether resampling can leave a column all zero: "
+        f"{len(fragile):,} have a chance of 1% or more in a bootstrap sample, and they hold {percent(share)} of the "
+        f"{headers['count'].lower()}."
+    )
+    if columns["approximate"].any():
+        text += " These chances are approximate: a row writes to several columns."
+    names = ["column", "p_zero_bootstrap", "p_zero_cv", "n_levels", "count"]
+    return Panel("Columns that can vanish", text, grids=[grid(fragile, names, 5, headers=headers)])

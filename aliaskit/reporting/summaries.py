@@ -1,0 +1,127 @@
+"""The short tables that sum up each result, in a page and in the terminal alike."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from aliaskit.analysis.result import Result
+from aliaskit.reporting.tables import Grid, grid
+
+if TYPE_CHECKING:
+    from aliaskit import AliasStructure, Audit, Comparison, Curves, Effects
+    from aliaskit.data.levels import Levels
+
+
+def count_unit(levels: "Levels") -> str:
+    """What a level's count counts. A list can hold several levels in one row."""
+    return "occurrence" if levels.has_lists else "row"
+
+
+def share_unit(levels: "Levels") -> str:
+    """What a share of a column or of a feature is a share of."""
+    return f"{count_unit(levels)}s" if levels.squares is None else "weight"
+
+
+def unit_headers(levels: "Levels") -> dict[str, str]:
+    counts = f"{count_unit(levels).capitalize()}s"
+    shares = share_unit(levels).capitalize()
+    return {"count": counts, "rows_aliased": f"{shares} aliased", "unseen_rows": f"{counts} unseen"}
+
+
+def _audit(audit: "Audit") -> Grid:
+    order = ["gain_lost", "signal_lost", "rows_aliased"]
+    features = audit.features.sort_values(order, ascending=False, kind="stable")
+    columns = ["feature", "gain_lost", "signal_lost", "rows_aliased", "levels_aliased", "n_levels"]
+    if features["gain_lost"].isna().all():
+        columns += ["signal_lost_expected", "signal_lost_floor"]
+    return grid(features, columns, 50, headers=unit_headers(audit.design.levels))
+
+
+def unseen_grid(audit: "Audit") -> Grid:
+    """What new rows showed beside what was expected, or else the expectation alone."""
+    features = audit.features.sort_values("unseen_rows", ascending=False, kind="stable")
+    measured = ["unseen_rows_expected", "unseen_levels"] if audit.has_new_rows else []
+    columns = ["feature", "unseen_rows", *measured, "unseen_rows_inherit", "unseen_rows_empty"]
+    return grid(features, columns, 50, headers=unit_headers(audit.design.levels))
+
+
+def hashes(n_hashes: int) -> str:
+    return "1 hash" if n_hashes == 1 else f"{n_hashes} hashes"
+
+
+def _curves(curves: "Curves") -> Grid:
+    """A row a width, with the numbers of hashes side by side. Without signs, being aliased is being identical."""
+    table = curves.table.query("signed")
+    by_hashes = dict(list(table.groupby("n_hashes")))
+    fewest = by_hashes[curves.n_hashes[0]]
+    found = grid(fewest, ["n_columns"], 100)
+    for name, word in (("levels_aliased", "Aliased"), ("levels_identical", "Identical")):
+        for n_hashes, rows in by_hashes.items():
+            header = f"{word} {hashes(n_hashes)}"
+            found = found.beside(grid(rows, [name, f"{name}_expected"], 100, headers={name: header}))
+    return found.beside(grid(fewest, ["signal_lost", "columns_used"], 100)) if len(by_hashes) == 1 else found
+
+
+def _structure(structure: "AliasStructure") -> Grid:
+    terms = structure.terms.query("df > 0")
+    if len(terms) > 40:  # Those that lose something must not be the ones left out.
+        terms = terms.iloc[(terms["df"] == terms["df_estimable"]).argsort(kind="stable")]
+    return grid(terms, ["term", "df", "df_estimable", "aliased_with", "gvif", "se_inflation"], 40)
+
+
+def _comparison(comparison: "Comparison") -> Grid:
+    columns = ["encoder", "retained", "retained_se", "n_columns", "columns_used", "test_score"]
+    if comparison.table["retained"].isna().all():
+        columns.append("test_score_se")
+    return grid(comparison.table, [*columns, "auc", "log_loss", "rmse"], 100)
+
+
+def _effects(effects: "Effects") -> Grid:
+    """Coefficients if every covariate has just one, and otherwise each covariate as a whole."""
+    shifts = effects.shifts
+    if shifts.empty:
+        return biased_levels(effects, 10)
+    if (shifts["n_terms"] == 1).all():
+        return coefficient_grid(effects)
+    shifts["beyond_noise"] = beyond_noise(shifts)
+    return grid(shifts, ["covariate", "move", "beyond_noise", "reference_size", "q_value"], 50)
+
+
+def beyond_noise(shifts: pd.DataFrame) -> "pd.Series[str]":
+    return shifts["moved"].map({True: "yes", False: "no"}).where(shifts["p_value"].notna(), "not tested")
+
+
+def coefficient_grid(effects: "Effects") -> Grid:
+    """What moved comes first. A spline's coefficients mean nothing alone, so they are left out."""
+    shifts = effects.shifts
+    terms = effects.covariates.query("kind != 'spline'")
+    terms = terms.iloc[np.argsort(shifts.index.get_indexer(terms["belongs_to"]), kind="stable")]
+    if (shifts["n_terms"] == 1).all():
+        terms["beyond_noise"] = terms["belongs_to"].map(beyond_noise(shifts))
+    columns = ["covariate", "reference", "encoded", "beyond_noise", "shift", "shift_se", "reference_se", "p_value"]
+    return grid(terms, columns, 40)
+
+
+def biased_levels(effects: "Effects", most: int) -> Grid:
+    levels = effects.levels.query("biased")
+    harm = (levels["bias"] ** 2 * levels["count"]).sort_values(ascending=False, kind="stable")
+    worst = levels.loc[harm.index[:most]]
+    is_opposite = worst["reference"] * worst["encoded"] < 0
+    worst = worst.assign(flip=np.select([worst["sign_flipped"], is_opposite], ["yes", "yes, within noise"], "no"))
+    columns = ["feature", "level", "reference", "encoded", "bias", "flip", "reference_se", "count", "column"]
+    return grid(worst, columns, most, len(levels), unit_headers(effects.design.levels))
+
+
+_MAIN: dict[str, Callable[[Any], Grid]] = {
+    "audit": _audit,
+    "comparison": _comparison,
+    "curves": _curves,
+    "effects": _effects,
+    "structure": _structure,
+}
+
+
+def main_grid(result: Result) -> Grid:
+    return _MAIN[result.kind](result)
