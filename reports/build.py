@@ -1,25 +1,62 @@
-"""Rebuild the example reports.  python -m reports.build"""
+"""Rebuild the example reports, and the picture of one in the README.  python -m reports.build"""
 
+import shutil
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 import aliaskit as ak
 from simulations import datasets
 
+FOLDER = Path(__file__).parent
 
-def main() -> None:
-    folder = Path(__file__).parent
-    print(ak.write_report(folder / "collision-curves.html", ak.collision_curves()))
 
+def simulation() -> Path:
+    return ak.write_report(FOLDER / "collision-curves.html", ak.collision_curves(n_hashes=[1, 3]))
+
+
+def book_towns() -> Path:
     towns = ak.audit(datasets.BOOK_TOWNS, "where_town", encoder=ak.HashEncoder(16, "r-featurehashing", signed=True))
-    print(ak.write_report(folder / "book-towns.html", towns))
+    return ak.write_report(FOLDER / "book-towns.html", towns, data="Kuhn and Johnson's towns")
 
-    ratings, encoder = datasets.load("InstEval").frame, ak.HashEncoder(4096)
+
+def lecture_ratings() -> Path:
+    ratings = datasets.load("InstEval").frame
+    encoder = ak.HashEncoder(4096)
     results = (
-        ak.audit(ratings, ["s", "d"], encoder=encoder),
+        ak.audit(ratings, ["s", "d"], encoder=encoder, y="y", covariates=["service"]),
         ak.effects(ratings, ["s", "d"], y="y", encoder=encoder, covariates=["service"]),
         ak.compare(ratings, ["s", "d"], y="y", n_columns=4096, covariates=["service"]),
     )
-    print(ak.write_report(folder / "insteval.html", *results))
+    return ak.write_report(FOLDER / "insteval.html", *results, data="InstEval")
+
+
+def crossed_flights() -> Path:
+    """Every pair of four features, under one hash and under three, with December as new data."""
+    flights = datasets.load("flights").frame
+    flights = flights.assign(late=flights["arr_delay"] > 15)
+    is_later = flights["month"] == 12
+    features = ["carrier", "dest", "hour", "origin"]
+    audits = [
+        ak.audit(flights[~is_later], features, encoder=encoder, y="late", new_data=flights[is_later])
+        for encoder in (ak.HashEncoder(2**13, crosses=2), ak.HashEncoder(2**13, crosses=2, n_hashes=3))
+    ]
+    return ak.write_report(FOLDER / "crossed-flights.html", *audits, data="nycflights13")
+
+
+def photograph(page: Path, picture: Path) -> None:
+    """A page's first screen, in the Chromium that is on PATH."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 1100, "height": 700})
+        tab.goto(page.resolve().as_uri())
+        tab.screenshot(path=picture)
+
+
+def main() -> None:
+    for build in (simulation, book_towns, lecture_ratings, crossed_flights):
+        print(build())
+    photograph(FOLDER / "insteval.html", FOLDER.parent / "docs/images/report.png")
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def _change(change: str, remedy: Remedy) -> str:
         "hashes": f"use three hashes in {width}, which needs HashEncoder",
         "frequency": f"give the most frequent levels their own columns, out of {remedy.n_columns:,}",
         "effect": f"group levels by their effect in at most {width}",
-        "one-hot": f"give every level its own column, {remedy.n_columns:,} in all (one-hot)",
+        "one-hot": f"give every level its own column (one-hot), {remedy.n_columns:,} with spares for new levels",
     }[change]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Frame
-from aliaskit.base.wording import quoted
+from aliaskit.base.wording import listing, quoted
 from aliaskit.cli.options import Reading
 from aliaskit.cli.process import scratch_folder
 from aliaskit.io.covariates import FORMS
@@ -81,6 +81,7 @@ class Job:
         self.reading = reading or Reading()
         self.result: Any = None
         self._vw_columns: list[str] = []  # Later rows need not use all of those that earlier ones did.
+        self._data_name: str | None = None  # For a page: the files that were read first.
         self._resources = ExitStack()
         inputs = input_files(patterns)
         if output is not None:
@@ -96,7 +97,7 @@ class Job:
             self._resources.__exit__(*failure)
             return
         with self._resources:
-            written = self.output and write_report(self.output, self.result)
+            written = self.output and write_report(self.output, self.result, data=self._data_name)
             text = exports.as_json(self.result) if self.as_json else terminal.describe(self.result)
         print(text)
         if written:
@@ -120,6 +121,8 @@ class Job:
         """
         from aliaskit.io.files.opening import open_files
 
+        names = ["standard input" if Path(pattern) == STANDARD_INPUT else Path(pattern).name for pattern in patterns]
+        self._data_name = self._data_name or listing(names, 2)
         if labels is None:
             self.reading = replace(self.reading, format="vw")
         remedies = dict.fromkeys([*numbers, *optional_numbers], "")

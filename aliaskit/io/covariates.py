@@ -160,11 +160,6 @@ class Terms:
         return sparse.csr_array(both)[:, self.position]
 
 
-def is_spline_term(name: str) -> bool:
-    """One basis function's coefficient means little alone, so verdicts and figures pass over it."""
-    return "[spline " in name
-
-
 def _refuse_numbers_with_marks(name: str, series: pd.Series) -> None:
     """Numbers that a mark such as "?" has turned into text are not categories. Numbers that are all text may be."""
     labels = pd.Series(code_feature(name, series)[0].levels.to_pylist(), dtype=object)

@@ -1,7 +1,8 @@
 """The panels and figures of an audit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import cycle
 from math import isnan
 
 import numpy as np
@@ -11,7 +12,7 @@ from aliaskit.analysis.audit.audit import Audit
 from aliaskit.analysis.decision import Decision
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Array
-from aliaskit.base.wording import counted, level_text, percent, quoted
+from aliaskit.base.wording import counted, percent, quoted
 from aliaskit.reporting.curves import SEVERAL_HASHES, SIGNS, draw_closed_form, series_of
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel, Part, Stack
 from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
@@ -86,6 +87,32 @@ def _levels_aliased(audit: Audit, ax: Axes) -> None:
     add_legend(ax, 1)
 
 
+def _several(audits: Mapping[str, Audit], ax: Axes) -> None:
+    widths = []
+    styles = cycle([(ORANGE, "-"), (BLUE, "--"), (GREEN, "-."), (PURPLE, ":"), (INK, "-")])
+    for (name, audit), (colour, line) in zip(audits.items(), styles, strict=False):
+        curve = audit.curve.dropna(subset="gain_lost")
+        label = f"{name}, {audit.parameters['gain_lost']}"
+        ax.plot(curve["n_columns"], curve["gain_lost"], line, color=colour, linewidth=1.7, label=label)
+        ax.plot([audit.summary["n_columns"]], [audit.summary["gain_lost"]], "*", color=colour, markersize=14)
+        widths += curve["n_columns"].tolist()
+    width_axis(ax, widths, "Gain lost")
+    share_axis(ax)
+    add_legend(ax, 1)
+
+
+def side_by_side(audits: Mapping[str, Audit]) -> Iterator[Panel]:
+    """The audits that have a gain lost, in one chart, if there are several."""
+    known = {name: audit for name, audit in audits.items() if not isnan(audit.summary["gain_lost"])}
+    if len(known) > 1:
+        text = (
+            "Each audit's gain lost, against width. Each is a share of what one-hot gains with that audit's own "
+            "features and rows, so where those differ, the smaller loss need not be the better model."
+        )
+        chart = Chart(partial(_several, known), "Stars mark the audited widths.", (PHONE_WIDTH, 3.2 + 0.2 * len(known)))
+        yield Panel("The audits side by side", text, charts=[chart], link="Side by side")
+
+
 def audit_panels(audit: Audit, decision: Decision) -> Iterator[Panel]:
     findings = audit.findings_under(decision.remedy)
     yield Panel("Findings", bullets=findings, grids=[main_grid(audit)], link="Findings")
@@ -110,7 +137,7 @@ def _width(audit: Audit, decision: Decision) -> Panel:
         else:
             caption = "A forecast from the counts alone."
         charts.append(Chart(partial(_gain_lost, audit), caption, _SIZE, "The whole design"))
-        if decision.standing is not None and decision.standing.gain_lost != loss:
+        if decision.standing is not None and not abs(decision.standing.gain_lost - loss) < 0.005:
             method = "measures in one pass" if is_measured else "forecasts"
             text = (
                 f"By itself, the audit {method} a gain lost of {loss:z.0%}, and these charts are its own. The verdict "
@@ -128,10 +155,7 @@ def _width(audit: Audit, decision: Decision) -> Panel:
 def _stack(entries: Design, members: Array) -> Stack:
     levels = entries.levels
     shown = members[:5]
-    parts = [
-        Part(levels.phrase(at), level_text(text, 40), entries.assignment.sign[at] < 0, entries.sharing.column_share[at])
-        for at, text in zip(shown, levels.text_at(shown).to_pylist(), strict=True)
-    ]
+    parts = [Part(levels.phrase(at), entries.assignment.sign[at] < 0, entries.sharing.column_share[at]) for at in shown]
     is_one_a_row = len(np.unique(levels.feature_index[members])) == 1
     size = counted(levels.count[members].sum(), count_unit(levels) if is_one_a_row else "occurrence")
     return Stack(int(entries.assignment.column[members[0]]), size, parts, len(members) - len(shown))

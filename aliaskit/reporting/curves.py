@@ -9,11 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from aliaskit.analysis.simulation import Curves
+from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.wording import counted
 from aliaskit.measures.ideal import expected_aliasing
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
-from aliaskit.reporting.summaries import hashes, main_grid
+from aliaskit.reporting.summaries import main_grid
 
 SIGNS = (
     "A signed hash gives each level +1 or −1. Two levels with opposite signs in one column are no longer identical, "
@@ -21,9 +22,9 @@ SIGNS = (
     "So fewer levels are identical, while the share aliased and the signal lost stay as they were."
 )
 SEVERAL_HASHES = (
-    "With several hashes a level writes to several columns, and is aliased only if it has none to itself. That leaves "
-    "far fewer aliased from about three columns a level, and needs no stored table. In a narrower table it leaves "
-    "more aliased, but hardly any identical, so a model can still tell levels apart by their combination of columns."
+    "With several hashes a level writes to several columns, and is aliased only if it has none to itself. Three hashes "
+    "leave fewer aliased than one from about three columns a level, and far fewer in wider tables, with no stored "
+    "table. In a narrower one they leave more aliased, though fewer identical, and may or may not lose less."
 )
 
 
@@ -40,10 +41,10 @@ def series_of(numbers: list[int]) -> Iterator[Series]:
     """Aliased and identical levels for each number of hashes; with many numbers, identical ones for the first alone."""
     colours = cycle([ORANGE, BLUE, GREEN, PURPLE, INK])
     for n_hashes in numbers:
-        signs = "binary or signed" if n_hashes == 1 else hashes(n_hashes)
+        signs = "binary or signed" if n_hashes == 1 else f"{n_hashes} hashes"
         yield Series("levels_aliased", n_hashes, f"Aliased: {signs}", next(colours), "o" if n_hashes == 1 else "^", "-")
         if n_hashes == numbers[0] or len(numbers) < 3:
-            signs = "signed" if n_hashes == 1 else f"{hashes(n_hashes)}, signed"
+            signs = "signed" if n_hashes == 1 else f"{n_hashes} hashes, signed"
             yield Series("levels_identical", n_hashes, f"Identical: {signs}", next(colours), "s", "--")
 
 
@@ -67,6 +68,19 @@ def main_figure(curves: Curves, ax: Axes) -> None:
     share_axis(ax)
     mark_width(ax, curves.n_levels, "Full dummy coding")
     add_legend(ax, 1 if ax.figure.bbox.width / ax.figure.dpi < 6 else 2)
+
+
+def _wide_tables(curves: Curves, ax: Axes) -> None:
+    """On a log scale, each doubling of the width visibly gains more with more hashes."""
+    widths = [curves.n_levels, 64 * curves.n_levels]
+    for series in series_of(curves.n_hashes):
+        if series.measure == "levels_aliased":
+            draw_closed_form(ax, series, curves.n_levels, *widths)
+    width_axis(ax, widths, "Share of levels, log scale")
+    ax.set(yscale="log", xlim=widths, ylim=(5e-4, 1.2))
+    ax.set_yticks([0.001, 0.01, 0.1, 1], ["0.1%", "1%", "10%", "100%"])
+    ax.set_yticks([], minor=True)
+    add_legend(ax, 1)
 
 
 def _signal_lost(curves: Curves, ax: Axes) -> None:
@@ -97,5 +111,6 @@ def curves_panels(curves: Curves) -> Iterator[Panel]:
         charts.append(Chart(partial(_signal_lost, curves), caption, size, "What that is expected to cost"))
     yield Panel("Collisions against width", text, charts=charts, grids=[main_grid(curves)], link="Simulation")
     yield Panel("Why signs do not remove aliasing", SIGNS, link="Signs")
-    if curves.n_hashes[-1] > 1:
-        yield Panel("Why more hashes do", SEVERAL_HASHES, link="More hashes")
+    if curves.n_hashes[-1] > 1 and 1 < curves.n_levels <= MAX_COLUMNS // 64:
+        chart = Chart(partial(_wide_tables, curves), "Closed forms, from one column a level to 64.")
+        yield Panel("How more hashes reduce it", SEVERAL_HASHES, charts=[chart], link="More hashes")

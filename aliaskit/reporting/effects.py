@@ -35,7 +35,7 @@ def main_figure(effects: Effects, ax: Axes) -> None:
     kinds = (
         (~rows["biased"] & ~rows["sign_flipped"], BLUE, "o", 0.45, "Within noise"),
         (rows["biased"] & ~rows["sign_flipped"], ORANGE, "^", 0.7, "Biased"),
-        (rows["sign_flipped"], INK, "x", 0.9, "Sign flips beyond noise"),
+        (rows["sign_flipped"], INK, "x", 0.9, "Confirmed sign flip"),
     )
     ax.axline((0, 0), slope=1, color=MUTED, linewidth=1)
     for is_kind, colour, marker, alpha, label in kinds:
@@ -127,9 +127,9 @@ def _levels(effects: Effects) -> Panel:
     levels = effects.levels
     text = (
         "One-hot is noisy too, so a level counts as biased only when its gap is beyond noise. Of "
-        f"{counted(len(levels), 'level')}, {levels['biased'].sum():,} are biased, and {levels['sign_flipped'].sum():,} "
-        "get the wrong sign beyond noise. Where one-hot's own sign is in doubt, a flip is marked as within noise, "
-        "and is not counted."
+        f"{counted(len(levels), 'level')}, {levels['biased'].sum():,} are biased. A flip of sign is confirmed only if a "
+        "second test, which allows for the number of levels, shows that one-hot's own sign is right. That holds for "
+        f"{levels['sign_flipped'].sum():,}."
     )
     caption = f"The most frequent levels, up to {_MOST_POINTS}. On the diagonal, the encoding changes nothing."
     charts = [Chart(partial(main_figure, effects), caption)] if levels["estimable"].any() else []

@@ -11,7 +11,7 @@ import aliaskit
 from aliaskit.analysis.result import Result
 from aliaskit.base.wording import printable
 from aliaskit.reporting import opening
-from aliaskit.reporting.audit import audit_panels
+from aliaskit.reporting.audit import audit_panels, side_by_side
 from aliaskit.reporting.comparison import comparison_panels
 from aliaskit.reporting.curves import curves_panels
 from aliaskit.reporting.effects import effects_panels
@@ -62,16 +62,16 @@ def render_page(
     cases = opening.cases_of(results)
     names = opening.names_of(results)
     chapters = [_chapter(result, name, cases) for result, name in zip(results, names, strict=True)]
-    facts = opening.facts_of([result for case in cases for result in (case.leader, *case.partners)], data)
-    if len(cases) > 1:
-        facts.pop("Encoder", None)
+    facts = opening.shared_facts(cases, data)
+    audits = {chapter.name: chapter.result for chapter in chapters if chapter.result.kind == "audit"}
     return _template().render(
-        title=printable(title) if title else opening.title_of(facts),
+        title=printable(title) if title else opening.title_of(cases, data),
         kicker=printable(title) if title else "Aliasing report",
         facts=facts,
         headline=opening.headline(cases),
         cases=cases,
         chapters=chapters,
+        sections=[*((None, panel) for panel in side_by_side(audits)), *_sections(chapters)],
         searches=_searches(chapters, _NOTEBOOK_SEARCH_BYTES if in_notebook else _SEARCH_BYTES),
         in_notebook=in_notebook,
         glossary=Glossary(),
@@ -94,6 +94,10 @@ def _chapter(result: Any, name: str, cases: Sequence[Case]) -> Chapter:
     stands_apart = bool(name) or not (own or is_partner)
     facts = opening.facts_of([result]) if stands_apart else {}
     return Chapter(result, name, panels, facts, [] if is_decided else result.verdict)
+
+
+def _sections(chapters: Sequence[Chapter]) -> list[tuple[Chapter, Panel]]:
+    return [(chapter, panel) for chapter in chapters for panel in chapter.panels]
 
 
 def _searches(chapters: Sequence[Chapter], budget: int) -> list[tuple[str, str]]:

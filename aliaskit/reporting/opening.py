@@ -1,5 +1,6 @@
 """A page's first screen: what was analysed, and the one decision. The terminal shows the same decision."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
@@ -12,6 +13,7 @@ from aliaskit.analysis.records import Advice, Remedy
 from aliaskit.analysis.result import Result
 from aliaskit.base.wording import counted, listing, percent, printable
 
+_NO_OUTCOME = "none given"
 _NOUNS = {"audit": "Audit", "comparison": "Comparison", "effects": "Fit", "structure": "Design", "curves": "Simulation"}
 
 
@@ -116,24 +118,28 @@ def headline(cases: Sequence[Case]) -> str:
         if standing is None or standing.faults or isnan(standing.gain_lost):
             return f"{listing([case.name for case in cases])} each have a verdict of their own."
         if standing.basis == "measured":
-            clauses.append(f"{case.name} loses {_loss(standing.gain_lost)}")
+            clauses.append(f"{case.name} loses {_loss(standing.gain_lost)} (±{200 * standing.gain_lost_se:.1f})")
         else:
             clauses.append(f"{case.name} is forecast to lose {decision_words.about(standing.gain_lost)}")
     return f"Of what one-hot gains, {listing(clauses, len(clauses))}."
 
 
-def facts_of(results: Sequence[Result], data: str | None = None) -> dict[str, str]:
-    """The data, features, outcome and encoder of these results, each said once."""
-    found: dict[str, dict[str, None]] = {"Data": {}, "Model": {}, "Features": {}, "Outcome": {}, "Encoder": {}}
-    for result in results:
-        for label, text in _facts(result).items():
-            # Others tell of the same rows and features in their own way, so the first kind speaks for all.
-            if result.kind == results[0].kind or label == "Outcome" or not found[label]:
-                found[label][text] = None
-    facts = {label: "; ".join(texts) for label, texts in found.items() if texts}
+def facts_of(results: Sequence[Result]) -> dict[str, str]:
+    """The data, features, outcome and encoder, each from the first result that knows it."""
+    known = ChainMap(*map(_facts, results))
+    if results[0].kind == "audit":
+        known.maps.append({"Outcome": _NO_OUTCOME})
+    return {label: known[label] for label in ("Data", "Model", "Features", "Outcome", "Encoder") if label in known}
+
+
+def shared_facts(cases: Sequence[Case], data: str | None) -> dict[str, str]:
+    """What holds for every case, with the name of the data."""
+    first, *others = (case.facts for case in cases)
+    shared = {label: text for label, text in first.items() if all(facts.get(label) == text for facts in others)}
     if data:
-        facts["Data"] = f"{printable(data, 90)}, {facts['Data']}"
-    return facts
+        rows = shared.pop("Data", None)
+        return {"Data": ", ".join(filter(None, [printable(data, 90), rows])), **shared}
+    return shared
 
 
 def _facts(result: Any) -> dict[str, str]:
@@ -156,9 +162,12 @@ def _facts(result: Any) -> dict[str, str]:
     return found
 
 
-def title_of(facts: dict[str, str]) -> str:
+def title_of(cases: Sequence[Case], data: str | None) -> str:
+    """Where cases differ, the first speaks for all."""
+    facts = cases[0].facts | shared_facts(cases, data)
     subject = facts.get("Model") or facts.get("Features")
     if subject is None:
         return f"Aliasing in {facts['Data']}"
-    outcome = f", predicting {facts['Outcome']}" if "Outcome" in facts else ""
+    has_outcome = facts.get("Outcome", _NO_OUTCOME) != _NO_OUTCOME
+    outcome = f", predicting {facts['Outcome']}" if has_outcome else ""
     return f"Aliasing of {subject}{outcome}, in {facts['Data']}"

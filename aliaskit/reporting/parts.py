@@ -22,7 +22,6 @@ class Part:
     """A level's part of its column."""
 
     phrase: str
-    level: str
     is_negative: bool
     share: float
 

@@ -47,21 +47,22 @@ def unseen_grid(audit: "Audit") -> Grid:
     return grid(features, columns, 50, headers=unit_headers(audit.design.levels))
 
 
-def hashes(n_hashes: int) -> str:
-    return "1 hash" if n_hashes == 1 else f"{n_hashes} hashes"
-
-
 def _curves(curves: "Curves") -> Grid:
     """A row a width, with the numbers of hashes side by side. Without signs, being aliased is being identical."""
     table = curves.table.query("signed")
     by_hashes = dict(list(table.groupby("n_hashes")))
     fewest = by_hashes[curves.n_hashes[0]]
     found = grid(fewest, ["n_columns"], 100)
-    for name, word in (("levels_aliased", "Aliased"), ("levels_identical", "Identical")):
+    for name, word, signs in (
+        ("levels_aliased", "aliased", "Binary or signed"),
+        ("levels_identical", "identical", "Signed"),
+    ):
         for n_hashes, rows in by_hashes.items():
-            header = f"{word} {hashes(n_hashes)}"
+            header = f"{signs}: {word}" if n_hashes == 1 else f"{n_hashes} hashes: {word}"
             found = found.beside(grid(rows, [name, f"{name}_expected"], 100, headers={name: header}))
-    return found.beside(grid(fewest, ["signal_lost", "columns_used"], 100)) if len(by_hashes) == 1 else found
+    if len(by_hashes) > 1:
+        return found.beside(grid(fewest, ["signal_lost"], 100, headers={"signal_lost": "1 hash: signal lost"}))
+    return found.beside(grid(fewest, ["signal_lost", "columns_used"], 100))
 
 
 def _structure(structure: "AliasStructure") -> Grid:
@@ -109,7 +110,7 @@ def biased_levels(effects: "Effects", most: int) -> Grid:
     harm = (levels["bias"] ** 2 * levels["count"]).sort_values(ascending=False, kind="stable")
     worst = levels.loc[harm.index[:most]]
     is_opposite = worst["reference"] * worst["encoded"] < 0
-    worst = worst.assign(flip=np.select([worst["sign_flipped"], is_opposite], ["yes", "yes, within noise"], "no"))
+    worst = worst.assign(flip=np.select([worst["sign_flipped"], is_opposite], ["yes, confirmed", "yes"], "no"))
     columns = ["feature", "level", "reference", "encoded", "bias", "flip", "reference_se", "count", "column"]
     return grid(worst, columns, most, len(levels), unit_headers(effects.design.levels))
 

@@ -73,7 +73,7 @@ def _advice(case: Case) -> Iterator[Block]:
         yield [Grid(headers, headers, [False, True, False, True, False], cells)]
         yield ["The code of each is in --json, and in a page from --output."]
     for step in case.further:
-        yield [f"Also: {step.text}"]
+        yield [step.text]
         yield _code(step.code)
 
 
