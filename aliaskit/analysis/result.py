@@ -9,6 +9,7 @@ import pandas as pd
 import aliaskit
 from aliaskit.analysis.records import Advice as Advice
 from aliaskit.base.errors import InputError
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.text_columns import TEXT_DTYPE
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ class table:
             return self
         key = f"_cached_{self.compute.__name__}"
         if key not in vars(result):
-            vars(result)[key] = self.compute(result)
+            with showing_progress(f"Computing {self.compute.__name__}"):
+                vars(result)[key] = self.compute(result)
         found = vars(result)[key]
         if isinstance(found, pd.DataFrame | pd.Series):
             return found.copy(deep=pd.__version__.startswith("2."))  # pandas 3 copies on write.

@@ -11,6 +11,7 @@ import pandas as pd
 from aliaskit.analysis.result import Advice, Result, table
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.threads import blocks, in_threads, n_threads
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, percent
@@ -146,6 +147,7 @@ class Curves(Result):
         return pd.DataFrame(self._columns)
 
 
+@showing_progress("Simulating")
 def collision_curves(
     n_levels: int = 10_000,
     key_length: int = 20,

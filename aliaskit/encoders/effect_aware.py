@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from aliaskit.base.errors import InputError
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Column, Frame, Output
 from aliaskit.base.wording import quoted
 from aliaskit.data.outcome import as_series
@@ -102,6 +103,7 @@ class EffectAwareEncoder(AllocatingEncoder):
             "check_sample_weight_equivalence_on_dense_data": "a heavy row is one observation, and copies are several"
         }
 
+    @showing_progress("Grouping levels")
     def fit(self, X: Frame, y: Column = None, groups: Column = None, sample_weight: Column = None) -> Self:
         """Learn the groups. To train a model on these same rows, use `fit_transform`.
 
@@ -119,6 +121,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         self._learn(X, y, groups, sample_weight)
         return self
 
+    @showing_progress("Grouping levels")
     def fit_transform(self, X: Frame, y: Column = None, groups: Column = None, sample_weight: Column = None) -> Output:
         """Learn the groups, and encode each row from the other folds' outcomes.
 

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Column, Frame, Output
 from aliaskit.base.wording import quoted
@@ -122,6 +123,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
             raise InputError(f"With {option('reserve')}, {option('n_columns')} has a limit of {MAX_RESERVED:,}.")
         return n_reserved
 
+    @showing_progress("Counting levels")
     def fit(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Self:
         """Count the levels, in the frame's own engine if it has one, and allocate the columns.
 
@@ -143,6 +145,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         plan = self._plan_without(sample_weight, table)
         return self._learn(table, plan, _count(table, plan, sample_weight))
 
+    @showing_progress("Counting levels")
     def fit_transform(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Output:
         """The same as `fit` and then `transform`."""
         table = self._table_to_fit(X)
@@ -167,6 +170,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
             self.n_columns_ = self.lookup_.n_columns
         return self
 
+    @showing_progress("Counting levels")
     def update(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Self:
         """Learn from later rows and keep the width and the columns, so that a model can be warm-started.
 

@@ -21,6 +21,7 @@ from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, Standing
 from aliaskit.analysis.result import Result, table
 from aliaskit.base import checks
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Array, Sparse
 from aliaskit.base.wording import counted, percent
 from aliaskit.hashing.options import HashOptions
@@ -169,6 +170,7 @@ class Audit(Result):
         return sizing.loss_curve(self._resizer)
 
     @cached_property
+    @showing_progress("Trying remedies")
     def standing(self) -> Standing:
         """The records behind the verdict."""
         return self._judgement.standing()
@@ -298,6 +300,7 @@ class Audit(Result):
         """
         return unhash(self.design.take(self._order), coef, classes)
 
+    @showing_progress("Trying widths")
     def recommend(
         self,
         max_signal_lost: float | None = None,
@@ -342,6 +345,7 @@ class Audit(Result):
             given["max_gain_lost" if has_forecast else "max_levels_aliased"] = TOLERABLE_LOSS
         return sizing.recommend(self._resizer, checks.limits(**given))
 
+    @showing_progress("Trying seeds")
     def best_seed(self, tries: int = 1000) -> seeds.SeedChoice:
         """The seed under which this design loses least.
 
@@ -366,6 +370,7 @@ class Audit(Result):
         """
         return seeds.best_seed(self.design, self._encoding, self._losses, tries)
 
+    @showing_progress("Sizing tables")
     def size_tables(self, budget: float, cost: Mapping[str, float] | float | None = None) -> sizing.TableSizes:
         """Divide a budget between a table for each feature, so that the design loses least.
 
@@ -395,6 +400,7 @@ class Audit(Result):
         worst_loss = None if np.isnan(self.worst_signal_lost) else self.worst_signal_lost
         return super().to_dict(max_rows) | {"worst_feature": self.worst_feature, "worst_signal_lost": worst_loss}
 
+    @showing_progress("Measuring widths")
     def _state(self) -> dict[str, Any]:
         """Whatever needs the rows is measured now, since they are not stored."""
         if self._losses.is_measured and self._losses.meter is not None:

@@ -14,6 +14,7 @@ from aliaskit.analysis.audit.losses import Losses
 from aliaskit.analysis.design import Design
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Array, Column, Estimator, Frame
 from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_series
@@ -23,6 +24,7 @@ from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table, as_list
 
 
+@showing_progress("Auditing")
 def audit(
     data: Frame,
     features: Any = None,

@@ -19,6 +19,7 @@ from aliaskit.analysis.compare.refitting import coefficient_tables
 from aliaskit.analysis.compare.scoring import Baseline, FoldScore, Scorer, score_table
 from aliaskit.base.blas import serial_blas
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.response import Response
@@ -30,6 +31,7 @@ MAX_CLASSES = 100
 _ENTRIES_AT_ONCE = 10_000_000  # Folds are worked on together while they hold no more than this.
 
 
+@showing_progress("Comparing")
 def compare(
     data: Frame,
     features: str | Sequence[str] | None = None,

@@ -20,6 +20,7 @@ from aliaskit.analysis.result import Result, table
 from aliaskit.base import checks
 from aliaskit.base.blas import serial_blas
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.base.wording import counted, listing, quoted
 from aliaskit.data.response import Response
@@ -176,6 +177,7 @@ class Effects(Result):
         return cls(design, state["parameters"], state["tables"], AliasWeights.from_state(state["alias_weights"]))
 
 
+@showing_progress("Fitting")
 def effects(
     data: Frame,
     features: object = None,

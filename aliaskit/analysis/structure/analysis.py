@@ -17,6 +17,7 @@ from aliaskit.analysis.structure.sources import is_statsmodels, read_encoded, re
 from aliaskit.analysis.structure.structure import AliasStructure
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Array, Estimator, Frame
 from aliaskit.fitting.rank import find_dependencies
 from aliaskit.io.frames import Table
@@ -24,6 +25,7 @@ from aliaskit.io.frames import Table
 _MOST_CELLS = 1000
 
 
+@showing_progress("Finding aliases")
 def alias_structure(
     data: Frame,
     formula: str | Sequence[str] | None = None,
