@@ -13,9 +13,8 @@ import aliaskit as ak
 from tests.helpers import ROOT, TREES, audit_trees, python
 
 
-def test_the_page_opens_with_the_verdict_and_holds_every_part(results, tmp_path):
-    page = ak.write_report(tmp_path / "report.html", *results[::-1]).read_text("utf-8")
-    assert re.search("<h1>At 8 columns, hashing is forecast to lose about", page)
+def test_the_page_holds_every_part(report):
+    page = report.read_text("utf-8")
     for title in (
         "What to do",
         "Who shares a column",
@@ -27,9 +26,10 @@ def test_the_page_opens_with_the_verdict_and_holds_every_part(results, tmp_path)
         ak.__version__,
     ):
         assert title in page
-    assert not re.search(r"https?://|\x1b|<script>alert|<u>x", page)
+    assert not re.search(r"https?://|\x1b|<script>alert|<u>x|<b>woods", page)
     ids = re.findall(r' id="([^"]+)"', page)
     assert len(ids) == len(set(ids))
+    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(ids)
 
 
 def test_the_same_input_gives_the_same_bytes_in_any_process(tmp_path):
@@ -73,12 +73,12 @@ def test_every_result_in_every_format(results, tmp_path):
         ax = Figure().subplots()
         assert result.plot(ax) is ax
         assert ax.lines
-        assert result._repr_html_().startswith("<iframe")
 
 
 def test_users_text_stays_text_in_figures_and_spreadsheets(results, tmp_path):
-    svg = ElementTree.parse(ak.write_report(tmp_path / "out.svg", results[0]))
-    assert "Signal lost in $f$ <i>" in [node.text for node in svg.iter()]
+    named = ak.compare(TREES * 5, "tree", list(range(40)), encoders={"$f$ <i>": ak.HashEncoder(8), "": "one-hot"}, cv=2)
+    svg = ElementTree.parse(ak.write_report(tmp_path / "out.svg", named))
+    assert "$f$ <i>" in [node.text for node in svg.iter()]
     levels = set(pd.read_csv(ak.write_report(tmp_path / "out.csv", results[0]))["level"])
     assert {"'=1+1", "\\x1b[31mboo", "-5", "東京"} <= levels
 
@@ -106,3 +106,5 @@ def test_bad_calls(results, tmp_path):
     ]:
         with pytest.raises(ak.InputError, match=message):
             ak.write_report(*arguments)
+    with pytest.raises(ak.InputError, match="data is a name"):
+        ak.write_report(tmp_path / "a.html", results[0], data=results[0].levels)

@@ -1,0 +1,192 @@
+"""What pages, figures and the terminal say, against the results' own tables."""
+
+import gzip
+import html
+import io
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import OneHotEncoder
+
+import aliaskit as ak
+from aliaskit.analysis.decision import decide_together
+from aliaskit.reporting import layout
+from aliaskit.reporting.effects import effects_panels
+from aliaskit.reporting.glossary import Glossary
+from aliaskit.reporting.summaries import biased_levels, main_grid
+from aliaskit.reporting.tables import grid
+from aliaskit.reporting.terminal import describe
+from tests.helpers import ROOT, level_effects, random_frame
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(3)
+    frame = random_frame(rng, 4000, (150, 12))
+    effect = level_effects(rng, frame)
+    noise = {name: rng.normal(size=len(frame)) for name in ("a", "b", "c", "d", "e")}
+    age = effect + rng.normal(size=len(frame))
+    y = effect + np.sin(age) + rng.normal(size=len(frame))
+    return frame.assign(**noise, age=age, y=y, tags=[[a, b, a] for a, b in zip(frame["f0"], frame["f1"], strict=True)])
+
+
+@pytest.fixture
+def page_of(monkeypatch):
+    """A page whose charts are drawn but not laid out, which is most of their cost."""
+    monkeypatch.setattr(layout, "inline_svg", lambda chart, _: chart.drawing(Figure().subplots()) or "")
+    return lambda *results, **options: layout.render_page(results, **options)
+
+
+def words(page, tag="main"):
+    found = re.search(rf"<{tag}\b[^>]*>(.*?)</{tag}>", page, re.DOTALL)[1]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", re.sub(r"</?a\b[^>]*>", "", found))).split())
+
+
+def column(table, header):
+    return [row[table.headers.index(header)].text for row in table.rows]
+
+
+def test_the_first_screen_has_one_decision_and_names_its_subject(report, results):
+    page = report.read_text("utf-8")
+    decision = decide_together(results)
+    first_screen = words(page, "header")
+    assert words(page, "h1") == decision.sentence
+    assert decision.advice[0].text in first_screen
+    assert "Do not hash" in results[2].verdict[0]
+    assert "Do not hash" not in page
+    assert "Data <b>woods.csv, 1,500 rows Features $f$ <i> Outcome y" in first_screen
+    assert words(page, "title") == "Aliasing of $f$ <i>, predicting y, in <b>woods.csv, 1,500 rows"
+    codes = [html.unescape(code) for code in re.findall("<pre><code>(.*?)</code>", page, re.DOTALL)]
+    assert codes[0] == decision.advice[0].code
+    assert set(codes) == {step.code for step in decision.advice if step.code}
+    assert page.count("<tr>", 0, page.index("</header>")) == len(decision.remedies)
+
+
+def test_each_statement_stays_with_its_own_design(data, page_of):
+    narrow, wide = (ak.audit(data, "f0", encoder=ak.HashEncoder(width)) for width in (16, 4096))
+    fit = ak.effects(data, "f0", "y", encoder=ak.HashEncoder(16), covariates="age")
+    page = page_of(wide, narrow, fit, title="Two widths")
+    first, second = re.findall("<article>.*?</article>", page, re.DOTALL)
+    assert wide.verdict[0] in words(first, "article")
+    assert "coefficient of age" not in words(first, "article")
+    assert "coefficient of age moves" in words(second, "article")
+    assert "Audit B: Findings" in words(page)
+    assert words(page, "title") == "Two widths"
+
+
+def test_a_measured_loss_gets_a_remedy_though_the_forecast_saw_none(rng):
+    first, second = (
+        ak.audit(range(400), "id", encoder=ak.HashEncoder(2**14))
+        .levels.query("aliased")
+        .nsmallest(2, "column")[["level", "sign"]]
+        .to_numpy()
+    )
+    frame = pd.DataFrame({"id": np.tile(np.arange(400), 10)})
+    y = (frame["id"] == int(first[0])) * first[1] * 9 - (frame["id"] == int(second[0])) * second[1] * 9
+    frame["y"] = y + rng.normal(size=len(frame))
+    audit = ak.audit(frame, "id", encoder=ak.HashEncoder(2**14))
+    comparison = ak.compare(frame, "id", "y", n_columns=2**14, encoders=["signed-hash"], cv=3)
+    assert audit.advice[0].kind == "keep"
+    assert decide_together([audit, comparison]).advice[0] == comparison.advice[0]
+
+
+def test_a_small_figure_keeps_its_digits():
+    shown = column(grid(pd.DataFrame({"shift": [1.25, -0.5, -3e-6, 0.004, 0]}), ["shift"]), "Shift")
+    assert shown == ["1.250", "-0.500", "-3.0e-06", "0.0040", "0.000"]
+
+
+def test_a_flip_of_sign_is_never_denied(data):
+    table = biased_levels(ak.effects(data, "f0", "y", encoder=ak.HashEncoder(16)), 200)
+    flips = np.array(table.numbers("reference")) * table.numbers("encoded") < 0
+    assert [answer != "no" for answer in column(table, "Sign flips")] == flips.tolist()
+    assert set(column(table, "Sign flips")) == {"no", "yes", "yes, confirmed"}
+
+
+def test_what_moved_leads_and_a_spline_is_two_curves(data):
+    covariates = dict.fromkeys("abcde", "numeric") | {"age": "spline"}
+    fit = ak.effects(data, "f0", "y", encoder=ak.HashEncoder(8), covariates=covariates)
+    panel = next(effects_panels(fit))
+    assert panel.charts[0].title == "age: moves beyond noise"
+    assert column(panel.grids[0], "Beyond noise") == ["yes" if moved else "no" for moved in fit.shifts["moved"]]
+    ax = Figure().subplots()
+    panel.charts[0].drawing(ax)
+    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], fit.curves[["reference", "encoded"]].T)
+
+
+def test_the_comparison_chart_omits_no_encoder(data):
+    comparison = ak.compare(data, "f0", "y", n_columns=[8, 32], cv=2)
+    labels = {text.get_text() for text in comparison.plot(Figure().subplots()).get_legend().get_texts()}
+    assert labels == set(comparison.table.index) - {"none"}
+
+
+def test_an_audit_draws_gain_lost_against_width(data):
+    audit = ak.audit(data, ["f0", "f1"], encoder=ak.HashEncoder(64, crosses=2), y="y")
+    ax = audit.plot(Figure().subplots())
+    assert ax.get_ylabel() == "Gain lost, measured"
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), audit.curve[["n_columns", "gain_lost"]])
+
+
+def test_three_hashes_stand_beside_one_with_their_closed_form():
+    curves = ak.collision_curves(1000, n_columns=[2048, 8192], repeats=2, n_hashes=[1, 3])
+    table = main_grid(curves)
+    at = table.headers.index("3 hashes: aliased")
+    assert table.rows[1][at].number == pytest.approx(curves.table["levels_aliased"].iloc[-1])
+    assert table.rows[1][at + 1].number == pytest.approx((1 - np.exp(-3 * 1000 / 8192)) ** 3, rel=0.02)
+    lines = {line.get_label(): line for line in curves.plot(Figure().subplots()).lines}
+    widths, shares = lines["Aliased: 3 hashes"].get_data()
+    np.testing.assert_allclose(shares, (1 - np.exp(-3 * 1000 / np.array(widths))) ** 3, rtol=0.02)
+
+
+def test_the_terminal_has_unseen_levels_one_remedy_and_alternatives(data):
+    audit = ak.audit(data[:2000], ["f0", "f1"], encoder=ak.HashEncoder(32), new_data=data[2000:].assign(f1="new"))
+    text = describe(audit)
+    assert re.search(r"f1 +100\.0% +0\.0% +1 ", text)
+    assert text.count("What to do") == 1
+    assert all(f"{step.n_columns:,}" in text.split("Alternative")[1] for step in audit.advice[1:])
+    plain = ak.audit(data, "f0", encoder=ak.HashEncoder(32))
+    assert f"\n{plain.advice[0].code}\n" in describe(plain)
+    assert "unseen" not in describe(plain)
+
+
+@pytest.mark.parametrize(
+    ("features", "options", "unit"),
+    [
+        ("f0", {"encoder": ak.HashEncoder(16)}, "rows"),
+        ("tags", {"encoder": ak.HashEncoder(16)}, "occurrences"),
+        ("f0", {"encoder": HashingVectorizer(n_features=16), "weighting": "tfidf"}, "weight"),
+        (["f0", "age"], {"encoder": ak.HashEncoder(16, numeric=["age"], crosses=2)}, "weight"),
+        (["f0", "f1"], {"encoder": ak.HashEncoder({"f0": 16, "f1": 4})}, "rows"),
+        (["f0", "f1"], {"encoder": ak.HashEncoder(64, n_hashes=3, crosses=2), "y": "y"}, "rows"),
+        (["f0", "f1"], {"encoder": ak.HashEncoder(64, n_hashes=3), "y": "a"}, "rows"),
+        ("f0", {"encoder": OneHotEncoder(max_categories=9)}, "rows"),
+        ("f0", {"encoder": ak.EffectAwareEncoder(4), "y": "y"}, "rows"),
+    ],
+)
+def test_every_design_makes_a_page_in_its_own_units(data, page_of, features, options, unit):
+    audit = ak.audit(data, features, **options)
+    text = words(page_of(audit))
+    assert f"{unit.capitalize()} aliased" in text
+    assert f"split between its levels by their {unit}" in text
+    assert not re.search(r"\bnan\b", text + describe(audit))
+    assert audit.plot(Figure().subplots()).lines
+
+
+def test_results_of_0_1_make_a_page(page_of, tmp_path):
+    stored = pickle.load(io.BytesIO(gzip.decompress((ROOT / "tests/data/results-0.1.1.pickle.gz").read_bytes())))
+    results = []
+    for content in stored["pickles"]:
+        (tmp_path / "old.pickle").write_bytes(content)
+        results.append(ak.load_pickle(tmp_path / "old.pickle"))
+        assert describe(results[-1]).startswith(results[-1].verdict[0])
+    assert not re.search(r"\bnan\b", words(page_of(*results)))
+
+
+def test_users_names_are_not_taken_for_terms():
+    linked = Glossary().linked("In 'ridge', rank='pooled' <b> is pooled, and pooled again.")
+    assert linked.count("<a ") == 1
+    assert '&lt;b&gt; is <a class="term" href="#term-pooled">pooled</a>, and' in linked
