@@ -127,9 +127,9 @@ def _levels(effects: Effects) -> Panel:
     levels = effects.levels
     text = (
         "One-hot is noisy too, so a level counts as biased only when its gap is beyond noise. Of "
-        f"{counted(len(levels), 'level')}, {levels['biased'].sum():,} are biased. A flip of sign is confirmed only if a "
-        "second test, which allows for the number of levels, shows that one-hot's own sign is right. That holds for "
-        f"{levels['sign_flipped'].sum():,}."
+        f"{counted(len(levels), 'level')}, {levels['biased'].sum():,} are biased. A flip of sign is confirmed "
+        "only if a second test, which allows for the number of levels, shows that one-hot's own sign is right. "
+        f"That holds for {levels['sign_flipped'].sum():,}."
     )
     caption = f"The most frequent levels, up to {_MOST_POINTS}. On the diagonal, the encoding changes nothing."
     charts = [Chart(partial(main_figure, effects), caption)] if levels["estimable"].any() else []

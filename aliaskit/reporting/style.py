@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
 
 from aliaskit.base.wording import printable
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-
-Drawing: TypeAlias = Callable[["Axes"], None]
+Drawing: TypeAlias = Callable[[Axes], None]
 
 # From Okabe and Ito's palette. In a page, each stands for the CSS variable of its name.
 COLOURS = {
@@ -25,6 +25,7 @@ COLOURS = {
 BLUE, ORANGE, GREEN, PURPLE, INK, MUTED, LINE = COLOURS.values()
 FONT_SIZE = 10.5
 DOTTED = (0, (2, 2))
+_STEPS = [1, 2, 5, 10]
 
 
 def label_text(text: str, most: int = 22) -> str:
@@ -33,7 +34,7 @@ def label_text(text: str, most: int = 22) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def style_axes(ax: "Axes", x: str, y: str = "", grid: Literal["x", "y", "both"] = "y") -> None:
+def style_axes(ax: Axes, x: str, y: str = "", grid: Literal["x", "y", "both"] = "y") -> None:
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.spines["bottom"].set_color(MUTED)
     ax.tick_params(colors=MUTED, labelcolor=INK, labelsize=FONT_SIZE, left=False)
@@ -43,19 +44,19 @@ def style_axes(ax: "Axes", x: str, y: str = "", grid: Literal["x", "y", "both"] 
     ax.set_ylabel(y, color=INK, fontsize=FONT_SIZE)
 
 
-def whole_ticks(axis: "Axis", most: int = 4) -> None:
+def whole_ticks(axis: Axis, most: int = 4) -> None:
     """Each tick spells its whole value, so there is no offset in a corner to miss or to collide with a label."""
 
-    def spelled(value: float, _position: int) -> str:
+    def spelled(value: float, _position: float) -> str:
         low, high = axis.get_view_interval()
         is_zero = abs(value) < 1e-9 * abs(high - low)
         return "0" if is_zero else f"{value:,.9g}".replace("-", "−")
 
-    axis.get_major_locator().set_params(nbins=most)
+    axis.set_major_locator(MaxNLocator(most, steps=_STEPS))
     axis.set_major_formatter(spelled)
 
 
-def width_axis(ax: "Axes", widths: Iterable[float], y: str) -> None:
+def width_axis(ax: Axes, widths: Iterable[float], y: str) -> None:
     """Columns on a scale of doublings, with few enough ticks to spell each out."""
     style_axes(ax, "Columns", y)
     ax.set_xscale("log", base=2)
@@ -67,28 +68,28 @@ def width_axis(ax: "Axes", widths: Iterable[float], y: str) -> None:
     ax.xaxis.set_major_formatter("{x:,.0f}")
 
 
-def share_axis(ax: "Axes") -> None:
+def share_axis(ax: Axes) -> None:
     """From nothing up to what was drawn, and to 10% at least, so that a trifle looks like one."""
     top = max(ax.get_ylim()[1], 0.1)
     ax.set_ylim(min(ax.get_ylim()[0], -0.03 * top), top)
-    ax.yaxis.get_major_locator().set_params(nbins=6, steps=[1, 2, 5, 10])
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=_STEPS))
     ax.yaxis.set_major_formatter("{x:z.0%}")
 
 
-def mark_width(ax: "Axes", width: float, label: str) -> None:
+def mark_width(ax: Axes, width: float, label: str) -> None:
     """The label goes in the legend, where no curve can cross it."""
     ax.axvline(width, color=MUTED, linewidth=1, linestyle=DOTTED, label=label)
 
 
-def label_rows(ax: "Axes", labels: Sequence[str], x: str) -> None:
+def label_rows(ax: Axes, labels: Sequence[str], x: str) -> None:
     """For a chart with a row for each label, from the top down."""
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     style_axes(ax, x, grid="x")
-    whole_ticks(ax.xaxis, 3)
+    whole_ticks(ax.xaxis)
 
 
-def add_legend(ax: "Axes", columns: int = 2) -> None:
+def add_legend(ax: Axes, columns: int = 2) -> None:
     """Above the plot and flush with its right edge, since labels push the left one in."""
     ax.legend(
         loc="lower right",
