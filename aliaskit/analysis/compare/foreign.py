@@ -65,7 +65,8 @@ def reads_text(transformer: Estimator) -> bool:
 
 
 def _as_sparse(output: Output) -> Sparse:
-    matrix: Sparse = sparse.csr_array(output if sparse.issparse(output) else np.asarray(output, float))
+    given: Output = output if sparse.issparse(output) else np.asarray(output, float)
+    matrix: Sparse = sparse.csr_array(given)
     return matrix.astype(float, copy=False)
 
 
