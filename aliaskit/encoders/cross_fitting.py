@@ -10,7 +10,7 @@ from scipy import sparse
 
 from aliaskit.base.types import Array, Sparse
 from aliaskit.data.response import Response
-from aliaskit.data.rows import Rows
+from aliaskit.data.rows import Cells, Rows
 from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.matrix import Part, build_matrix
@@ -22,6 +22,7 @@ from aliaskit.io.covariates import Terms
 # A column costs the model that follows one parameter. A group must recover this many times that cost.
 _COLUMN_COST = 2.5
 _ARRIVALS_SHARE = 0.25  # The most of the spare columns that go to levels which arrive late.
+_ROWS_FOR_NESTING = 20_000
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,24 @@ class CrossFit:
         count = self.rows.levels.count[self.rows.levels.spans[at]]
         gain = (n_groups - 1) * count / count.sum() - 1 / (1 + count * self.effects[at].ratio)
         gain[taken] = 0
+        if gain.max() <= 0 or self._has_finer_feature(at):
+            return {}
         return {int(level): float(gain[level]) for level in np.flatnonzero(gain > 0)}
+
+    def _has_finer_feature(self, at: int) -> bool:
+        """Whether a feature with signal divides this one's levels, as a cross does its parents'.
+
+        Columns of their own would then show a tree which finer level a row has. Given that, a higher group means
+        that the other folds' outcomes were higher, and so that the row's own fold was lower.
+        """
+        features = self.rows.levels.features
+        cells = self.rows.cells
+        return any(
+            features[at].name in [parent.name for parent in features[other].parents]
+            or _divides(cells[other], cells[at], len(features[other]))
+            for other in self.effects
+            if other != at
+        )
 
     def _granted(self, claims: dict[int, dict[int, float]], most: float) -> dict[int, Array]:
         """For each feature, its levels among the `most` strongest claims."""
@@ -176,6 +194,16 @@ class _Layout:
         if len(self.own):
             column = np.maximum(column, self._own_column.take(codes[span]))
         return column, 1
+
+
+def _divides(finer: Cells, coarser: Cells, n_levels: int) -> bool:
+    """Whether each level of `finer` lies in one level of `coarser`, going by rows spread over the data."""
+    if finer.ends is not None or coarser.ends is not None:
+        return False
+    some = slice(None, None, max(finer.n_rows // _ROWS_FOR_NESTING, 1))
+    home = np.empty(n_levels, coarser.codes.dtype)
+    home[finer.codes[some]] = coarser.codes[some]
+    return bool((home[finer.codes[some]] == coarser.codes[some]).all())
 
 
 def _one_column(column: int, span: slice) -> tuple[Array, int]:

@@ -12,8 +12,8 @@ from aliaskit.base.types import Array
 from aliaskit.data.distinct import LARGE
 from aliaskit.data.rows import Cells, Rows, runs
 from aliaskit.fitting.backfitting import Backfit, Predictors
-from aliaskit.fitting.variances import estimate_variances
 from aliaskit.fitting.folds import Split
+from aliaskit.fitting.variances import estimate_variances
 from aliaskit.fitting.working import Working
 from aliaskit.io.covariates import Terms
 

@@ -18,8 +18,6 @@ _COARSE_RATIOS = np.concatenate([[0], np.logspace(-7, 6, 40)])
 _FINE_STEPS = np.logspace(-1 / 3, 1 / 3, 21)
 # Levels whose weights agree in their first six binary digits are of one size, to the likelihood.
 _DROPPED_BITS = 47
-_LEAST_SIZE = int(np.float64(2.0**-30).view(np.int64)) >> _DROPPED_BITS
-_N_SIZES = 64 * 32
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,16 @@ class Sizes:
 
     @classmethod
     def of(cls, weight: Array, total: Array) -> "Sizes":
-        tally = _tally_by_size(weight, weight.view(np.int64), total)
-        n_levels, weights, totals, between = tally[tally[:, 0] > 0].T
-        return cls(weights / n_levels, n_levels, totals, between)
+        has_rows = weight > 0
+        if not has_rows.all():
+            weight = weight[has_rows]
+            total = total[has_rows]
+        size = weight.view(np.int64) >> _DROPPED_BITS
+        size -= size.min(initial=2**16)
+        n_levels = np.bincount(size)
+        sums = [np.bincount(size, values)[n_levels > 0] for values in (weight, total, total**2 / weight)]
+        n_levels = n_levels[n_levels > 0]
+        return cls(sums[0] / n_levels, n_levels, sums[1], sums[2])
 
     def ratio_and_noise(self, squares: float, n_rows: int) -> tuple[float, float]:
         """The variance ratio and the noise of a feature on its own. `squares` is the outcome's sum of squares."""
@@ -76,19 +81,6 @@ class Sizes:
         precision = damping @ (self.size * self.n_levels)
         between = damping @ self.between - (damping @ self.total) ** 2 / precision
         return np.maximum(between, 0), np.log(precision) - np.log(damping) @ self.n_levels
-
-
-@kernel
-def _tally_by_size(weight: Array, bits: Array, total: Array) -> Array:
-    tally = np.zeros((_N_SIZES, 4))
-    for level in range(len(weight)):
-        if weight[level] > 0:
-            size = min(max((bits[level] >> _DROPPED_BITS) - _LEAST_SIZE, 0), _N_SIZES - 1)
-            tally[size, 0] += 1
-            tally[size, 1] += weight[level]
-            tally[size, 2] += total[level]
-            tally[size, 3] += total[level] ** 2 / weight[level]
-    return tally
 
 
 @kernel
