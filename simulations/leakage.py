@@ -118,7 +118,7 @@ def averaged(measure: Callable[[Trial], dict[str, float]], size: tuple[int, int]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=40_000, help="rows over all the trials of one case")
+    parser.add_argument("--rows", type=int, default=24_000, help="rows over all the trials of one case")
     rows = parser.parse_args().rows
     np.random.seed(0)  # noqa: NPY002  TargetEncoder's folds have no other seed that every supported version takes.
     cases = {

@@ -249,7 +249,7 @@ def draw(curves: pd.DataFrame, path: Path) -> None:
     for ax, name in zip(figure.subplots(1, len(curves.columns), sharey=True), curves, strict=True):
         colours = ("#D55E00", "#E69F00", "#777777", "#0072B2", "#009E73")
         for kind, colour, marker in zip(ENCODERS, colours, "v^xso", strict=True):
-            ax.semilogx(curves.loc[kind, name], marker=marker, color=colour, label=kind, markersize=4)
+            ax.semilogx(curves[name][kind], marker=marker, color=colour, label=kind, markersize=4)
         ax.set(title=name, xlabel="Columns")
         ax.set_xticks(WIDTHS, [f"{width:,}" for width in WIDTHS])
         ax.minorticks_off()

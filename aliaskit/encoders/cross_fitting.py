@@ -82,7 +82,7 @@ class CrossFit:
                 middle = layout.of_unseen()
                 parts.append(Part(partial(layout.of_entries, cells.codes), cells.ends, cells.values))
             else:
-                names = ["group_0(+0)"]
+                names = ["group_0" if len(self.outcomes) > 1 else "group_0(+0)"]
                 column[span] = middle = first
                 parts.append(Part(partial(_one_column, first), cells.ends, cells.values))
             pools |= {first + slot: (at, name) for slot, name in enumerate(names)}
@@ -184,7 +184,7 @@ class _Layout:
         return column
 
     def of_levels(self) -> Array:
-        return np.maximum(self.first + nearest(self.centres, self.effects.served), self._own_column)
+        return np.asarray(np.maximum(self.first + nearest(self.centres, self.effects.served), self._own_column))
 
     def of_unseen(self) -> int:
         return self.first + int(nearest(self.centres, self.effects.unseen)[0])

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from aliaskit.base.compiling import kernel
+from aliaskit.base.threads import stop_if_abandoned
 from aliaskit.base.types import Array, Sparse
 from aliaskit.data.rows import Rows
 from aliaskit.fitting.model import Basis, Model
@@ -145,6 +146,7 @@ class Backfit:
 
     def fit_feature(self, at: int, totals: Totals | None = None) -> None:
         """Refit one feature to what all else leaves."""
+        stop_if_abandoned()
         old = self.effects[at]
         ratio = self.ratios[at]
         if not ratio and not old.any():

@@ -22,6 +22,7 @@ Fold: TypeAlias = Split | Callable[[], Split]
 # A level arrives in a fold that tests this many of its rows, and this many times as many as it trains on.
 _ARRIVING_ROWS = 20
 _ARRIVING_FACTOR = 4
+_ROUNDING = 1e-18  # A squared error, of a working outcome of size 1, that only rounding explains.
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def cross_fit(
             held_out[_entries(cells, test)] = values.pop(at)
         return Effects(served, held_out, mean, unseen, ratios[at] / len(fits), claims)
 
-    return dict(zip(active, run(of_feature, active), strict=True)), max(fit.noise for fit in fits)
+    return dict(zip(active, run(of_feature, active), strict=True)), max(_ROUNDING, *(fit.noise for fit in fits))
 
 
 def _fit_all_rows(predictors: Predictors, outcome: Working) -> _FullFit:
@@ -102,11 +103,11 @@ def _fit_fold(
         # It starts from zero, since a start from the fit to all rows would carry the test rows' outcomes.
         backfit = Backfit(predictors, outcome, is_train, fit.ratios)
         backfit.solve(fit.strides)
-        effects = backfit.effects
         for at in active:
-            values[at][:, axis] = effects[at].take(codes[at])
+            effect = backfit.effects[at]
             if rows.cells[at].is_single:
-                values[at][:, axis] -= _mean_gap(rows.levels.count[rows.levels.spans[at]], effects[at], fit.effects[at])
+                effect = _aligned(effect, fit.effects[at], rows.levels.count[rows.levels.spans[at]])
+            values[at][:, axis] = effect.astype(np.float32).take(codes[at])
     return test, values
 
 
@@ -130,11 +131,13 @@ def _entries(cells: Cells, rows: Array) -> Array:
     return runs(cells.ends[rows], cells.ends[rows + 1] - cells.ends[rows])
 
 
-def _mean_gap(count: Array, fold: Array, full: Array) -> float:
-    """How far a fold's origin is from that of the fit to all rows, going by the levels that it has seen.
+def _aligned(fold: Array, full: Array, count: Array) -> Array:
+    """A fold's effects, moved to the origin of the fit to all rows. Levels that the fold has not seen stay at 0.
 
     A constant can move between a feature and the intercept. Left in, it would mark each row's fold, and could
     split a dominant level between columns.
     """
-    seen = count * (fold != 0)
-    return float(np.einsum("l,l", seen, fold - full) / max(seen.sum(), 1))
+    is_seen = fold != 0
+    weight = count * is_seen
+    gap = np.einsum("l,l", weight, fold - full) / max(weight.sum(), 1)
+    return np.asarray(fold - gap * is_seen)

@@ -67,6 +67,17 @@ def test_no_row_is_encoded_from_its_own_group(cv, size):
     assert len(set(ak.EffectAwareEncoder(4, cv).fit_transform(x, y, groups=groups).indices)) == 1
 
 
+def test_a_feature_that_is_the_groups_gets_one_column(data):
+    frame, y = data
+    group = frame["f0"].str[-1]
+    assert ak.EffectAwareEncoder().fit(group, y + group.astype(int), groups=group).n_columns_ == 1
+
+
+def test_a_covariate_that_is_the_outcome_leaves_nothing_to_group(data):
+    frame, y = data
+    assert ak.EffectAwareEncoder(covariates="x").fit(frame.assign(x=y), y).n_columns_ == 1
+
+
 def test_rows_that_no_fold_covers_are_unseen(data):
     encoder = ak.EffectAwareEncoder(8, TimeSeriesSplit(5))
     columns = encoder.fit_transform(*data).indices

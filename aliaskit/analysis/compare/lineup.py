@@ -5,10 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-import pandas as pd
-from sklearn.preprocessing import OneHotEncoder
-
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.analysis.compare import by_level, scored
 from aliaskit.analysis.compare.design import SharedDesign, code_in_order
@@ -17,7 +13,7 @@ from aliaskit.analysis.compare.foreign import Foreign, reads_text
 from aliaskit.analysis.compare.names import ALLOCATING, BUILT_IN, HASHES, OWN_ROW
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
-from aliaskit.base.types import Array, Estimator
+from aliaskit.base.types import Estimator
 from aliaskit.base.wording import quoted
 from aliaskit.data.rows import Rows
 from aliaskit.encoders.allocation import checked_budget
@@ -209,11 +205,3 @@ def _own_effect_aware(
 ) -> Iterable[Encoded]:
     terms = Terms.of(covariates, n_rows, fold.train.rows).take(fold.train.rows)
     return _effect_aware([budget], terms, fold, coded)
-
-
-def pooled_encoder(budget: int, codes: Array) -> OneHotEncoder:
-    """Pooling with the largest `max_categories` whose total width fits the budget."""
-    sizes = np.sort([len(pd.unique(column)) for column in codes.T])
-    spent = np.cumsum(sizes) - sizes
-    most = ((budget - spent) // np.arange(len(sizes), 0, -1)).max()
-    return OneHotEncoder(max_categories=int(most), handle_unknown="infrequent_if_exist")
