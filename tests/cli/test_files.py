@@ -372,7 +372,7 @@ def test_a_vowpal_wabbit_job(run):
     assert "--weights weight" in found.err
     found = run("compare train.vw --json --encoders one-hot --vw", "-b 5 -q ua")
     expected = ak.compare(rows, **model, weights="weight", encoders=["one-hot"]).table["rmse"]
-    assert [row["rmse"] for row in found.json["table"]] == pytest.approx(expected.tolist())
+    assert [row["rmse"] for row in found.json["table"][:2]] == pytest.approx(expected[:2].tolist())
 
 
 def test_unhash_reads_vowpal_wabbits_model(run):

@@ -94,6 +94,15 @@ def test_generated_jobs_write_the_same_columns(seed):
     assert our_columns(ak.read_vw("train.vw"), encoder) | constant == written_columns(options), options
 
 
+@pytest.mark.parametrize(
+    "options", ["--cubic :::", "--cubic :b:", "-q b: -q :b", "-q ba -q ab", "--cubic cba", "--ignore a --keep ab"]
+)
+def test_the_order_within_interactions(options):
+    save("1 |c z |a x y |b w |é v\n")
+    ours = our_columns(ak.read_vw("train.vw"), ak.HashEncoder.from_vw(options))
+    assert ours == written_columns(f"{options} --noconstant")
+
+
 @pytest.mark.parametrize("options", ["", "-q :: --cubic aab", "-q ua --hash all --hash_seed 3 --ignore_linear u"])
 def test_the_matrix_and_the_model_give_the_same_predictions(options):
     save(random_lines(np.random.default_rng(5), is_shuffled=False).replace("\n\n", "\n"))
