@@ -6,7 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_FILE, _HASH, _MODEL, _OUTPUT = "Reading files", "Hashing", "Model", "Output"
+_FILE = "Reading files"
+_MODEL = "Model"
+_OUTPUT = "Output"
 
 Files = Annotated[
     list[str],
@@ -50,25 +52,6 @@ class Reading:
         str | None, Option(help="csv, json or vw, for text whose name does not say.", rich_help_panel=_FILE)
     ] = None
 
-
-Width = Annotated[
-    str, Option("--n-columns", "-n", help="The hashed width, such as 4096 or 262144.", rich_help_panel=_HASH)
-]
-Scheme = Annotated[
-    str,
-    Option(
-        help="Whose hashing: sklearn, sklearn-string, spark, spark-hashingtf, vw, vw-all, r-featurehashing, "
-        "r-text2vec, keras or category-encoders.",
-        rich_help_panel=_HASH,
-    ),
-]
-Signed = Annotated[
-    bool | None, Option("--signed/--unsigned", help="By default, as the tool does.", rich_help_panel=_HASH)
-]
-Seed = Annotated[int | None, Option(help="The hash's seed, if not the tool's own.", rich_help_panel=_HASH)]
-PerFeature = Annotated[
-    bool, Option("--per-feature", help="Give each feature its own block of columns.", rich_help_panel=_HASH)
-]
 
 Outcome = Annotated[str, Option("--y", "--outcome", "-y", help="The outcome's column.", show_default=False)]
 Covariates = Annotated[
