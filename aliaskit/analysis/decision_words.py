@@ -34,7 +34,7 @@ def fault(finding: Finding) -> str:
     rows = "Every new row has" if found["unseen"] == 1 else f"Of the new rows, {percent(found['unseen'])} have"
     if found["is_list"]:
         rows = f"Of the entries in new rows, {percent(found['unseen'])} have"
-    return f"{rows} an unseen level of {feature}, where about {found['expected']:.0%} was expected"
+    return f"{rows} an unseen level of {feature}, where {about(found['expected'])} was expected"
 
 
 def _subject(standing: Standing) -> str:

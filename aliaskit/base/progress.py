@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TextIO, TypeAlias, TypeVar
 
 Watcher: TypeAlias = Callable[[str, int, int], None]
@@ -54,9 +54,9 @@ def showing_progress(title: str, delay: float | None = None) -> Iterator[None]:
         return
     meter = _Meter(title, screen)
     drawer = threading.Thread(target=meter.run, args=[_QUIET_SECONDS if delay is None else delay], daemon=True)
+    drawer.start()
     _meters.append(meter)
     try:
-        drawer.start()
         with watching(meter.hear):
             yield
     finally:
@@ -68,12 +68,11 @@ def showing_progress(title: str, delay: float | None = None) -> Iterator[None]:
 @contextmanager
 def progress_hidden() -> Iterator[None]:
     """Take the line away while something else is printed."""
-    for meter in tuple(_meters):
-        with meter.lock:
+    with ExitStack() as held:
+        for meter in tuple(_meters):
+            held.enter_context(meter.lock)
             meter.screen("")
-            yield
-        return
-    yield
+        yield
 
 
 class _Meter:
@@ -123,7 +122,8 @@ def _screen() -> Screen | None:
     ipython = sys.modules.get("IPython")
     if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
         return _NotebookLine()
-    is_terminal = getattr(sys.stderr, "isatty", bool)()
+    is_open = not getattr(sys.stderr, "closed", True)  # Programs set stderr to None, and to loggers.
+    is_terminal = is_open and getattr(sys.stderr, "isatty", bool)()
     return _TerminalLine(sys.stderr) if is_terminal and os.environ.get("TERM") != "dumb" else None
 
 

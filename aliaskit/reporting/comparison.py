@@ -73,7 +73,7 @@ def _against_width(ax: Axes, rows: pd.DataFrame, score: str) -> None:
             points = curve["n_columns"], curve["test_score"], 1.96 * curve["test_score_se"]
             ax.errorbar(*points, fmt=style, color=colour, markersize=4, linewidth=1.3, elinewidth=0.7, label=label)
     width_axis(ax, rows.loc[rows.index.duplicated(False), "n_columns"], score)
-    whole_ticks(ax.yaxis, 5)
+    whole_ticks(ax.yaxis, 6)
     add_legend(ax)
 
 
@@ -113,9 +113,9 @@ def _terms_by_shift(comparison: Comparison) -> list[str]:
 
 def _coefficients(comparison: Comparison, terms: list[str]) -> Panel:
     text = (
-        "These coefficients are the predictive model's, and are not the ones to report. Its penalty shrinks the "
-        "levels' effects and leaves some confounding in, so even its one-hot coefficient differs from the one that "
-        "aliaskit's effects gives for the same covariate. Encoders that use the outcome can absorb part of an effect."
+        "These coefficients are the predictive model's. Its penalty shrinks the "
+        "levels' effects and leaves some confounding in, so even its one-hot coefficient differs from the one in an analysis "
+        "of effects, which is the one to report. Encoders that use the outcome can absorb part of an effect."
     )
     by_term = [comparison.covariates.xs(term, level="covariate") for term in terms]
     charts = [
@@ -128,6 +128,6 @@ def _coefficients(comparison: Comparison, terms: list[str]) -> Panel:
         for term, rows in zip(terms[:2], by_term, strict=False)
     ]
     table = pd.concat(by_term, keys=terms, names=["covariate"])
-    columns = ["encoder", "coefficient", "shift", "se", "covariate", "n_columns"]
+    columns = ["encoder", "covariate", "coefficient", "n_columns", "shift", "se"]
     grids = [grid(table, columns, 2 * len(comparison.table), headers={"coefficient": "Predictive coefficient"})]
     return Panel("Covariates in the predictive model", text, charts=charts, grids=grids)

@@ -44,7 +44,7 @@ def main_figure(effects: Effects, ax: Axes) -> None:
         ax.plot(*points, marker, color=colour, markersize=4, alpha=alpha, markeredgewidth=edge, label=label)
     style_axes(ax, "Effect under one-hot", "Effect as encoded", "both")
     whole_ticks(ax.xaxis)
-    whole_ticks(ax.yaxis)
+    whole_ticks(ax.yaxis, 6)
     add_legend(ax)
 
 
@@ -64,7 +64,7 @@ def _spline(curve: pd.DataFrame, name: str, ax: Axes) -> None:
         ax.plot(curve["x"], curve[fit], line, color=colour, linewidth=1.7, label=label)
     style_axes(ax, label_text(name), "Effect, centred")
     whole_ticks(ax.xaxis)
-    whole_ticks(ax.yaxis)
+    whole_ticks(ax.yaxis, 6)
     add_legend(ax)
 
 
@@ -79,7 +79,7 @@ def _covariate_chart(effects: Effects, name: str, title: str) -> Chart | None:
     if len(terms) > _MOST_TERMS:
         caption += f" These are the {_MOST_TERMS} of {len(terms):,} terms that move most clearly."
         terms = terms.iloc[np.sort(np.argsort(terms["p_value"].to_numpy(), kind="stable")[:_MOST_TERMS])]
-    labels = [label_text(term.removeprefix(name), 16) for term in terms.index]
+    labels = [label_text(term.removeprefix(name).removeprefix("[").removesuffix("]"), 20) for term in terms.index]
     return Chart(partial(_coefficients, terms, labels), caption, (PHONE_WIDTH, 1.1 + 0.34 * len(terms)), title)
 
 

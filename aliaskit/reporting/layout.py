@@ -91,7 +91,7 @@ def _chapter(result: Any, name: str, cases: Sequence[Case]) -> Chapter:
         panels = [replace(panel, link="" if at else name) for at, panel in enumerate(panels)]
     # The decision has weighed a partner's scores against other remedies, so their own verdict could gainsay it.
     is_decided = own is not None or (is_partner and result.kind == "comparison")
-    stands_apart = bool(name) or not (own or is_partner)
+    stands_apart = bool(name) or len(cases) > 1 or not (own or is_partner)
     facts = opening.facts_of([result]) if stands_apart else {}
     return Chapter(result, name, panels, facts, [] if is_decided else result.verdict)
 

@@ -77,7 +77,7 @@ def degrees_of_freedom(structure: "AliasStructure", ax: Axes) -> None:
     counts = zip(terms.index, terms["df_estimable"], terms["df"], strict=True)
     ax.set_yticks(places, [f"{label_text(name, 15)}: {kept:,} of {df:,}" for name, kept, df in counts])
     ax.set(xlim=(0, 1), ylim=(len(terms) - 0.5, -0.5))
-    style_axes(ax, "Degrees of freedom", grid="x")
+    style_axes(ax, "Share of its columns", grid="x")
     ax.xaxis.set_major_locator(MaxNLocator(2))
     ax.xaxis.set_major_formatter("{x:.0%}")
     add_legend(ax)
@@ -89,6 +89,7 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
     text = f"The rank is {summary['rank']:,}, of {counted(summary['n_columns'], 'column')}."
     if n_dependent:
         text += " Where columns are aliased, the earlier ones keep the degrees of freedom."
+        text += " The table lists every term in an equation, which for an interaction can include its own parts."
     if np.isinf(structure.terms["gvif"]).any():
         text += " Inflation is infinite on both sides of a dependency, since neither side's coefficients are unique."
     caption = "What each term adds to the columns before it."

@@ -25,7 +25,6 @@ COLOURS = {
 BLUE, ORANGE, GREEN, PURPLE, INK, MUTED, LINE = COLOURS.values()
 FONT_SIZE = 10.5
 DOTTED = (0, (2, 2))
-_STEPS = [1, 2, 5, 10]
 
 
 def label_text(text: str, most: int = 22) -> str:
@@ -52,7 +51,7 @@ def whole_ticks(axis: Axis, most: int = 4) -> None:
         is_zero = abs(value) < 1e-9 * abs(high - low)
         return "0" if is_zero else f"{value:,.9g}".replace("-", "−")
 
-    axis.set_major_locator(MaxNLocator(most, steps=_STEPS))
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(spelled)
 
 
@@ -72,7 +71,7 @@ def share_axis(ax: Axes) -> None:
     """From nothing up to what was drawn, and to 10% at least, so that a trifle looks like one."""
     top = max(ax.get_ylim()[1], 0.1)
     ax.set_ylim(min(ax.get_ylim()[0], -0.03 * top), top)
-    ax.yaxis.set_major_locator(MaxNLocator(6, steps=_STEPS))
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter("{x:z.0%}")
 
 

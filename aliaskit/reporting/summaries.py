@@ -69,7 +69,8 @@ def _structure(structure: "AliasStructure") -> Grid:
     terms = structure.terms.query("df > 0")
     if len(terms) > 40:  # Those that lose something must not be the ones left out.
         terms = terms.iloc[(terms["df"] == terms["df_estimable"]).argsort(kind="stable")]
-    return grid(terms, ["term", "df", "df_estimable", "aliased_with", "gvif", "se_inflation"], 40)
+    partners = ["aliased_with"] if terms["aliased_with"].map(len).any() else []
+    return grid(terms, ["term", "df", "df_estimable", *partners, "gvif", "se_inflation"], 40)
 
 
 def _comparison(comparison: "Comparison") -> Grid:

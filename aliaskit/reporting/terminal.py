@@ -37,17 +37,17 @@ def _table(grid: Grid, room: int) -> Table:
         max(len(word) for text in [header, *(row[at].text for row in grid.rows)] for word in text.split() or [""])
         for at, header in enumerate(grid.headers)
     ]
-    is_tight = sum(least) + 4 * len(least) > room
+    spare = (room - sum(least)) // len(least)  # For each column. The box takes 1 of it.
     table = Table(
         box=box.SIMPLE_HEAD,
-        padding=(0, 0 if is_tight else 1),
+        padding=(0, min(max(spare - 1, 0), 2), 0, 0),
         pad_edge=False,
         show_edge=False,
         caption=f"and {grid.n_omitted:,} more" if grid.n_omitted else None,
     )
     for header, is_numeric, width in zip(grid.headers, grid.is_numeric, least, strict=True):
         if is_numeric:
-            in_two_lines = 0 if is_tight else (len(header) + 1) // 2 + 1
+            in_two_lines = min((len(header) + 1) // 2 + 1, width + 2 * (spare - 3))
             table.add_column(header, justify="right", width=max(width, in_two_lines), overflow="fold")
         else:
             table.add_column(header, overflow="fold")

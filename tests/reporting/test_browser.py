@@ -1,9 +1,11 @@
 """The page in real headless Chromium."""
 
 import re
+from io import BytesIO
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import aliaskit as ak
 from aliaskit.reporting import layout
@@ -122,10 +124,6 @@ def luminance(colour):
 
 @pytest.mark.parametrize(("scheme", "media"), [("light", "screen"), ("dark", "screen"), ("dark", "print")])
 def test_chart_text_stands_out_from_the_pixels_behind_it(visit, scheme, media):
-    from io import BytesIO
-
-    from PIL import Image
-
     page = visit(color_scheme=scheme)
     page.emulate_media(media=media)
     texts = page.locator("svg text").evaluate_all(

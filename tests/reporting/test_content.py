@@ -2,9 +2,9 @@
 
 import gzip
 import html
-import io
 import pickle
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,15 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
-from aliaskit.analysis.decision import decide_together
+from aliaskit.analysis.decision import decide, decide_together
+from aliaskit.analysis.records import Remedy, Standing
 from aliaskit.reporting import layout
 from aliaskit.reporting.effects import effects_panels
 from aliaskit.reporting.glossary import Glossary
 from aliaskit.reporting.summaries import biased_levels, main_grid
 from aliaskit.reporting.tables import grid
 from aliaskit.reporting.terminal import describe
-from tests.helpers import ROOT, level_effects, random_frame
+from tests.helpers import ROOT, level_effects, pasted, random_frame
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,7 @@ def test_the_first_screen_has_one_decision_and_names_its_subject(report, results
     assert words(page, "title") == "Aliasing of $f$ <i>, predicting y, in <b>woods.csv, 1,500 rows"
     codes = [html.unescape(code) for code in re.findall("<pre><code>(.*?)</code>", page, re.DOTALL)]
     assert codes[0] == decision.advice[0].code
+    assert all(hasattr(pasted(SimpleNamespace(code=code)), "fit") for code in codes)
     assert set(codes) == {step.code for step in decision.advice if step.code}
     assert page.count("<tr>", 0, page.index("</header>")) == len(decision.remedies)
 
@@ -80,15 +82,10 @@ def test_each_statement_stays_with_its_own_design(data, page_of):
 
 
 def test_a_measured_loss_gets_a_remedy_though_the_forecast_saw_none(rng):
-    first, second = (
-        ak.audit(range(400), "id", encoder=ak.HashEncoder(2**14))
-        .levels.query("aliased")
-        .nsmallest(2, "column")[["level", "sign"]]
-        .to_numpy()
-    )
     frame = pd.DataFrame({"id": np.tile(np.arange(400), 10)})
-    y = (frame["id"] == int(first[0])) * first[1] * 9 - (frame["id"] == int(second[0])) * second[1] * 9
-    frame["y"] = y + rng.normal(size=len(frame))
+    pair = ak.audit(frame, encoder=ak.HashEncoder(2**14)).levels.query("aliased").nsmallest(2, "column")
+    opposite_effects = dict(zip(pair["level"].astype(int), pair["sign"] * [9, -9], strict=True))
+    frame["y"] = frame["id"].map(opposite_effects).fillna(0) + rng.normal(size=len(frame))
     audit = ak.audit(frame, "id", encoder=ak.HashEncoder(2**14))
     comparison = ak.compare(frame, "id", "y", n_columns=2**14, encoders=["signed-hash"], cv=3)
     assert audit.advice[0].kind == "keep"
@@ -177,7 +174,7 @@ def test_every_design_makes_a_page_in_its_own_units(data, page_of, features, opt
 
 
 def test_results_of_0_1_make_a_page(page_of, tmp_path):
-    stored = pickle.load(io.BytesIO(gzip.decompress((ROOT / "tests/data/results-0.1.1.pickle.gz").read_bytes())))
+    stored = pickle.loads(gzip.decompress((ROOT / "tests/data/results-0.1.1.pickle.gz").read_bytes()))
     results = []
     for content in stored["pickles"]:
         (tmp_path / "old.pickle").write_bytes(content)
@@ -190,3 +187,9 @@ def test_users_names_are_not_taken_for_terms():
     linked = Glossary().linked("In 'ridge', rank='pooled' <b> is pooled, and pooled again.")
     assert linked.count("<a ") == 1
     assert '&lt;b&gt; is <a class="term" href="#term-pooled">pooled</a>, and' in linked
+
+
+def test_a_measured_remedy_outranks_a_forecast_one():
+    forecast = Remedy(("wider",), 4096, 0.01)
+    measured = Remedy(("one-hot",), 900_000, 0.0, True, 900_000)
+    assert decide(Standing(64, True, "measured", 0.3, 0.01, remedies=(forecast, measured))).remedy == measured

@@ -85,6 +85,14 @@ def test_a_short_call_shows_nothing(attach, monkeypatch):
     assert terminal.getvalue() == ""
 
 
+def test_work_goes_on_without_a_usable_stderr(monkeypatch):
+    closed = io.StringIO()
+    closed.close()
+    for stream in (None, object(), closed):
+        monkeypatch.setattr(sys, "stderr", stream)
+        assert not would_draw()
+
+
 def test_pipes_threads_and_workers_stay_quiet(attach, monkeypatch):
     assert not would_draw()
     attach()
