@@ -113,9 +113,9 @@ def _terms_by_shift(comparison: Comparison) -> list[str]:
 
 def _coefficients(comparison: Comparison, terms: list[str]) -> Panel:
     text = (
-        "These coefficients are the predictive model's. Its penalty shrinks the "
-        "levels' effects and leaves some confounding in, so even its one-hot coefficient differs from the one in an analysis "
-        "of effects, which is the one to report. Encoders that use the outcome can absorb part of an effect."
+        "These coefficients are the predictive model's. Its penalty shrinks the levels' effects and leaves some "
+        "confounding in, so even its one-hot coefficient differs from the one in an analysis of effects, which is the "
+        "one to report. Encoders that use the outcome can absorb part of a covariate's effect."
     )
     by_term = [comparison.covariates.xs(term, level="covariate") for term in terms]
     charts = [

@@ -87,7 +87,7 @@ def _signal_lost(curves: Curves, ax: Axes) -> None:
     rows = curves.table.query("signed and n_hashes == 1")
     widths = rows["n_columns"]
     error = 2 * rows["signal_lost_se"].fillna(0)
-    ax.plot(widths, rows["signal_lost_expected"], color=ORANGE, linewidth=1.5, label="Closed form")
+    ax.plot(widths, rows["signal_lost_expected"], "o", color=INK, fillstyle="none", markersize=8, label="Closed form")
     label = "Simulated: binary or signed"
     ax.errorbar(widths, rows["signal_lost"], error, fmt="o", color=ORANGE, markersize=4, label=label)
     width_axis(ax, [*widths, curves.n_levels], "Signal lost")
@@ -98,7 +98,7 @@ def _signal_lost(curves: Curves, ax: Axes) -> None:
 
 def curves_panels(curves: Curves) -> Iterator[Panel]:
     text = (
-        f"Each of {counted(curves.repeats, 'repeat')} draws {curves.n_levels:,} distinct random keys of "
+        f"Each of {counted(curves.repeats, 'repeat')} draws {counted(curves.n_levels, 'distinct random key')} of "
         f"{counted(curves.key_length, 'character')} and hashes them with MurmurHash3, as scikit-learn does. "
         "This repeats the experiment of Kuhn and Johnson (Feature Engineering and Selection, 2019, section 5.2), "
         "which states neither its widths nor its denominator. Closed forms are the theory for an ideal hash. In the "

@@ -84,12 +84,13 @@ def _covariate_chart(effects: Effects, name: str, title: str) -> Chart | None:
 
 
 def _covariate_charts(effects: Effects) -> list[Chart]:
-    """Those that moved, up to eight, and then others up to two in all."""
+    """Those that the encoding misstates, up to eight, and then others up to two in all."""
     shifts = effects.shifts.dropna(subset=["reference_size", "encoded_size"], how="all")
-    shown = shifts[: np.clip(shifts["moved"].sum(), 2, 8)]
+    is_misstated = shifts["moved"] | shifts["from_collisions"]
+    shown = pd.concat([shifts[is_misstated], shifts[~is_misstated]])[: np.clip(is_misstated.sum(), 2, 8)]
+    moves = beyond_noise(shown).map(_MOVES).mask(shown["from_collisions"], "from collisions alone")
     charts = [
-        _covariate_chart(effects, str(name), f"{printable(str(name), 40)}: {_MOVES[answer]}")
-        for name, answer in beyond_noise(shown).items()
+        _covariate_chart(effects, str(name), f"{printable(str(name), 40)}: {move}") for name, move in moves.items()
     ]
     return list(filter(None, charts))
 
@@ -124,16 +125,20 @@ def _covariates(effects: Effects) -> Panel:
 
 
 def _levels(effects: Effects) -> Panel:
-    levels = effects.levels
+    title = "Encoded against one-hot effects"
+    levels = effects.levels.query("estimable")
+    if levels.empty:
+        return Panel(title, "No level's effect can be estimated under both fits. The notes below say why.")
     text = (
-        "One-hot is noisy too, so a level counts as biased only when its gap is beyond noise. Of "
-        f"{counted(len(levels), 'level')}, {levels['biased'].sum():,} are biased. A flip of sign is confirmed "
-        "only if a second test, which allows for the number of levels, shows that one-hot's own sign is right. "
-        f"That holds for {levels['sign_flipped'].sum():,}."
+        "One-hot is noisy too, so a level counts as biased only when its gap is beyond noise. Of the "
+        f"{counted(len(levels), 'level')} that both fits can estimate, {levels['biased'].sum():,} are biased. A flip "
+        "of sign is confirmed only if a second test, which allows for the number of levels, shows that one-hot's own "
+        f"sign is right. That holds for {levels['sign_flipped'].sum():,}."
     )
     caption = f"The most frequent levels, up to {_MOST_POINTS}. On the diagonal, the encoding changes nothing."
-    charts = [Chart(partial(main_figure, effects), caption)] if levels["estimable"].any() else []
-    return Panel("Encoded against one-hot effects", text, charts=charts, grids=[biased_levels(effects, 10)])
+    return Panel(
+        title, text, charts=[Chart(partial(main_figure, effects), caption)], grids=[biased_levels(effects, 10)]
+    )
 
 
 def _harmful_columns(effects: Effects) -> Panel:

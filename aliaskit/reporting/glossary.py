@@ -44,7 +44,8 @@ TERMS = (
         "Gain, gain lost",
         r"gain lost|gains?",
         "Gain is how much a model's held-out score rises when it is given the features. Gain lost is the share of "
-        "one-hot's gain that an encoding gives up. It is measured with an outcome, and forecast from counts without.",
+        "one-hot's gain that an encoding gives up. It is measured with an outcome, and forecast from counts without. "
+        "In a table of features or columns, it is split between them.",
     ),
     Term(
         "Held-out score",

@@ -74,7 +74,7 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "signal_lost": ("Signal lost", _share),
     "signal_lost_expected": ("Lost, ideal hash", _share),
     "signal_lost_floor": ("Lost, floor", _share),
-    "gain_lost": ("Its part of gain lost", _share),
+    "gain_lost": ("Gain lost", _share),
     "part_of_mixing": ("Part of all mixing", _share),
     "p_zero_cv": ("All zero in a training fold", _share),
     "p_zero_bootstrap": ("All zero in a bootstrap", _share),

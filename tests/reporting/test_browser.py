@@ -142,7 +142,8 @@ def test_a_phone_shows_key_figures_and_legible_charts(visit):
     page = visit(viewport=PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     sizes = page.locator("svg text").evaluate_all(
-        "(all) => all.map((text) => parseFloat(getComputedStyle(text).fontSize) * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))"
+        "(all) => all.map((text) => parseFloat(getComputedStyle(text).fontSize)"
+        " * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))"
     )
     assert min(sizes) >= 12
     for name in ("Gain kept", "Signal lost", "Encoded"):
@@ -150,7 +151,8 @@ def test_a_phone_shows_key_figures_and_legible_charts(visit):
         assert box["x"] + box["width"] <= PHONE["width"]
     page.locator(".hint").locator("visible=true").first.wait_for()
     boxes = page.locator(".scroll").evaluate_all(
-        "(all) => all.map((box) => [box.scrollWidth > box.clientWidth + 1, box.previousElementSibling.checkVisibility()])"
+        "(all) => all.map((box) => [box.scrollWidth > box.clientWidth + 1,"
+        " box.previousElementSibling.checkVisibility()])"
     )
     assert all(overflows == has_hint for overflows, has_hint in boxes)
 

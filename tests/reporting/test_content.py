@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 import aliaskit as ak
 from aliaskit.analysis.decision import decide, decide_together
 from aliaskit.analysis.records import Remedy, Standing
+from aliaskit.cli.job import Job
 from aliaskit.reporting import layout
 from aliaskit.reporting.effects import effects_panels
 from aliaskit.reporting.glossary import Glossary
@@ -115,6 +116,12 @@ def test_what_moved_leads_and_a_spline_is_two_curves(data):
     np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], fit.curves[["reference", "encoded"]].T)
 
 
+def test_a_coefficient_made_by_collisions_is_charted(data):
+    odd = data["f0"].str[-1].astype(int) % 2
+    fit = ak.effects(data.assign(odd=odd), "f0", "y", encoder=ak.HashEncoder(2**11), covariates=["a", "b", "c", "odd"])
+    assert "odd: from collisions alone" in [chart.title for chart in next(effects_panels(fit)).charts]
+
+
 def test_the_comparison_chart_omits_no_encoder(data):
     comparison = ak.compare(data, "f0", "y", n_columns=[8, 32], cv=2)
     labels = {text.get_text() for text in comparison.plot(Figure().subplots()).get_legend().get_texts()}
@@ -193,3 +200,10 @@ def test_a_measured_remedy_outranks_a_forecast_one():
     forecast = Remedy(("wider",), 4096, 0.01)
     measured = Remedy(("one-hot",), 900_000, 0.0, True, 900_000)
     assert decide(Standing(64, True, "measured", 0.3, 0.01, remedies=(forecast, measured))).remedy == measured
+
+
+def test_a_command_names_its_file_and_not_its_folder(data, tmp_path):
+    data[["f0", "y"]].to_csv(tmp_path / "visits.csv", index=False)
+    with Job(tmp_path / "page.html", as_json=True) as job:
+        job.result = ak.audit(job.read([str(tmp_path / "visits.csv")], ["f0"]))
+    assert words((tmp_path / "page.html").read_text("utf-8"), "title") == "Aliasing of f0, in visits.csv, 4,000 rows"
