@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
-from aliaskit.analysis.decision import decide, decide_together
+from aliaskit.analysis.decision import decide_together, ranked
 from aliaskit.analysis.records import Remedy, Standing
 from aliaskit.cli.job import Job
 from aliaskit.reporting import layout
@@ -118,7 +118,7 @@ def test_what_moved_leads_and_a_spline_is_two_curves(data):
 
 def test_a_coefficient_made_by_collisions_is_charted(data):
     odd = data["f0"].str[-1].astype(int) % 2
-    fit = ak.effects(data.assign(odd=odd), "f0", "y", encoder=ak.HashEncoder(2**11), covariates=["a", "b", "c", "odd"])
+    fit = ak.effects(data.assign(odd=odd), "f0", "y", encoder=ak.HashEncoder(64), covariates=["a", "b", "c", "odd"])
     assert "odd: from collisions alone" in [chart.title for chart in next(effects_panels(fit)).charts]
 
 
@@ -199,7 +199,7 @@ def test_users_names_are_not_taken_for_terms():
 def test_a_measured_remedy_outranks_a_forecast_one():
     forecast = Remedy(("wider",), 4096, 0.01)
     measured = Remedy(("one-hot",), 900_000, 0.0, True, 900_000)
-    assert decide(Standing(64, True, "measured", 0.3, 0.01, remedies=(forecast, measured))).remedy == measured
+    assert ranked(Standing(64, True, "measured", 0.3, 0.01, remedies=(forecast, measured)))[0] == measured
 
 
 def test_a_command_names_its_file_and_not_its_folder(data, tmp_path):
