@@ -180,6 +180,7 @@ def test_every_design_makes_a_page_in_its_own_units(data, page_of, features, opt
     assert audit.plot(Figure().subplots()).lines
 
 
+@pytest.mark.skipif(pd.__version__.startswith("2."), reason="these results hold frames of pandas 3")
 def test_results_of_0_1_make_a_page(page_of, tmp_path):
     stored = pickle.loads(gzip.decompress((ROOT / "tests/data/results-0.1.1.pickle.gz").read_bytes()))
     results = []
