@@ -19,7 +19,7 @@ from aliaskit.base.types import Array, Frame, Output
 from aliaskit.data.plan import Plan
 from aliaskit.encoders import naming, spec
 from aliaskit.encoders.fields import Fields
-from aliaskit.encoders.matrix import Part, build_matrix, part_of, small_matrix
+from aliaskit.encoders.matrix import Part, build_matrix, even_ends, part_of, small_matrix
 from aliaskit.encoders.serving import Serving, ServingLookup
 from aliaskit.io.coding import code_features
 from aliaskit.io.frames import Table, few_cells
@@ -194,7 +194,8 @@ class AllocatingEncoder(Encoder, ServingLookup):
         is_simple = cells and {str, int}.issuperset(map(type, cells))
         if is_simple and (column := self.lookup_.place_cells(cells)) is not None:
             ones = np.ones(len(column), np.int8)
-            return small_matrix(column, ones, len(self.plan_.inputs), self.n_columns_, self.dtype, self._is_dense())
+            ends = even_ends(len(column), len(self.plan_.inputs))
+            return small_matrix(column, ones, ends, self.n_columns_, self.dtype, self._is_dense())
         return self._encode(self._rows_as_fitted(X))
 
     def _encode(self, table: Table) -> Output:

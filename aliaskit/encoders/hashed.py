@@ -1,7 +1,6 @@
 """HashEncoder: feature hashing, exactly as a named tool does it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,12 +16,12 @@ from aliaskit.data.rows import Cells
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders import naming
 from aliaskit.encoders.base import Encoder
+from aliaskit.encoders.few_rows import hash_few_rows
 from aliaskit.encoders.matrix import Part, part_of, small_matrix
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.cells import code_feature, flatten, is_list, read_cells
 from aliaskit.io.coding import each_feature, read_inputs
-from aliaskit.io.frames import few_cells
 
 _ROWS_CHECKED = 100
 
@@ -169,11 +168,8 @@ class HashEncoder(Encoder):
         """Each row's levels, added up in their columns."""
         self._require_fitted()
         hasher, plan = self.hasher_, self.plan_
-        cells = few_cells(X, self.features_) if hasher.is_plain and plan.is_plain else []
-        if cells and {str, int}.issuperset(map(type, cells)):  # Every scheme spells these alike.
-            with suppress(UnicodeError):
-                placed = hasher.place_cells(self.features_, cells)
-                return small_matrix(*placed, len(self.features_), self.n_columns_, self.dtype, self._is_dense())
+        if (few := hash_few_rows(X, self.features_, hasher, plan, self.dtype)) is not None:
+            return small_matrix(*few, self.n_columns_, self.dtype, self._is_dense())
 
         table = self._rows_as_fitted(X)
         crossed = list(dict.fromkeys(name for parents in plan.crosses for name in parents))

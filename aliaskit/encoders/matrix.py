@@ -21,6 +21,7 @@ MAX_DENSE_CELLS = 2_000_000_000
 _ENTRIES_PER_BLOCK = 2**17
 _LEAST_FOR_KERNEL = 20_000
 _MOST_PADDING = 8
+_MOST_SLOTS = 4096  # Longer rows would leave most of a tile empty, and need a huge network.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Part:
 
     def lengths(self, rows: slice) -> Array | int:
         return 1 if self.ends is None else np.diff(self.ends[rows.start : rows.stop + 1])
+
+    def written(self, span: slice, sign: Array | int) -> Array | float:
+        """What a run of entries with these signs writes."""
+        scaled = self.scale * sign
+        return scaled if self.values is None else scaled * self.values[span]
 
 
 def part_of(cells: Cells, column: Array, sign: Array | None = None) -> Part:
@@ -67,10 +73,11 @@ def build_matrix(
         raise InputError("dtype is an integer, and some levels have fractional values. Use a float.")
     has_values = any(part.values is not None or part.scale != parts[0].scale for part in parts)
     is_regular = not has_values and all(part.ends is None for part in parts)
+    make_block: Callable[[Sequence[Part], slice], _Block]
     if is_regular and (in_order or len(parts) == 1):
         make_block = _in_turn
-    elif not has_values and is_worth_a_kernel(n_entries, _LEAST_FOR_KERNEL):
-        make_block = _sorted_by_network
+    elif is_worth_a_kernel(n_entries, _LEAST_FOR_KERNEL):
+        make_block = partial(_sorted_by_network, has_values)
     else:
         make_block = _sorted_by_key
     rows_per_block = max(_ENTRIES_PER_BLOCK * n_rows // max(n_entries, 1), 2**14 if is_regular else 1)
@@ -130,37 +137,42 @@ def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:
     return _Block(columns[writes], np.broadcast_to(signs, len(writes))[writes], ends_of(writes)[ends], parts[0].scale)
 
 
-def _sorted_by_network(parts: Sequence[Part], rows: slice) -> _Block:
-    """Parts without values. Each list is padded to the longest, unless that would waste most of the work."""
+def _sorted_by_network(has_values: bool, parts: Sequence[Part], rows: slice) -> _Block:
+    """Any parts. Each list is padded to the longest, unless that would waste most of the work."""
     from aliaskit.encoders import merging
 
     n_rows = rows.stop - rows.start
-    lengths = [part.lengths(rows) for part in parts]
-    slots = ends_of(np.array(list(map(np.max, lengths))))
-    n_entries = sum(part.span(rows).stop - part.span(rows).start for part in parts)
-    if not 0 < slots[-1] * n_rows <= _MOST_PADDING * n_entries:
+    slots = ends_of(np.array([np.max(part.lengths(rows)) for part in parts]))
+    spans = [part.span(rows) for part in parts]
+    firsts = ends_of(np.array([span.stop - span.start for span in spans]))
+    if not 0 < slots[-1] * n_rows <= _MOST_PADDING * firsts[-1] or slots[-1] > _MOST_SLOTS:
         return _sorted_by_key(parts, rows)
-    packed = merging.tiles(int(slots[-1]), n_rows)
-    for at, part in enumerate(parts):
-        column, sign = part.place(part.span(rows))
-        signs = np.broadcast_to(np.int8(1), len(column)) if isinstance(sign, int) else sign
-        if part.ends is None:
-            merging.pack(column, signs, slots[at], packed)
+    packed = merging.tiles(int(slots[-1]), n_rows, has_values)
+    values = np.empty(firsts[-1]) if has_values else merging.SIGNS
+    for at, (part, span) in enumerate(zip(parts, spans, strict=True)):
+        column, sign = part.place(span)
+        if has_values:
+            tag = np.arange(firsts[at], firsts[at + 1])
+            values[firsts[at] : firsts[at + 1]] = part.written(span, sign)
         else:
-            merging.pack_lists(column, signs, part.ends[rows.start : rows.stop + 1], slots[at], slots[at + 1], packed)
-    return _Block(*merging.merged(packed, n_rows), parts[0].scale)
+            tag = np.zeros(len(column), bool) if isinstance(sign, int) else sign < 0
+        if part.ends is None:
+            merging.pack(column, tag, slots[at], packed)
+        else:
+            merging.pack_lists(column, tag, part.ends[rows.start : rows.stop + 1], slots[at], slots[at + 1], packed)
+    return _Block(*merging.merged(packed, values, n_rows), 1.0 if has_values else parts[0].scale)
 
 
 def _sorted_by_key(parts: Sequence[Part], rows: slice) -> _Block:
-    """Any parts. One sort of all entries by row and column puts each row in order."""
+    """Any parts, with no kernel. One sort of all entries by row and column puts each row in order."""
     n_rows = rows.stop - rows.start
+    row = np.arange(n_rows) << 32
     cells, values = [], []
     for part in parts:
         span = part.span(rows)
         column, sign = part.place(span)
-        cells.append(np.repeat(np.arange(n_rows) << 32, part.lengths(rows)) | column.astype(np.uint32))
-        value = part.scale * sign * (1 if part.values is None else part.values[span])
-        values.append(np.broadcast_to(value, len(column)))
+        cells.append((row if part.ends is None else np.repeat(row, part.lengths(rows))) | column.astype(np.uint32))
+        values.append(np.full(len(column), part.written(span, sign)))
     cell, value = np.concatenate(cells), np.concatenate(values)
     order = np.argsort(cell)
     return _added_up(cell[order], value[order], n_rows)
@@ -176,17 +188,19 @@ def _added_up(cells: Array, values: Array, n_rows: int) -> _Block:
     return _Block(columns[is_kept], sums[is_kept], ends)
 
 
-def small_matrix(column: Array, sign: Array, per_row: int, n_columns: int, dtype: DTypeLike, dense: bool) -> Output:
-    """From the column and the sign of each cell of a few rows, row after row."""
-    n_rows = len(column) // per_row
+def small_matrix(column: Array, value: Array, ends: Array, n_columns: int, dtype: DTypeLike, dense: bool) -> Output:
+    """From the column and the value of each entry of a few rows, row after row, and where the rows end."""
+    n_rows = len(ends) - 1
     _check_size(n_rows, n_columns, dense)
-    ends = np.arange(0, len(column) + 1, per_row, dtype=np.int32)
-    matrix = _container()((sign.astype(dtype), column, ends), shape=(n_rows, n_columns))
-    if per_row > 1:
-        matrix.sum_duplicates()
-        if not matrix.data.all():
-            matrix.eliminate_zeros()
+    matrix = _container()((value.astype(dtype), column, ends), shape=(n_rows, n_columns))
+    matrix.sum_duplicates()
+    if np.count_nonzero(matrix.data) < len(matrix.data):
+        matrix.eliminate_zeros()
     return matrix.toarray() if dense else matrix
+
+
+def even_ends(n_entries: int, per_row: int) -> Array:
+    return np.arange(0, n_entries + 1, per_row, dtype=np.int32)
 
 
 def _container() -> Callable[..., Output]:

@@ -1,38 +1,43 @@
 """Putting each row's entries in column order, and adding up those in one column.
 
-An entry is packed as twice its column, plus 1 if its sign is negative. Column -1, for no entry, then sorts last.
+An entry is packed in one word: its column above, and below that a tag, which is its position in a table of values.
+Where all values are 1 or -1 the tag takes one bit and the word 32, so that twice as many are compared at once.
+Column -1, for no entry, sorts last.
 """
 
 from functools import cache
 
 import numpy as np
-from numpy import uint32, uint64
+from numpy import uint64
 
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
 
+SIGNS = np.array([1, -1], np.int32)
 _TILE = 128  # The rows that are sorted side by side, few enough to stay in the fastest cache.
 _NO_COLUMN = 2**31 - 1
 
 
-def tiles(n_parts: int, n_rows: int) -> Array:
-    """Room for packed entries, as tiles by parts by rows."""
-    return np.empty((-(-n_rows // _TILE), n_parts, _TILE), np.uint32)
+def tiles(n_slots: int, n_rows: int, has_values: bool) -> Array:
+    """Room for packed entries, as tiles by slots by rows."""
+    return np.empty((-(-n_rows // _TILE), n_slots, _TILE), np.uint64 if has_values else np.uint32)
 
 
 @kernel
-def pack(column: Array, sign: Array, part: int, out: Array) -> None:
+def pack(column: Array, tag: Array, slot: int, out: Array) -> None:
+    tag_bits = uint64(8 * out.itemsize - 31)
     for tile in range(len(out)):
-        columns, signs, packed = column[tile * _TILE :][:_TILE], sign[tile * _TILE :], out[tile, part]
+        columns, tags, packed = column[tile * _TILE :][:_TILE], tag[tile * _TILE :], out[tile, slot]
         for row in range(len(columns)):
-            packed[row] = uint32(columns[row]) << uint32(1) | uint32(signs[row] < 0)
+            packed[row] = uint64(columns[row]) << tag_bits | uint64(tags[row])
 
 
 @kernel
-def pack_lists(column: Array, sign: Array, ends: Array, first_slot: int, end_slot: int, out: Array) -> None:
+def pack_lists(column: Array, tag: Array, ends: Array, first_slot: int, end_slot: int, out: Array) -> None:
     """Each row's entries go in its slots in turn, and the slots that are left over get no entry."""
+    tag_bits = uint64(8 * out.itemsize - 31)
     for tile in range(len(out)):
-        out[tile, first_slot:end_slot] = 2**32 - 1
+        out[tile, first_slot:end_slot] = uint64(_NO_COLUMN) << tag_bits
     # Marking where each row starts spares a mispredicted branch at the end of each.
     row_start = np.full(len(column) + 1, -1, np.int32)
     for row in range(len(ends) - 1):
@@ -40,7 +45,7 @@ def pack_lists(column: Array, sign: Array, ends: Array, first_slot: int, end_slo
     flat, place = out.ravel(), 0
     for entry in range(len(column)):
         place += _TILE + (row_start[entry] - place - _TILE) * (row_start[entry] >= 0)
-        flat[uint64(place)] = uint32(column[entry]) << uint32(1) | uint32(sign[entry] < 0)
+        flat[uint64(place)] = uint64(column[entry]) << tag_bits | uint64(tag[entry])
 
 
 @cache
@@ -60,17 +65,20 @@ def _network(size: int) -> Array:
     return np.array(pairs, np.uint32).reshape(-1, 2)
 
 
-def merged(packed: Array, n_rows: int) -> tuple[Array, Array, Array]:
-    """From `tiles`: each row's distinct columns in order, the sums of their signs, and where the rows end."""
-    columns, sums = np.empty((2, packed.size + 1), np.int32)
+def merged(packed: Array, values: Array, n_rows: int) -> tuple[Array, Array, Array]:
+    """From `tiles`: each row's distinct columns in order, the sums of their values, and where the rows end."""
+    columns = np.empty(packed.size + 1, np.int32)
+    sums = np.empty(packed.size + 1, values.dtype)
     ends = np.empty(n_rows, np.int32)
-    _sort_and_merge(packed, _network(packed.shape[1]), columns, sums, ends)
+    _sort_and_merge(packed, _network(packed.shape[1]), values, columns, sums, ends)
     return columns[: ends[-1]], sums[: ends[-1]], ends
 
 
 @kernel
-def _sort_and_merge(packed: Array, network: Array, columns: Array, sums: Array, ends: Array) -> None:
+def _sort_and_merge(packed: Array, network: Array, values: Array, columns: Array, sums: Array, ends: Array) -> None:
     """A network makes the same comparisons in every row, so it sorts a whole tile at once with no branches."""
+    tag_bits = uint64(8 * packed.itemsize - 31)
+    tag_mask = (uint64(1) << tag_bits) - uint64(1)
     end = uint64(0)
     for at in range(len(packed)):
         tile = packed[at]
@@ -81,13 +89,13 @@ def _sort_and_merge(packed: Array, network: Array, columns: Array, sums: Array, 
                 first[row] = low
                 second[row] = high
         for row in range(min(_TILE, len(ends) - at * _TILE)):
-            last, total = uint32(_NO_COLUMN), 0
-            for part in range(len(tile)):
-                column = uint32(tile[part, row] >> uint32(1))
+            last, total = uint64(_NO_COLUMN), 0
+            for slot in range(len(tile)):
+                column = uint64(tile[slot, row]) >> tag_bits
                 if column != last:
                     end += uint64(total != 0)
                     last, total = column, 0
-                total += (1 - 2 * np.int64(tile[part, row] & 1)) * (column != _NO_COLUMN)
+                total += values[uint64(tile[slot, row]) & tag_mask] * (column != uint64(_NO_COLUMN))
                 columns[end] = column
                 sums[end] = total
             end += uint64(total != 0)

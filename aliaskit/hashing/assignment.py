@@ -1,9 +1,8 @@
 """The hash that assigns levels to columns: a scheme with its options."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from itertools import cycle
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -185,17 +184,27 @@ class Hasher:
         """The column and the sign of each level's first entry."""
         return self.placer(feature)(slice(None))
 
-    def place_cells(self, names: list[str], cells: Sequence[str | int]) -> tuple[Array, Array]:
-        """The column and the sign of each string or integer of a table, row after row. The hasher is plain."""
-        prefixes = cycle(map(self.scheme.prefix, names))
-        keys = [f"{prefix}{cell}".encode() for prefix, cell in zip(prefixes, cells, strict=False)]
-        hashes = digests.murmur_each(keys, self.seed_in_force)
-        column = self._reduced(hashes, self.block_named(names[0]))
-        for at in range(1, len(self.blocks)):
-            column[at :: len(names)] = self._reduced(hashes[at :: len(names)], self.block_named(names[at]))
+    def place_keys(self, keys: list[bytes], features: Iterable[str]) -> tuple[Array, Array]:
+        """The column and the value of each entry of each whole key in turn. `features` names the keys' features."""
+        by_block: dict[str, list[int]] = {}
+        if self.blocks:
+            for at, name in zip(range(len(keys)), features, strict=False):
+                by_block.setdefault(name, []).append(at)
+        hashes = self._hashes_of_keys(keys, self.seed_in_force)
+        column = self._reduced(hashes, range(self.n_columns))
+        for name, positions in by_block.items():
+            column[positions] = self._reduced(hashes[positions], self.block_named(name))
         if self.signed and self.scheme.sign_seed is not None:
-            hashes = digests.murmur_each(keys, self.scheme.sign_seed)
-        return column, self._signs(hashes)
+            hashes = self._hashes_of_keys(keys, self.scheme.sign_seed)
+        sign = self._signs(hashes.ravel())
+        return column.ravel(), sign if self.n_hashes == 1 else sign * self.scale
+
+    def _hashes_of_keys(self, keys: list[bytes], seed: int) -> Array:
+        """Keys by hashes, if there are several."""
+        if self.n_hashes == 1:
+            return digests.murmur_each(keys, seed)
+        seeds = (digests.later_seed(seed, which) for which in range(self.n_hashes))
+        return np.array([digests.murmur_each(keys, later) for later in seeds]).T.copy()
 
     def columns_by_seed(self, feature: Feature, seeds: Array) -> Array:
         """Seeds by levels: each level's first column."""

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
+import mmh3
 import numpy as np
 import pyarrow as pa
 
@@ -44,12 +45,22 @@ def _wide_digests(parent: Feature) -> Array:
     """MurmurHash3 under seeds 0 and 1 of LENGTH:NAME=LEVEL, or of LENGTH:NAME for the missing level."""
     if (known := _known_digests.get(parent)) is not None:
         return known
-    name = f"{len(parent.name.encode())}:{parent.name}"
+    name = _counted_name(parent.name)
     halves = digests.murmur(parent.levels, f"{name}=", np.arange(2))
     if parent.has_missing:
         halves[:, parent.is_missing()] = [digests.murmur_each([name.encode()], seed) for seed in (0, 1)]
     found = _known_digests[parent] = _side_by_side(*halves)
     return found
+
+
+def key_part(name: str, level: str) -> bytes:
+    """One of `_wide_digests`, as the bytes that a level adds to the key of a cross."""
+    key = f"{_counted_name(name)}={level}".encode()
+    return mmh3.mmh3_32_digest(key, 0) + mmh3.mmh3_32_digest(key, 1)
+
+
+def _counted_name(name: str) -> str:
+    return f"{len(name.encode())}:{name}"
 
 
 def _side_by_side(first: Array, second: Array) -> Array:
