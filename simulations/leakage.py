@@ -13,7 +13,7 @@ from sklearn.preprocessing import TargetEncoder
 import aliaskit as ak
 from aliaskit.base.types import Array
 from aliaskit.fitting.grouping import nearest, optimal_centres
-from simulations.scoring import Ridge, Sample, predict_by_trees, r2
+from simulations.scoring import Ridge, Sample, predict_by_trees
 
 SIZES = ((10, 20), (10, 200), (40, 10), (40, 50), (200, 10), (1000, 10), (10_000, 3))  # Levels, and rows a level.
 SPREADS = (0, 0.15, 0.3, 1)  # The SD of the effects. That of the noise is 1.
@@ -60,7 +60,9 @@ class Trial:
         predicted = np.empty(len(self.y))
         for at in range(_FOLDS):
             predicted[fold == at] = model(sample.take(fold != at), sample.take(fold == at))
-        return r2(self.y, predicted)
+        # The true effects' error on these rows has mean 1. Taking it out removes most of the luck of the sample.
+        excess = np.mean((self.y - predicted) ** 2) - np.mean((self.y - self.effect[self.x[:, 0]]) ** 2)
+        return float(1 - (1 + excess) / (1 + self.effect.var()))
 
     def optimism(self, model: Model, trained: Any, later: Any) -> float:
         return self.cross_validated(model, trained) - self.on_new_rows(model, trained, later)

@@ -122,7 +122,7 @@ def test_a_row_does_not_choose_its_own_column(rng, design):
 
 def test_trees_gain_little_from_reading_the_fold():
     pytest.importorskip("lightgbm")
-    assert np.mean([leakage.with_trees_on_a_cross((10, 20), seed)["effect-aware"] for seed in range(4)]) < 0.02
+    assert np.mean([leakage.with_trees_on_a_cross((10, 20), seed)["effect-aware"] for seed in range(6)]) < 0.02
 
 
 def test_frequent_levels_get_spare_columns_unless_a_finer_feature_divides_them(rng):

@@ -12,6 +12,7 @@ from sklearn.cluster import KMeans
 from aliaskit.data.plan import Plan
 from aliaskit.fitting.backfitting import Backfit, Predictors
 from aliaskit.fitting.grouping import nearest, optimal_centres
+from aliaskit.fitting.held_out import cross_fit
 from aliaskit.fitting.variances import estimate_variances
 from aliaskit.fitting.working import Working
 from aliaskit.io.coding import code_rows
@@ -135,3 +136,21 @@ def test_the_joint_fit_equals_a_dense_ridge(rng, monkeypatch):
     penalty = np.append(1 / ratios[levels.feature_index], np.zeros(4))
     expected = np.linalg.solve(weighted @ dense + np.diag(penalty), weighted @ outcome.values)
     assert np.concatenate(fit.effects) == pytest.approx(expected[: len(levels)], abs=0.005)
+
+
+def test_noise_is_seldom_evidence_of_effects(rng):
+    predictors = predictors_of(random_frame(rng, 1000, (100,)))
+    found = [estimate_variances(predictors, Working(rng.normal(size=1000), None, 1))[0][0] for _ in range(200)]
+    assert np.count_nonzero(found) <= 8
+
+
+def test_a_fold_owes_nothing_but_a_constant_to_its_test_rows(rng, monkeypatch):
+    monkeypatch.setattr("aliaskit.fitting.held_out.estimate_variances", lambda *_: (np.ones(3), 1.0))
+    monkeypatch.setattr("aliaskit.fitting.backfitting._MOST_SWEEPS", 2)
+    rows = predictors_of(random_frame(rng, 600, (8, 4), zipf=0), crosses=2).rows
+    folds = [(np.arange(100, 600), np.arange(100))]
+    y = rng.normal(size=600)
+    changed = np.append(9 * rng.normal(size=100), y[100:])
+    first, second = (cross_fit(rows, [Working(values, None, 1)], folds, None)[0] for values in (y, changed))
+    for at in range(3):
+        assert np.ptp(first[at].held_out[:100] - second[at].held_out[:100]) < 1e-5
