@@ -54,7 +54,7 @@ class Contrasts:
         first = np.append(self.own.indices, 0)[self.own.indptr[:-1]]
         entry = self.own[np.arange(len(first)), first] - self.loading.multiply(self.means[first]).sum(axis=1)
         slope = entry * reciprocal(solver.information)[first]
-        rest = self.values(solver.solve(noise, 1e-4)) - slope[:, None] * noise[first]
+        rest = self.values(solver.solve(noise, 1e-3)) - slope[:, None] * noise[first]
         return np.asarray(entry * slope + (rest**2).mean(axis=1))
 
 

@@ -66,6 +66,8 @@ def reduce_to_core(gram: Sparse, most: int) -> tuple[list[Round], Array] | None:
     most_entries = gram.nnz + most_fill
     while True:
         degree = np.diff(gram.indptr)
+        if rounds and (degree > _MOST_DEGREE).sum() > 1.1 * most:  # Fill has won, and later rounds only add to it.
+            return None
         order = np.argsort(degree, kind="stable")
         is_apart = unconnected_columns(gram, order)
         n_left = len(order) - int(is_apart.sum())

@@ -46,6 +46,10 @@ class Solver(ABC):
     @abstractmethod
     def rank(self) -> int: ...
 
+    @abstractmethod
+    def reweighted(self, weights: Array) -> "Solver":
+        """A solver of the same kind, for other weights."""
+
     @property
     def rank_is_exact(self) -> bool:
         return True
@@ -108,10 +112,13 @@ class IterativeSolver(Solver):
         So the tolerance is a share of the residuals, and not of their projection.
         """
         if scores.ndim == 2:
-            return super().regress(scores, tolerance)
+            return np.column_stack(in_threads(lambda column: self.regress(column, tolerance), scores.T))
         rhs = self.model.project(scores)
         share = np.sqrt(rhs**2 @ reciprocal(self.information) / max((scores**2 / self.weights).sum(), 1e-300))
         return self.solve(rhs, tolerance / np.clip(share, tolerance, 1))
+
+    def reweighted(self, weights: Array) -> Solver:
+        return IterativeSolver(self.model, weights, self.penalty)
 
     @cached_property
     def _random_split(self) -> tuple[Array, float]:
@@ -150,6 +157,9 @@ class DirectSolver(Solver):
     rounds: list[Round]
     factor: Array
     pivots: Array  # The columns of the core that `factor` covers. They add up to the others.
+
+    def reweighted(self, weights: Array) -> Solver:
+        return factorise(self.model, weights, self.penalty, at_any_cost=True)
 
     @property
     def rank(self) -> int:

@@ -7,16 +7,49 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.analysis.effects import classical
-from aliaskit.analysis.effects.column_tests import ColumnTests, Entries
+from aliaskit.analysis.effects.column_tests import Entries
 from aliaskit.analysis.effects.noise import Noise, Units
-from aliaskit.analysis.effects.significance import FALSE_DISCOVERY_RATE, is_discovery, q_values, two_sided
+from aliaskit.analysis.effects.significance import is_discovery, two_sided
 from aliaskit.analysis.effects.two_fits import Side, TwoFits
-from aliaskit.analysis.records import SWAMPING_RATIO
-from aliaskit.base.text_columns import text_column
+from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array
 from aliaskit.fitting.contrasts import N_VARIANCE_DRAWS
 from aliaskit.fitting.model import reciprocal
 from aliaskit.fitting.solver import DirectSolver
+
+
+@dataclass(frozen=True)
+class LevelFigures:
+    """An entry a level in each array. `is_indirect` marks a bias that comes mostly from other features' collisions."""
+
+    encoded: Array
+    reference: Array
+    reference_se: Array
+    bias_se: Array
+    p_bias: Array
+    p_sign: Array  # Of one-hot's effect.
+    is_indirect: Array
+
+    def table(self, fits: TwoFits, has_misfit: bool) -> pd.DataFrame:
+        """An indirect bias rests on rows whose noise its error cannot follow, so it counts only if `has_misfit`."""
+        bias = self.encoded - self.reference
+        p_bias = np.where(self.is_indirect & (not has_misfit), np.nan, self.p_bias)
+        # A flip needs a real bias, and a one-hot effect whose own sign is beyond doubt.
+        is_opposite = (self.encoded * self.reference < 0) & (np.abs(self.encoded) > fits.rounding)
+        p_flip = np.maximum(p_bias, self.p_sign)
+        assignment = fits.layout.design.assignment
+        return fits.layout.levels.table(
+            column=assignment.column.astype(np.int64),
+            sign=assignment.sign.astype(np.int64),
+            encoded=self.encoded,
+            reference=self.reference,
+            reference_se=np.where(np.isnan(self.reference), np.nan, self.reference_se),
+            bias=bias,
+            bias_se=np.where(np.isnan(bias), np.nan, self.bias_se),
+            biased=is_discovery(p_bias),
+            sign_flipped=is_opposite & is_discovery(np.where(is_opposite | np.isnan(p_flip), p_flip, 1)),
+            estimable=~np.isnan(bias),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,30 +64,14 @@ class LevelEffects:
     noise: Noise
     rng: np.random.Generator
 
-    def table(self, has_tests: bool) -> pd.DataFrame:
-        fits = self.fits
-        encoded = _known_effects(fits.encoded)
-        reference = _known_effects(fits.reference)
+    def figures(self, has_tests: bool) -> LevelFigures:
+        encoded = _known_effects(self.fits.encoded)
+        reference = _known_effects(self.fits.reference)
         bias = encoded - reference
-        is_estimable = ~np.isnan(bias)
-
-        p_bias, p_sign = self._p_values(is_estimable & has_tests)
-        # A flip needs a real bias, and a one-hot effect whose own sign is beyond doubt.
-        is_opposite = (encoded * reference < 0) & (np.abs(encoded) > fits.rounding)
-        p_flip = np.maximum(p_bias, p_sign)
-        assignment = fits.layout.design.assignment
-        return fits.layout.levels.table(
-            column=assignment.column.astype(np.int64),
-            sign=assignment.sign.astype(np.int64),
-            encoded=encoded,
-            reference=reference,
-            reference_se=np.where(np.isnan(reference), np.nan, self._reference_error()),
-            bias=bias,
-            bias_se=np.where(is_estimable, self._bias_error(bias), np.nan),
-            biased=is_discovery(p_bias),
-            sign_flipped=is_opposite & is_discovery(np.where(is_opposite | np.isnan(p_flip), p_flip, 1)),
-            estimable=is_estimable,
-        )
+        p_bias, p_sign = self._p_values(~np.isnan(bias) & has_tests)
+        is_indirect = (self._unit_bias_variance > 2 * self._local_unit_variance) & (not self.fits.is_classical)
+        errors = self._reference_error(), self._bias_error(bias)
+        return LevelFigures(encoded, reference, *errors, p_bias, p_sign, is_indirect)
 
     @cached_property
     def _unit_variance(self) -> Array:
@@ -65,7 +82,19 @@ class LevelEffects:
     def _unit_bias_variance(self) -> Array:
         """The fits are nested, so at equal dispersion the variance of their gap is the gap between their variances."""
         encoded = self.fits.encoded
+        if not self._is_exact:  # Two sampled variances cannot be subtracted, so the gap itself is sampled.
+            seeds = self.rng.spawn(N_VARIANCE_DRAWS)
+            return np.asarray(np.mean(np.square(in_threads(self._bias_of_noise, seeds)), axis=0))
         return np.maximum(self._unit_variance - encoded.effects.variances(encoded.fit.unshrunk.solver, self.rng), 0)
+
+    def _bias_of_noise(self, rng: np.random.Generator) -> Array:
+        fits, fit = self.fits, self.fits.encoded.fit
+        left = fit.unshrunk.solver.residualise(np.sqrt(fit.weights) * rng.standard_normal(len(fit.weights)), 1e-4)
+        return fits.reference.effects.values(fits.misfit.solver.regress(left, 1e-4))
+
+    @cached_property
+    def _local_unit_variance(self) -> Array:
+        return self._local_variance(np.ones(len(self.fits.layout.levels)))
 
     @cached_property
     def _unshrunk_bias(self) -> Array:
@@ -104,10 +133,8 @@ class LevelEffects:
         unit = self._unit_bias_variance
         if self.fits.is_classical:
             return np.asarray(unit * scale)
-        local_unit = self._local_variance(np.ones(len(scale)))
+        local_unit = self._local_unit_variance
         local = self._local_variance(scale)
-        if not self._is_exact:  # A sampled variance may fall short of the part that is known.
-            unit = np.maximum(unit, local_unit)
         local_part = np.minimum(unit, local_unit)
         met = self._over_neighbours(local) * reciprocal(self._over_neighbours(local_unit))
         return np.asarray(local_part * local * reciprocal(local_unit) + (unit - local_part) * np.maximum(met, scale))
@@ -142,15 +169,8 @@ class LevelEffects:
         fits, noise, levels = self.fits, self._reference_noise, self.fits.layout.levels
         if fits.residual_df <= 0:
             return np.full(len(levels), np.nan if fits.is_gaussian else 1.0)
-        # The spread within a level allows for that level's own coefficient, and the other ones take their share too.
-        n_used = np.where(
-            np.isin(np.arange(len(levels.features)), fits.layout.centred_features), np.diff(levels.starts), 0
-        )
-        absorbed = np.maximum((levels.n_rows - n_used) / fits.residual_df, 1)
         has_spread = levels.by_feature(noise.n_units - 1) > 0.5
-        return np.asarray(
-            noise.for_errors(fits.is_gaussian) * np.where(has_spread, absorbed, np.nan)[levels.feature_index]
-        )
+        return np.where(has_spread[levels.feature_index], noise.for_errors(fits.is_gaussian), np.nan)
 
     @cached_property
     def _information_ratio(self) -> Array:
@@ -189,59 +209,12 @@ class LevelEffects:
             scale = np.full(len(bias), classical.noise_variance(fits))
         else:
             scale = self._error_scale * self._information_ratio
-        error = np.sqrt(self._bias_variance(np.nan_to_num(scale))) + 0 * scale
+        error = np.where(np.isnan(scale), np.nan, np.sqrt(self._bias_variance(np.nan_to_num(scale))))
         if not fits.penalty:
             return np.asarray(error)
         # What shrinkage alone puts between the two fits is no evidence of bias, so it counts as error.
         share = self._unshrunk_share
         return np.asarray(np.hypot(share * error, bias - share * self._unshrunk_bias))
-
-    def column_table(self, tests: ColumnTests, reference: Array) -> pd.DataFrame:
-        """`reference` holds the levels' effects under one-hot."""
-        layout = self.fits.layout
-        coefficient, error = self._column_coefficients()
-        q_value = q_values(tests.p_value)
-        is_harmful = q_value < FALSE_DISCOVERY_RATE
-
-        entries = Entries.of(layout.assignment, np.ones(len(reference), bool))
-        mass = layout.mass[entries.level]
-        pull = np.nan_to_num(reference)[entries.level] * entries.value * mass
-        weight = entries.value**2 * mass
-        heaviest = np.zeros(entries.n_columns)
-        np.maximum.at(heaviest, entries.column, weight)
-        return pd.DataFrame(
-            {
-                "column": layout.columns,
-                "coefficient": coefficient,
-                "se": error,
-                "n_levels": entries.by_column(),
-                "count": entries.by_column(layout.levels.count[entries.level]).astype(np.int64),
-                "statistic": tests.statistic,
-                "df": tests.df,
-                "p_value": tests.p_value,
-                "q_value": q_value,
-                "harmful": is_harmful,
-                # Opposite pulls leave the coefficient with under half of their size.
-                "cancellation": is_harmful & (np.abs(entries.by_column(pull)) < entries.by_column(np.abs(pull)) / 2),
-                "swamping": is_harmful & (heaviest >= SWAMPING_RATIO * (entries.by_column(weight) - heaviest)),
-                "withheld": text_column(tests.withheld),
-            }
-        )
-
-    def _column_coefficients(self) -> tuple[Array, Array]:
-        fits, fit = self.fits, self.fits.encoded.fit
-        contrasts = fits.column_effects()
-        if fits.is_classical:
-            variance = contrasts.variances(fit.ridge_solver, self.rng) * classical.residual_variance(fits, fit)
-        else:
-            unit = contrasts.variances(fit.unshrunk.solver, self.rng)
-            squares = fits.layout.assignment.power(2).T
-            information = self.noise.information
-            scale = (squares @ (self.noise.for_tests() * information)) * reciprocal(squares @ information)
-            absorbed = len(fit.mean) / fit.unshrunk.residual_df if fit.unshrunk.residual_df > 0 else np.nan
-            variance = unit / (1 + fit.penalty * unit) * scale * absorbed
-        known = np.where(contrasts.is_estimable(fit.unshrunk.solver), 1, np.nan)
-        return contrasts.values(fit.coef) * known, np.sqrt(variance) * known
 
 
 def _known_effects(side: Side) -> Array:

@@ -77,6 +77,8 @@ class Noise:
         The effective number of units, which is lower where a few outweigh the rest.
     dispersion : array
         `within` over `room`, pooled in the level's feature.
+    absorbed : array
+        The factor by which the fit's other coefficients have made these variances too small.
     """
 
     information: Array
@@ -88,6 +90,7 @@ class Noise:
     room: Array
     n_units: Array
     dispersion: Array
+    absorbed: Array
 
     @classmethod
     def of(cls, fits: TwoFits, units: Units, linear: Linear) -> "Noise":
@@ -116,7 +119,8 @@ class Noise:
         overall = levels.by_feature(squares) * reciprocal(levels.by_feature(nominal))
         pooled = (levels.by_feature(within) + prior_room * overall) * reciprocal(levels.by_feature(room) + prior_room)
         dispersion = np.maximum(pooled, fits.rounding**2)[levels.feature_index]
-        return cls(information, total, squares, within, concentration, nominal, room, n_units, dispersion)
+        absorbed = _absorbed(fits, linear)[levels.feature_index]
+        return cls(information, total, squares, within, concentration, nominal, room, n_units, dispersion, absorbed)
 
     @property
     def mean(self) -> Array:
@@ -141,7 +145,7 @@ class Noise:
         A level's own squares grow with any outlier in it, which keeps one row from counting as an effect. They
         are too small when a skewed outcome happens to show no large value, and then the pooled variance is not.
         """
-        return np.asarray(np.maximum(self.squares, self.pooled) * reciprocal(self.information))
+        return np.asarray(np.maximum(self.squares, self.pooled) * self.absorbed * reciprocal(self.information))
 
     def for_errors(self, is_gaussian: bool) -> Array:
         """The same from the spread within the level, raised toward the pooled one where few units show it."""
@@ -151,4 +155,11 @@ class Noise:
         # A level without events shows no spread at all.
         least = moderated if is_gaussian else self.dispersion
         raised = np.where(self.n_units >= _LEAST_UNITS, np.maximum(own, least), least)
-        return np.asarray(raised * self.nominal * reciprocal(self.information))
+        return np.asarray(raised * self.absorbed * self.nominal * reciprocal(self.information))
+
+
+def _absorbed(fits: TwoFits, linear: Linear) -> Array:
+    """For each feature. The spread within a level already allows for the feature's own coefficients."""
+    levels = fits.layout.levels
+    n_own = np.diff(levels.starts) * min(linear.solver.rank / len(levels), 1)
+    return np.asarray(np.maximum((levels.n_rows - n_own) / max(linear.residual_df, 1), 1))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from aliaskit.analysis.audit.finding_words import look_alike_notes
 from aliaskit.analysis.effects import classical
+from aliaskit.analysis.effects.column_table import column_table
 from aliaskit.analysis.effects.column_tests import ColumnTests, run_column_tests
 from aliaskit.analysis.effects.covariate_tables import CovariateTables, covariate_tables, describe_errors
 from aliaskit.analysis.effects.level_effects import LevelEffects
@@ -51,17 +52,14 @@ class Study:
         units = Units.of(fits.layout.z, fits.response.clusters)
         noise = Noise.of(fits, units, fits.encoded.fit.unshrunk)
 
-        def level_tables() -> tuple[pd.DataFrame, pd.DataFrame]:
-            effects = LevelEffects(fits, units, noise, for_levels)
-            levels = effects.table(not self.withheld)
-            return levels, effects.column_table(self._column_tests(noise), levels["reference"].to_numpy())
-
         jobs: list[Callable[[], Any]] = [
-            level_tables,
+            lambda: LevelEffects(fits, units, noise, for_levels).figures(not self.withheld),
             lambda: self._whole_test(units, noise, for_whole),
             lambda: covariate_tables(fits, self.separation, self.terms, self.clusters, not self.withheld),
         ]
-        (levels, columns), whole, covariates = side_by_side(fits.layout.levels, jobs, "Estimating errors")
+        figures, whole, covariates = side_by_side(fits.layout.levels, jobs, "Estimating errors")
+        columns = column_table(fits, noise, self._column_tests(noise), figures.reference, for_levels)
+        levels = figures.table(fits, has_misfit=whole.p_value < 0.05 or columns["harmful"].any())
         summary = self._summary(whole, levels, columns, covariates)
         notes = [*self._notes_on_rows(), *self._notes_on_blanks(summary, levels, covariates)]
         notes += [*self._notes_on_errors(covariates, noise), *look_alike_notes(fits.layout.design)]

@@ -24,7 +24,6 @@ from aliaskit.fitting.contrasts import (
 from aliaskit.fitting.model import Basis, Model, reciprocal
 from aliaskit.fitting.nested import Fit, Linear, weighted
 from aliaskit.fitting.penalty import Shrinkage, estimate_shrinkage
-from aliaskit.fitting.solver import factorise
 from aliaskit.io.covariates import Terms
 
 Done = TypeVar("Done")
@@ -203,7 +202,7 @@ class TwoFits:
         """
         solver = self.reference.fit.unshrunk.solver
         if not self.is_gaussian:
-            solver = factorise(solver.model, self.encoded.fit.weights, at_any_cost=self.is_classical)
+            solver = solver.reweighted(self.encoded.fit.weights)
         return Linear.stepped(solver, np.zeros(solver.model.size), self.encoded.fit.unshrunk.residuals)
 
     @cached_property

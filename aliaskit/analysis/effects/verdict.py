@@ -18,7 +18,7 @@ def covariate_sentences(shifts: pd.DataFrame, terms: pd.DataFrame, family: str) 
     moved = shifts[shifts["moved"]]
     sentences = [_moves(name, row, terms, family) for name, row in moved[:_MOST_MOVES].iterrows()]
     if len(moved) > _MOST_MOVES:
-        sentences.append(f"The effect of {_names(moved.index[_MOST_MOVES:])} also moves by more than noise.")
+        sentences.append(f"Also moved by more than noise: {_names(moved.index[_MOST_MOVES:])}.")
     sentences += _blank_sentences(shifts, terms)
 
     tested = shifts[shifts["p_value"].notna() & ~shifts["moved"]]
@@ -27,7 +27,9 @@ def covariate_sentences(shifts: pd.DataFrame, terms: pd.DataFrame, family: str) 
     is_steady = tested["move_high"] <= SMALL_SHARE * tested["reference_size"]
     if is_steady.any():
         most = (tested["move_high"] / tested["reference_size"])[is_steady].max()
-        sentences.append(f"The effect of {_names(tested.index[is_steady])} moves by at most {percent(most)} of itself.")
+        sentences.append(
+            f"The encoding moves {_effect_of(tested.index[is_steady])} by at most {percent(max(most, 0.001))}."
+        )
     if not is_steady.all():
         sentences.append(_undecided(tested[~is_steady], terms))
     return sentences
@@ -35,6 +37,10 @@ def covariate_sentences(shifts: pd.DataFrame, terms: pd.DataFrame, family: str) 
 
 def _names(names: "pd.Index[str]") -> str:
     return listing([printable(name, 40) for name in names])
+
+
+def _effect_of(names: "pd.Index[str]") -> str:
+    return f"the effect{'s' * (len(names) > 1)} of {_names(names)}"
 
 
 def _only_term(name: object, terms: pd.DataFrame) -> "pd.Series[Any]":
@@ -75,7 +81,7 @@ def _blank_sentences(shifts: pd.DataFrame, terms: pd.DataFrame) -> list[str]:
 
 
 def _undecided(shifts: pd.DataFrame, terms: pd.DataFrame) -> str:
-    sentence = f"There is too little data to tell whether the effect of {_names(shifts.index)} moves"
+    sentence = f"There is too little data to tell whether the encoding moves {_effect_of(shifts.index)}"
     term = _only_term(shifts.index[0], terms)
     if len(shifts) > 1 or shifts["n_terms"].iloc[0] > 1 or pd.isna(term["shift_low"]):
         return f"{sentence}."
@@ -103,10 +109,8 @@ def level_sentence(summary: Mapping[str, Any]) -> str:
 
     most = summary["effect_lost_high"]
     if most <= SMALL_SHARE:
-        return (
-            f"The encoded model fits as well as one-hot ({p_value}): it loses at most {percent(most)} of what the "
-            "levels explain."
-        )
+        bound = f"it loses at most {percent(max(most, 0.001))} of what the levels explain"
+        return f"The encoded model fits as well as one-hot ({p_value}): {bound}."
     lacking = "there is too little data" if summary["family"] == "gaussian" else "there are too few events"
     sentence = f"No loss against one-hot was found ({p_value}), but {lacking} to tell"
     if pd.isna(most):

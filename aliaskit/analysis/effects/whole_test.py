@@ -113,7 +113,7 @@ def _wild_residuals(linear: Linear, clusters: Array | None, n_draws: int, rng: n
     signs = (2 * bits.view(np.int8) - 1).reshape(n_signs, n_draws)
     if clusters is not None:
         signs = signs[clusters]
-    return linear.solver.residualise(signs * linear.residuals[:, None], 1e-5)
+    return linear.solver.residualise(signs * linear.residuals[:, None], 1e-4)
 
 
 def _p_value(statistic: float, draws: Array) -> float:
@@ -140,7 +140,9 @@ def _shares_lost(fits: TwoFits, noise: Noise, mean_squares: Array) -> tuple[floa
     """From the mean square of unfitted effects and its bound, their share of all that the levels explain."""
     shared = _Contest.among(fits, noise, fits.layout.is_shared)
     n_entries = np.bincount(shared.level)[shared.level]
-    lost, most_lost = mean_squares * (shared.information * shared.free_share / n_entries).sum()
+    lost, most_lost = (
+        mean_squares * (shared.information * shared.free_share * noise.absorbed[shared.level] / n_entries).sum()
+    )
     kept, least_kept = _explained(fits, noise)
     return float(lost / (lost + kept or 1)), float(most_lost / (most_lost + least_kept or 1))
 
@@ -152,7 +154,8 @@ def _explained(fits: TwoFits, noise: Noise) -> tuple[float, float]:
     covariates = factorise(Model(model.z[:, model.n_penalised :], model.x, model.n_free), fit.weights)
     predictor = model.predict(fit.unshrunk.coef)
     added = covariates.residualise(fit.weights * (predictor - predictor.mean()))
-    chance = float(np.mean(noise.pooled * reciprocal(noise.information)))
+    chance = float(np.mean(noise.pooled * noise.absorbed * reciprocal(noise.information)))
     df = fit.unshrunk.solver.rank - covariates.rank
     kept = max(float((added**2 / fit.weights).sum()) - chance * df, 0)
-    return kept, max(kept - 1.645 * np.sqrt(2 * chance * (chance * df + 2 * kept)), 0)
+    # Three standard deviations of the normal theory, since heavy tails widen it.
+    return kept, max(kept - 3 * np.sqrt(2 * chance * (chance * df + 2 * kept)), 0)
