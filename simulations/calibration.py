@@ -1,7 +1,7 @@
 """Do the tests and intervals of `effects` hold their rates, and with what power?  python -m simulations.calibration"""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,7 +54,7 @@ def _overdispersed(dispersion: float) -> Callable[[Generator, Array, Array], Arr
 def _events(share: float) -> Callable[[Generator, Array, Array], Array]:
     def draw(rng: Generator, eta: Array, _codes: Array) -> Array:
         odds = np.exp(eta) / np.exp(eta).mean() * share / (1 - share)
-        return (rng.random(len(eta)) < odds / (1 + odds)).astype(float)
+        return np.asarray(rng.random(len(eta)) < odds / (1 + odds), float)
 
     return draw
 
@@ -181,8 +181,7 @@ def cluster_coverage(codes: Array, runs: int, is_named: bool) -> "pd.Series[floa
         y = slope * x + rng.normal(size=n_levels)[codes] + rng.normal(size=len(codes))
         options: dict[str, Any] = {"encoder": ak.HashEncoder(16), "clusters": "f" if is_named else None}
         found = ak.effects(pd.DataFrame({"f": codes, "x": x}), "f", y, covariates="x", **options)
-        row = found.covariates.loc["x"]
-        return {"one-hot": covers(found, 1), "encoded": covers(found, 1, "encoded"), "df": row["reference_df"] / 100}
+        return {"one-hot": covers(found, 1), "encoded": covers(found, 1, "encoded")}
 
     return pd.DataFrame([run() for _ in range(runs)]).mean()
 
@@ -197,29 +196,40 @@ def cluster_designs() -> Iterator[tuple[str, Array, bool]]:
     yield "hotels' companies, named", pd.factorize(load("hotel_rates").frame["company"])[0], True
 
 
-def _show(title: str, rows: dict[Any, Any], scale: int = 100) -> None:
-    print(f"\n{title}\n{(pd.DataFrame(rows).T * scale).round(1).to_string()}", flush=True)
+def _show(title: str, rows: "Iterable[tuple[str, pd.Series[float]]]", scale: int = 100) -> None:
+    """Print a Markdown table, each row as soon as it is measured."""
+    print(f"\n{title}\n")
+    for at, (name, row) in enumerate(rows):
+        if not at:
+            print("| |", " | ".join(row.index), "|\n|---|" + "--:|" * len(row))
+        print(f"| {name} |", " | ".join(f"{value * scale:.3g}" for value in row), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["null", "power", "real", "coverage"])
-    parser.add_argument("--runs", type=int, default=1000, help="under the null; other parts take a share of this")
+    parser.add_argument("--runs", type=int, default=500, help="under the null; power and shuffles take a share of this")
+    parser.add_argument("--features", type=int, nargs="+", default=[1, 3])
+    parser.add_argument("--only", default="", help="the start of a scenario's name")
     given = parser.parse_args()
-    grid = {(each.name, size): replace(each, n_features=size) for each in SCENARIOS for size in (1, 3)}
+    runs = given.runs
+    grid = {
+        f"{each.name} ({size})": replace(each, n_features=size)
+        for size in given.features
+        for each in SCENARIOS
+        if each.name.startswith(given.only)
+    }
     if "null" in given.parts:
-        _show("No harm: percent of runs", {key: rates(each, given.runs) for key, each in grid.items()})
+        _show("No harm: percent of runs", ((name, rates(each, runs)) for name, each in grid.items()))
     if "power" in given.parts:
-        _show("Harm: percent of runs", {key: rates(each, given.runs // 10, True) for key, each in grid.items()})
+        _show("Harm: percent of runs", ((name, rates(each, runs // 20, True)) for name, each in grid.items()))
     if "real" in given.parts:
-        outcomes = {name: rest for name, *rest in real_outcomes()}
-        shuffled = {name: shuffled_rates(*rest, given.runs // 5) for name, rest in outcomes.items()}  # type: ignore[call-arg, arg-type]
+        shuffled = ((name, shuffled_rates(x, y, width, runs // 5)) for name, x, y, width in real_outcomes())
         _show("Shuffled real outcomes: percent of runs", shuffled)
-        _show("Real outcomes: harmful columns", {name: harmful_columns(*rest) for name, rest in outcomes.items()}, 1)  # type: ignore[arg-type]
+        harmful = ((name, pd.Series(harmful_columns(x, y, width))) for name, x, y, width in real_outcomes())
+        _show("Real outcomes: harmful columns", harmful, scale=1)
     if "coverage" in given.parts:
-        covered = {
-            name: cluster_coverage(codes, given.runs // 2, is_named) for name, codes, is_named in cluster_designs()
-        }
+        covered = ((name, cluster_coverage(codes, runs, is_named)) for name, codes, is_named in cluster_designs())
         _show("Correlation within levels: percent of 95% intervals that cover", covered)
 
 

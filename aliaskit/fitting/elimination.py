@@ -61,7 +61,7 @@ class Round:
 
 def reduce_to_core(gram: Sparse, most: int) -> tuple[list[Round], Array] | None:
     """The rounds, and the dense matrix that they leave; None if that would have over `most` columns."""
-    rounds = []
+    rounds: list[Round] = []
     most_fill = max(_LEAST_FILL_ALLOWED, gram.nnz // 2)
     most_entries = gram.nnz + most_fill
     while True:

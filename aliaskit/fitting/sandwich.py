@@ -34,9 +34,8 @@ class Clusters:
     def _membership(self) -> "sparse.csr_array[np.float64]":
         assert self.codes is not None
         n_rows = len(self.codes)
-        ends = np.arange(n_rows + 1, dtype=np.int32 if n_rows < 2**31 else np.int64)
-        shape = (int(self.codes.max()) + 1, n_rows)
-        return sparse.csc_array((np.ones(n_rows), self.codes.astype(ends.dtype), ends), shape).tocsr()
+        parts = np.ones(n_rows), self.codes.astype(np.int32), np.arange(n_rows + 1, dtype=np.int32)
+        return sparse.csc_array(parts, (int(self.codes.max()) + 1, n_rows)).tocsr()
 
     def summing(self, values: Array) -> "sparse.csr_array[np.float64]":
         """Clusters by rows: times a matrix, it sums each cluster's rows weighted by `values`."""
@@ -60,12 +59,20 @@ class Sandwich:
         """The standard error of the estimate that has this pull, and its degrees of freedom."""
         expected = self.expected_squares(pull, clusters)
         information = expected if self.prior is None else clusters.sums(pull**2 * self.linear.solver.weights)
+        share = information / information.sum()
         # A cluster's leverage is at least its share of the information on this estimate.
-        kept = np.minimum(self.kept(pull, clusters), 1 - information / information.sum())
+        kept = np.minimum(self.kept(pull, clusters), 1 - share)
         is_seen = kept > _LEAST_KEPT
-        squares = clusters.sums(pull * self.linear.residuals) ** 2
-        variance = (squares[is_seen] / kept[is_seen]).sum() + self._dispersion * expected[~is_seen].sum()
-        return float(np.sqrt(variance)), satterthwaite(expected)
+        scores = pull * self.linear.residuals
+        squares = clusters.sums(scores)[is_seen] ** 2 / kept[is_seen]
+        unseen = self._dispersion * expected[~is_seen].sum()
+        df = satterthwaite(expected)
+        if clusters.codes is not None and squares.any():
+            variance = _with_correlation(expected, share, design_effect=squares.sum() / (scores @ scores))
+            squares /= _kept_under_correlation(variance[is_seen] / variance.sum(), share[is_seen])
+            # Those of independent rows are too many for large clusters, and those of correlated ones far too few.
+            df = float(np.sqrt(df * satterthwaite(variance)))
+        return float(np.sqrt(squares.sum() + unseen)), df
 
     def expected_squares(self, pull: Array, clusters: Clusters) -> Array:
         """Each cluster's part of the variance, were all rows independent and alike before they were weighted."""
@@ -142,6 +149,23 @@ class Sandwich:
     def _row_leverage(self) -> Array:
         numeric = self.linear.solver.weights * (self._numeric_directions**2).sum(axis=1)
         return np.asarray(np.minimum(self._column_leverage[1] + numeric, 1))
+
+
+def _with_correlation(expected: Array, share: Array, design_effect: float) -> Array:
+    """Each cluster's part of the variance, given how far it exceeds that of independent rows.
+
+    Correlation adds to a cluster in proportion to the square of its size, so large ones count for more than they
+    seem (after Imbens and Kolesar, Review of Economics and Statistics 98, 2016).
+    """
+    return np.asarray(expected / expected.sum() + max(design_effect - 1, 0) * share**2 / (share @ share))
+
+
+def _kept_under_correlation(variance_share: Array, share: Array) -> Array:
+    """A residual sum has the variance v (1 - 2 p) + p^2, where CR2 takes it to be v (1 - p). This is their ratio.
+
+    Here v is the cluster's share of the variance and p its share of the information. It is 1 for equal clusters.
+    """
+    return np.asarray((1 - 2 * share + share**2 / np.maximum(variance_share, 1e-300)) / (1 - share))
 
 
 def satterthwaite(expected: Array) -> float:

@@ -172,7 +172,7 @@ class DirectSolver(Solver):
             set_aside.append(rest[step.gone])
             rest = rest[step.kept] + step.back.T @ set_aside[-1]
 
-        found = np.zeros(rest.shape)
+        found: Array = np.zeros_like(rest)
         if self.factor.size and rest.size:
             found[self.pivots] = lapack.dpotrs(self.factor, rest[self.pivots], lower=True)[0]
 

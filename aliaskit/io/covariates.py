@@ -151,7 +151,7 @@ class Terms:
     def columns(self, positions: Array) -> "Array | Sparse":
         """Rows by some terms of one covariate."""
         if self.is_indicator[positions].any():
-            return self.indicators[:, self.position[positions] - self.dense.shape[1]]
+            return sparse.csr_array(self.indicators[:, self.position[positions] - self.dense.shape[1]])
         return self.dense[:, self.position[positions]]
 
     def matrix(self) -> Sparse:

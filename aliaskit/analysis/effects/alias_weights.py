@@ -71,7 +71,9 @@ class AliasWeights:
         """Plain data. A sparse matrix becomes the tuple of its values, columns, row ends and shape."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {
-            name: (value.data, value.indices, value.indptr, value.shape) if sparse.issparse(value) else value
+            name: (value.data, value.indices, value.indptr, value.shape)
+            if isinstance(value, sparse.csr_array)
+            else value
             for name, value in values.items()
         }
 

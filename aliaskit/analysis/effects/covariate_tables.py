@@ -65,7 +65,7 @@ def covariate_tables(
 def _stacked(parts: Sequence[pd.DataFrame], columns: dict[str, type]) -> pd.DataFrame:
     def column(name: str, kind: type) -> Array:
         values = [value for part in parts if len(part) for value in part[name].tolist()]
-        return text_column(values) if kind is str else np.array(values, kind)  # type: ignore[no-any-return]
+        return text_column(values) if kind is str else np.array(values, kind)
 
     return pd.DataFrame({name: column(name, kind) for name, kind in columns.items()})
 

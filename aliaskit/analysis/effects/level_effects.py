@@ -85,7 +85,8 @@ class LevelEffects:
         if not self._is_exact:  # Two sampled variances cannot be subtracted, so the gap itself is sampled.
             seeds = self.rng.spawn(N_VARIANCE_DRAWS)
             return np.asarray(np.mean(np.square(in_threads(self._bias_of_noise, seeds)), axis=0))
-        return np.maximum(self._unit_variance - encoded.effects.variances(encoded.fit.unshrunk.solver, self.rng), 0)
+        gap = self._unit_variance - encoded.effects.variances(encoded.fit.unshrunk.solver, self.rng)
+        return np.asarray(np.maximum(gap, 0))
 
     def _bias_of_noise(self, rng: np.random.Generator) -> Array:
         fits, fit = self.fits, self.fits.encoded.fit

@@ -56,7 +56,7 @@ def alias_weights_from_0_1(old: Mapping[str, Any], design_state: Mapping[str, An
     own = sparse.eye_array(len(layout.columns))
     to_columns = sparse.csr_array(sparse.hstack([own, layout.offset_columns()], "csr"))
     to_levels = layout.assignment @ to_columns
-    to_columns.resize(len(layout.columns), len(old["_terms"]))
+    padding = sparse.csr_array((len(layout.columns), side["x"].shape[1]))
     return AliasWeights(
         layout.z,
         to_levels,
@@ -65,7 +65,7 @@ def alias_weights_from_0_1(old: Mapping[str, Any], design_state: Mapping[str, An
         old["_weights"],
         layout.mass,
         sparse.csr_array(old["_terms"].T),
-        to_columns,
+        sparse.csr_array(sparse.hstack([to_columns, padding], "csr")),
         *column_centring(layout.assignment, layout.membership, layout.mass),
         old["_tables"]["summary"]["penalty"],
         old["_term_penalty"],

@@ -95,7 +95,7 @@ def run_whole_test(fits: TwoFits, units: Units, noise: Noise, rng: np.random.Gen
     sensitivity = unit_weight @ (noise.information**2 - noise.concentration)[contest.level]
     per_ratio = unit_weight @ noise.squares[contest.level] / sensitivity
     lost, lost_high = _shares_lost(fits, noise, per_ratio * _excess(statistic, draws))
-    return WholeTest(NAME, statistic, _p_value(statistic, draws), lost, lost_high)
+    return WholeTest(NAME, statistic, _p_value(statistic, draws, contest.free_share.sum()), lost, lost_high)
 
 
 def _too_sparse(fits: TwoFits) -> str:
@@ -116,10 +116,13 @@ def _wild_residuals(linear: Linear, clusters: Array | None, n_draws: int, rng: n
     return linear.solver.residualise(signs * linear.residuals[:, None], 1e-4)
 
 
-def _p_value(statistic: float, draws: Array) -> float:
-    """The cube root of a sum of squares is close to normal (Wilson and Hilferty, 1931), so few draws are enough."""
+def _p_value(statistic: float, draws: Array, df: float) -> float:
+    """The cube root of a sum of squares is close to normal (Wilson and Hilferty, 1931), so few draws are enough.
+
+    Where one outlier rules the sum, signs hardly change it. The spread is then held to half that of normal noise.
+    """
     roots = np.cbrt(draws)
-    spread = max(roots.std(ddof=1) * np.sqrt(1 + 1 / len(draws)), 1e-3 / np.sqrt(len(draws)))
+    spread = max(roots.std(ddof=1) * np.sqrt(1 + 1 / len(draws)), max(roots.mean(), 0.1) * np.sqrt(2 / (9 * df)) / 2)
     return float(stdtr(len(draws) - 1, (roots.mean() - np.cbrt(statistic)) / spread))
 
 
