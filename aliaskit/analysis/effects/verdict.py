@@ -123,11 +123,7 @@ def advice(shifts: pd.DataFrame) -> list[Advice]:
     found = []
     if shifts["moved"].any():
         text = f"Report the one-hot coefficient of {_names(shifts.index[shifts['moved']])}, not the encoded one."
-        found.append(
-            Advice(
-                text, 'found.covariates[["reference", "reference_low", "reference_high"]]  # found = ak.effects(...)'
-            )
-        )
+        found.append(Advice(f"{text} It is the column 'reference' of the covariates table."))
     if shifts["from_collisions"].any():
         names = _names(shifts.index[shifts["from_collisions"]])
         text = f"Do not report the encoded coefficient of {names}: another hash would give another number."
