@@ -26,11 +26,25 @@ def open_encoding(
 
 def as_table_data(data: Frame, features: object, encoder: Estimator) -> Frame:
     """The input that a FeatureHasher is given, as a frame. Any other data is left as it is."""
-    if type(encoder) is not getattr(sys.modules.get("sklearn.feature_extraction"), "FeatureHasher", None):
+    if not _is_feature_hasher(encoder):
         return data
     from aliaskit.adapters.sklearn_hashers import as_frame
 
     return as_frame(data, features, encoder)
+
+
+def as_later_table_data(data: Frame, names: list[str], encoding: Encoding) -> Frame:
+    """The same for later rows, which are read as the audited ones were."""
+    if not _is_feature_hasher(encoding.encoder):
+        return data
+    from aliaskit.adapters.sklearn_hashers import as_later_frame
+
+    return as_later_frame(data, names, encoding.plan.numeric, encoding.encoder)
+
+
+def _is_feature_hasher(encoder: Estimator) -> bool:
+    """Without importing scikit-learn: whoever holds a FeatureHasher has loaded it."""
+    return type(encoder) is getattr(sys.modules.get("sklearn.feature_extraction"), "FeatureHasher", None)
 
 
 def features_of(encoder: Estimator, table: Table) -> object:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction import FeatureHasher
@@ -65,6 +66,7 @@ def of_feature_hasher(encoder: FeatureHasher, table: Table, names: list[str]) ->
     spelling = hasher.spelling
     if not is_bare:
         spelling = replace(spelling, tool="FeatureHasher in dict or pair mode", numbers_are_quantities=True)
+    # The levels will show whether a category has gaps, but they count a quantity's gap as they count a zero.
     with_gaps = [name for name in names if name not in numeric or _has_gaps(table, name)]
     label = "hashing (FeatureHasher)"
     return Encoding(label, plan, hasher, encoder, spelling, options, "n_features", fails_on_missing=tuple(with_gaps))
@@ -78,7 +80,10 @@ def _holds_floats(table: Table, name: str) -> bool:
 
 
 def _has_gaps(table: Table, name: str) -> bool:
-    return bool(table.with_rows([name], "Reading a quantity").series(name).isna().any()) if not table.is_lazy else False
+    if not table.is_lazy:
+        return bool(table.series(name).isna().any())
+    is_gap = nw.col("c0").is_null() | nw.col("c0").is_nan()
+    return bool(len(table.select([name]).filter(is_gap).head(1).collect(backend="pyarrow")))
 
 
 def _holds_records(table: Table, name: str) -> bool:
@@ -98,8 +103,7 @@ def as_frame(data: Frame, features: object, encoder: FeatureHasher) -> Frame:
     lone_name = names[0] if len(names) == 1 else "x0"
     if encoder.input_type == "string":
         cells = [list(row) for row in rows]
-        is_table = len(names) != 1 and len(set(map(len, cells))) == 1 and cells[0]
-        return cells if is_table else {lone_name: cells}
+        return cells if _is_table(cells, names) else {lone_name: cells}
     records = [list(row.items() if isinstance(row, Mapping) else row) for row in rows]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for record in records for pair in record):
         return rows
@@ -107,6 +111,28 @@ def as_frame(data: Frame, features: object, encoder: FeatureHasher) -> Frame:
     if columns is None or (len(names) == 1 and lone_name not in columns):
         return {lone_name: records}
     return pd.DataFrame(columns)
+
+
+def _is_table(cells: list[list[object]], names: list[object]) -> bool:
+    """Whether each place in the lists is a feature. Unless told, that needs each string to keep to one place."""
+    if len(names) == 1 or len(set(map(len, cells))) > 1 or not cells[0]:
+        return False
+    if names:
+        return True
+    by_place = [{value for value in place if isinstance(value, str)} for place in zip(*cells, strict=True)]
+    return sum(map(len, by_place)) == len(set().union(*by_place))
+
+
+def as_later_frame(data: Frame, names: list[str], numeric: tuple[str, ...], encoder: FeatureHasher) -> Frame:
+    """`as_frame` for later rows. Records may lack a key that earlier ones had, and then write nothing for it."""
+    rows = list(data) if isinstance(data, Iterator) else data
+    frame = as_frame(rows, names, encoder)
+    if frame is rows or not isinstance(frame, pd.DataFrame):
+        return frame
+    for name in names:
+        if name not in frame:
+            frame[name] = 0.0 if name in numeric else pd.Series([[]] * len(frame), dtype=object)
+    return frame
 
 
 def _columns_by_key(records: list[list[tuple[str, Any]]]) -> dict[str, pd.Series] | None:

@@ -32,6 +32,15 @@ class Design:
     def hashed(cls, levels: Levels, hasher: Hasher) -> "Design":
         return cls(levels, hasher.assign(levels), hasher)
 
+    @property
+    def stride(self) -> int:
+        """The columns that a level takes up for its classes, where those share one table as in Vowpal Wabbit."""
+        return 1 if self.hasher is None else self.hasher.stride
+
+    def _places(self, n_columns: int) -> int:
+        """How many different columns a level can be given among these."""
+        return max(n_columns // self.stride, 1)
+
     @cached_property
     def _entries(self) -> tuple[Array, "Design"]:
         matrix = self.assignment.matrix()
@@ -89,7 +98,8 @@ class Design:
 
     def _with_levels_counted(self, by_entry: Tally, span: slice) -> Tally:
         """With several entries, least squares fits every level long before a ridge does, so the loss is blank."""
-        weight, aliased = self.levels.weight[span], self.aliased[span]
+        weight = self.levels.weight[span]
+        aliased = self.aliased[span]
         return replace(
             by_entry,
             levels=len(weight),
@@ -185,7 +195,7 @@ class Design:
             return np.nan
         is_silent = self.assignment.column[span] < 0
         n_zero_codes = len(np.unique(self.levels.feature_index[span][is_silent]))
-        return signal_lost_floor(self.levels.weight[span], n_columns + n_zero_codes)
+        return signal_lost_floor(self.levels.weight[span], self._places(n_columns) + n_zero_codes)
 
     @cached_property
     def _silent(self) -> Array:
@@ -220,10 +230,12 @@ class Design:
         signed = self.assignment.signed
         n_hashes = self._typical_entries()
         if len(ranges[0]) == n_columns:
-            tallies, pooled = expected_tallies(self._spectra, n_columns, signed, n_hashes)
+            tallies, pooled = expected_tallies(self._spectra, self._places(n_columns), signed, n_hashes)
         else:
-            pairs = zip(self._spectra, ranges, strict=True)
-            tallies = [expected_tallies([spectrum], len(block), signed, n_hashes)[1] for spectrum, block in pairs]
+            tallies = [
+                expected_tallies([spectrum], self._places(len(block)), signed, n_hashes)[1]
+                for spectrum, block in zip(self._spectra, ranges, strict=True)
+            ]
             pooled = reduce(add, tallies)
         for at, silent in self._silent_tallies.items():
             tallies[at] += silent

@@ -1,6 +1,6 @@
 """`aliaskit audit`"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +17,7 @@ from aliaskit.cli.status import LIMIT_EXCEEDED
 
 if TYPE_CHECKING:
     from aliaskit.analysis.audit.audit import Audit
+    from aliaskit.base.types import Estimator, Frame
     from aliaskit.cli.job import Job
 
 EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --y click --scheme spark -n 4096 -o audit.html"
@@ -93,9 +94,13 @@ def run(
     from aliaskit.reporting.terminal import say
 
     gates.limits()
+    if encoder is None and hashing.scheme is None and hashing.vw is None and _are_vw_files(files, reading):
+        hashing = replace(hashing, vw="")
     design = _design(encoder, hashing)
     plan = getattr(design, "plan_", None)
-    names = parse_names(features) if features is not None else list(plan.inputs) if plan else None
+    names = list(plan.inputs) if plan else None
+    if features is not None:
+        names = parse_names(features)
     if names is None and hashing.vw is None:
         raise InputError("--features is missing. Name the columns to encode, as in --features site,device.")
     if gates.max_unseen_rows is not None and not (new_data or hasattr(design, "mapping_")):
@@ -113,9 +118,8 @@ def run(
             data = job.read(files, _labels(names, quantities), [*quantities, *numbers], forms)
         later = None
         if new_data:
-            later = job.read(
-                [new_data], _labels(names, quantities), quantities, optional_numbers=numbers[: bool(counts)]
-            )
+            optional = [counts] if counts else []
+            later = job.read([new_data], _labels(names, quantities), quantities, optional_numbers=optional)
         model: dict[str, Any] = {
             "covariates": forms or None,
             "weights": weights,
@@ -133,7 +137,13 @@ def run(
         raise typer.Exit(LIMIT_EXCEEDED)
 
 
-def _design(path: Path | None, hashing: Hashing) -> Any:
+def _are_vw_files(files: list[str], reading: opt.Reading) -> bool:
+    if reading.format is not None:
+        return reading.format == "vw"
+    return all(".vw" in Path(file.lower()).suffixes for file in files)
+
+
+def _design(path: Path | None, hashing: Hashing) -> "Estimator":
     if path is None:
         return hashing.options()
     if hashing != Hashing():
@@ -145,7 +155,7 @@ def _labels(names: list[str], quantities: list[str]) -> list[str]:
     return [name for name in names if name not in quantities]
 
 
-def _read_vw(job: "Job", files: list[str], weights: str | None) -> tuple[Any, list[str], str | None]:
+def _read_vw(job: "Job", files: list[str], weights: str | None) -> tuple["Frame", list[str], str | None]:
     """The rows, their namespaces, and the column of importance weights if they have any."""
     from aliaskit.io.files.vw import namespaces
 

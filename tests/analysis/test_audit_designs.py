@@ -2,8 +2,11 @@
 
 from collections import Counter
 
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -148,3 +151,34 @@ def test_weights_from_another_hash(rng):
         audit.unhash(weights(ak.HashEncoder(4096, "spark"), frame))
     with pytest.warns(UserWarning, match="Audit the rows that it was trained on"):
         audit.unhash(weights(ak.HashEncoder(4096), pd.concat([frame, random_frame(rng, 2000, (600, 15))])))
+
+
+def test_lists_of_one_length_are_bags_if_their_strings_move(rng):
+    hasher = FeatureHasher(2**18, input_type="string")
+    bags = [[f"tag{at}" for at in rng.choice(20, 3, replace=False)] for _ in range(200)]
+    audit = ak.audit(bags, encoder=hasher, new_data=[["tag1"], ["tag2", "other"]])
+    assert audit.summary[["n_levels", "levels_aliased", "unseen_levels"]].tolist() == [20, 0, 1]
+    assert len(ak.audit(bags, ["a", "b", "c"], encoder=hasher).features) == 3
+    assert len(ak.audit([["oak", "clay"], ["elm", "clay"]], encoder=hasher).features) == 2
+
+
+def test_later_records_may_lack_a_key():
+    records = [{"tree": "oak", "soil": "clay", "height": 3.0}] * 9
+    audit = ak.audit(records, encoder=FeatureHasher(), new_data=iter([{"tree": "elm"}, {"tree": "oak"}]))
+    assert audit.features["unseen_rows"].to_dict() == {"tree": 0.5, "soil": 0, "height": 0}
+
+
+@pytest.mark.parametrize(
+    "lazy", [lambda table: pl.from_arrow(table).lazy(), duckdb.from_arrow], ids=["polars", "duckdb"]
+)
+@pytest.mark.parametrize(("last", "fails"), [(0.0, False), (np.nan, True), (None, True)])
+def test_a_gap_in_a_lazy_quantity_breaks_featurehasher(lazy, last, fails):
+    rows = lazy(pa.table({"tree": ["oak"] * 3, "height": [1.0, 2.0, last]}))
+    assert ("writes NaN" in ak.audit(rows, encoder=FeatureHasher()).verdict[0]) == fails
+
+
+def test_a_gap_in_later_rows_breaks_featurehasher():
+    trees = ["oak", "elm"] * 500
+    audit = ak.audit({"tree": trees}, encoder=FeatureHasher(), new_data={"tree": [*trees, None]})
+    assert "writes NaN" in audit.verdict[0]
+    assert audit.advice[0].kind == "missing"

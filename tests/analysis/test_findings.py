@@ -124,3 +124,26 @@ def test_one_feature_under_two_names(rng):
     assert not saying(ak.audit(frame), "two names")
     assert not saying(ak.audit(frame.assign(f1=rng.permutation(frame["f0"]))), "two names")
     assert "'f0' and 'name' are one" in saying(ak.audit(frame.assign(name=frame["f0"] + "!")), "two names")[0]
+
+
+@pytest.mark.parametrize(("width", "kind"), [(4096, "drop"), (2**22, "keep")])
+def test_an_identifiers_finding_agrees_with_the_first_remedy(rng, width, kind):
+    audit = ak.audit(random_frame(rng, 6000).assign(id=range(6000)), encoder=ak.HashEncoder(width))
+    assert audit.advice[0].kind == kind
+    assert saying(audit, "identifier")[0].endswith("so drop them.") == (kind == "drop")
+
+
+def test_the_columns_of_other_classes_are_neither_empty_nor_free():
+    rows = {"site": [f"s{at}" for at in range(3000)] * 2}
+    shared = ak.audit(rows, encoder=ak.HashEncoder.from_vw("-b 10 --oaa 3"))
+    quarter = ak.audit(rows, encoder=ak.HashEncoder.from_vw("-b 8"))
+    assert not saying(shared, "are empty")
+    for name in ("signal_lost_expected", "signal_lost_floor", "columns_used_expected"):
+        assert shared.summary[name] == pytest.approx(quarter.summary[name])
+
+
+def test_a_lists_findings_speak_of_entries():
+    cells = [["Oak", "oak", "yew"], ["birch", "oak"]] * 20
+    audit = ak.audit({"tags": cells}, encoder=ak.HashEncoder(8, "sklearn-string"))
+    assert saying(audit, "an entry's column")
+    assert saying(audit, "They hold 60% of the entries")

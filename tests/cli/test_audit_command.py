@@ -1,5 +1,6 @@
 """The audit command's design options, outcome and gates."""
 
+import pandas as pd
 import pytest
 
 import aliaskit as ak
@@ -26,7 +27,8 @@ def test_the_command_gives_the_librarys_audit(run, rows):
     encoder = ak.HashEncoder(widths, crosses=["f0*f1"], split={"tags": ","}, numeric=["price"], n_hashes=2)
     expected = ak.audit(rows, ["f0", "f1", "tags", "price"], encoder=encoder, y="y").to_dict()
     found = done.json
-    assert found["levels"] == expected["levels"]
+    # Sums of fractions run in the engine's order, so their last digits can differ.
+    pd.testing.assert_frame_equal(pd.DataFrame(found["levels"]), pd.DataFrame(expected["levels"]), rtol=1e-12)
     assert found["summary"]["gain_lost"] == pytest.approx(expected["summary"]["gain_lost"], abs=0.03)
 
 
@@ -56,3 +58,10 @@ def test_new_files_against_a_saved_encoder(run, rows):
     assert run("audit", "rows.csv", *gate).status == 0
     assert run("audit", "later.csv", *gate).status == 1
     assert run("audit", "rows.csv", *gate, "-n", "8").status == 2
+
+
+@pytest.mark.parametrize("options", [[], ["-f", "user"]])
+def test_a_vowpal_wabbit_file_is_hashed_as_that_tool_does_by_default(run, tmp_path, options):
+    (tmp_path / "train.vw").write_text("1 |user ann 42\n-1 |user bob\n")
+    expected = ak.audit(ak.read_vw("train.vw"), encoder=ak.HashEncoder.from_vw("")).to_dict()
+    assert run("audit", "train.vw", "--json", *options).json["levels"] == expected["levels"]

@@ -15,6 +15,7 @@ from aliaskit.analysis.audit import finding_words, seeds, sizing, tables, unseen
 from aliaskit.analysis.audit.explaining import explain
 from aliaskit.analysis.audit.judgement import Judgement
 from aliaskit.analysis.audit.losses import Losses
+from aliaskit.analysis.audit.resizer import Resizer
 from aliaskit.analysis.audit.tables import Measures
 from aliaskit.analysis.audit.unhashing import unhash
 from aliaskit.analysis.design import Design
@@ -102,8 +103,8 @@ class Audit(Result):
         return self._new_levels is not None
 
     @cached_property
-    def _resizer(self) -> sizing.Resizer:
-        return sizing.Resizer.of(self.design, self._encoding, self._losses)
+    def _resizer(self) -> Resizer:
+        return Resizer.of(self.design, self._encoding, self._losses)
 
     @cached_property
     def _judgement(self) -> Judgement:

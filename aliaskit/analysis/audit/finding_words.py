@@ -24,8 +24,14 @@ class _Words:
     def feature(self, found: Figures) -> str:
         return quoted(self.design.levels.names[found["feature"]])
 
+    def is_list(self, found: Figures) -> bool:
+        return self.design.levels.features[found["feature"]].is_list
+
+    def one_value(self, found: Figures) -> str:
+        return "an entry" if self.is_list(found) else "a row"
+
     def share(self, found: Figures) -> str:
-        unit = "entries" if self.design.levels.features[found["feature"]].is_list else "rows"
+        unit = "entries" if self.is_list(found) else "rows"
         return f"{percent(found['share'])} of the {unit} of {self.feature(found)}"
 
     def named(self, found: Figures) -> str:
@@ -56,8 +62,8 @@ class _Words:
             )
         elif self.design.assignment.is_single:
             lead = (
-                f"The most mixed feature is {self.feature(found)}: on average, {percent(found['signal_lost'])} of a "
-                "row's column belongs to other levels"
+                f"The most mixed feature is {self.feature(found)}: on average, {percent(found['signal_lost'])} of "
+                f"{self.one_value(found)}'s column belongs to other levels"
             )
         else:
             lead = (
@@ -65,7 +71,8 @@ class _Words:
                 f"{percent(found['rows_aliased'])} of its weight"
             )
         columns = [f"{_place(column['column'])} holds {self.named(column)}" for column in found["columns"]]
-        return f"{lead}. Its {'costliest' if 'cost' in found else 'heaviest'} collisions: {'; '.join(columns)}. {self.fix()}"
+        worst = "costliest" if "cost" in found else "heaviest"
+        return f"{lead}. Its {worst} collisions: {'; '.join(columns)}. {self.fix()}"
 
     def swamping(self, found: Figures) -> str:
         levels = self.design.levels
@@ -79,8 +86,9 @@ class _Words:
         levels = self.design.levels
         return (
             f"There are collisions across features: on average, other features hold {percent(found['share'])} of the "
-            f"column of a row of {self.feature(found)}. For one, {levels.phrase(found['level'])} shares "
-            f"{self.place(found['level'])} with {levels.phrase(found['partner'])}."
+            f"column of {self.one_value(found)} of {self.feature(found)}. For one, "
+            f"{levels.phrase(found['level'])} shares {self.place(found['level'])} with "
+            f"{levels.phrase(found['partner'])}."
         )
 
     def empty_columns(self, found: Figures) -> str:
@@ -118,16 +126,18 @@ class _Words:
         )
 
     def constant(self, found: Figures) -> str:
+        assert self.design.hasher is not None
+        setting = "- 1 in the formula" if self.design.hasher.scheme_name == "r-featurehashing" else "--noconstant"
         return (
-            f"Column {found['column']} holds {found['name']}, and also {self.named(found)}: {self.share(found)}. If "
-            "that matters, drop the constant (- 1 in an R formula, --noconstant in Vowpal Wabbit)."
+            f"Column {found['column']} holds {found['name']}, and also {self.named(found)}. It has "
+            f"{self.share(found)}. If that matters, drop the constant with {setting}."
         )
 
     def vanishing(self, found: Figures) -> str:
         return (
-            f"Columns of near-zero variance hold {self.share(found)}: a "
-            "bootstrap sample leaves each all zero at least one time in ten. A penalised model copes with that, but their "
-            "coefficients mean little."
+            f"Columns that resampling can empty hold {self.share(found)}: their near-zero variance is no variance at "
+            "all in at least one bootstrap sample in ten. A penalised model copes with that, but their coefficients "
+            "mean little."
         )
 
     def missing(self, found: Figures) -> str:
@@ -140,10 +150,13 @@ class _Words:
 
     def identifiers(self, found: Figures) -> str:
         names = listing([quoted(name) for name in found["features"]])
-        return (
+        seen = (
             f"The levels of {names} hardly ever repeat, as with an identifier. They have no signal to lose, and "
-            f"{found['n_levels']:,} of them only add noise to the columns of others, so drop them."
+            f"{found['n_levels']:,} of them only take up columns or add noise to those of others"
         )
+        if self.remedy is not None and "drop" in self.remedy.changes:
+            return f"{seen}, so drop them."
+        return f"{seen}. That is not the main cost here, but you can drop them and lose nothing."
 
     def joined_lists(self, found: Figures) -> str:
         name, mark = self.design.levels.names[found["feature"]], found["mark"]
@@ -159,7 +172,7 @@ class _Words:
     def look_alikes(self, found: Figures) -> str:
         return (
             f"{found['n_twins']:,} levels of {self.feature(found)} differ only in case, spacing or Unicode form, such "
-            f"as {self.named(found)}. They hold {percent(found['share'])} of its rows and are encoded as different "
+            f"as {self.named(found)}. They hold {self.share(found)}, and are encoded as different "
             "levels. If they mean the same, normalise them before encoding."
         )
 

@@ -104,7 +104,8 @@ def _swamping(design: Design) -> Iterator[Finding]:
 
 
 def _across_features(design: Design) -> Iterator[Finding]:
-    sharing, levels = design.sharing, design.levels
+    sharing = design.sharing
+    levels = design.levels
     if len(levels.features) == 1:
         return
     own = np.concatenate(
@@ -121,8 +122,9 @@ def _across_features(design: Design) -> Iterator[Finding]:
 
 def _empty_columns(design: Design) -> Iterator[Finding]:
     """Empty columns are what a wide design pays for. They matter only while levels are short of room."""
-    width, tally = design.assignment.n_columns, design.pooled_tally
-    n_empty = int(width - tally.columns_used)
+    width = design.assignment.n_columns
+    tally = design.pooled_tally
+    n_empty = int(width - tally.columns_used * design.stride)
     if n_empty >= 0.05 * width and tally.columns_shared and tally.levels_aliased:
         yield Finding("empty columns", 0, {"n_empty": n_empty, "n_aliased": int(tally.levels_aliased)})
 
@@ -152,7 +154,7 @@ def _beyond_chance(design: Design) -> Iterator[Finding]:
         return
     for at, (span, block) in enumerate(zip(design.levels.spans, design.ranges(), strict=True)):
         n_levels = int((design.assignment.column[span] >= 0).sum())
-        width = max(len(block) // design.hasher.stride, 1)
+        width = max(len(block) // design.stride, 1)
         used = int(design.tallies[at].columns_used)
         expected = n_levels * (1 - surplus_share(n_levels, width))
         is_short = used < (1 - TOLERABLE_LOSS) * expected
@@ -162,7 +164,8 @@ def _beyond_chance(design: Design) -> Iterator[Finding]:
 
 
 def _equal_keys(design: Design) -> Iterator[Finding]:
-    hasher, levels = design.hasher, design.levels
+    hasher = design.hasher
+    levels = design.levels
     assert hasher is not None
     if hasher.is_plain and (len(levels.features) == 1 or _have_distinct_prefixes(design)):
         return
@@ -184,7 +187,8 @@ def _equal_keys(design: Design) -> Iterator[Finding]:
 def _have_distinct_prefixes(design: Design) -> bool:
     """Then no two features can spell one key. A cross's key is distinct unless the tool makes it."""
     assert design.hasher is not None
-    scheme, features = design.hasher.scheme, design.levels.features
+    scheme = design.hasher.scheme
+    features = design.levels.features
     if any(feature.is_quantity or (feature.parents and scheme.has_own_crosses) for feature in features):
         return False
     prefixes = sorted(scheme.prefix(feature.name) for feature in features if not feature.parents)
@@ -192,7 +196,8 @@ def _have_distinct_prefixes(design: Design) -> bool:
 
 
 def _constant(design: Design) -> Iterator[Finding]:
-    hasher, entries = design.hasher, design.by_entry
+    hasher = design.hasher
+    entries = design.by_entry
     if hasher is None or hasher.scheme.constant is None or not hasher.has_constant:
         return
     name, _ = hasher.scheme.constant

@@ -7,7 +7,7 @@ from math import isnan, nan
 from typing import Any
 
 from aliaskit.analysis.audit import findings, level_findings, remedies, unseen
-from aliaskit.analysis.audit.sizing import PRESENT, Resizer
+from aliaskit.analysis.audit.resizer import PRESENT, Resizer
 from aliaskit.analysis.audit.variants import Variant
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Standing
 from aliaskit.base.checks import MAX_COLUMNS
@@ -20,7 +20,7 @@ _REPAIRABLE = ("missing", "identifiers")
 
 @dataclass(frozen=True)
 class Judgement:
-    """`from_rows` are the findings that needed the rows, and `new_levels` is what new rows showed, if any were given."""
+    """`from_rows` are the findings that needed the rows, and `new_levels` is what any new rows showed."""
 
     resizer: Resizer
     from_rows: tuple[Finding, ...]
@@ -29,7 +29,8 @@ class Judgement:
     @cached_property
     def loss(self) -> tuple[str, float, float]:
         """Its basis, the loss, and its standard error."""
-        design, losses = self.resizer.design, self.resizer.losses
+        design = self.resizer.design
+        losses = self.resizer.losses
         if losses.outcome and not losses.is_measured:
             return "no gain", nan, nan
         if not losses.outcome and design.levels.count.max() == 1 and design.pooled_tally.levels_aliased:
@@ -51,7 +52,8 @@ class Judgement:
         return [*found, *self.from_rows, *(unseen.find_drift(design, self.new_levels) if self.new_levels else ())]
 
     def standing(self) -> Standing:
-        resizer, (basis, loss, error) = self.resizer, self.loss
+        basis, loss, error = self.loss
+        resizer = self.resizer
         design = resizer.design
         faults = [finding for finding in self._at_any_loss if finding.kind in _FAULTS]
         if basis == "no repeats":
@@ -73,7 +75,8 @@ class Judgement:
         )
 
     def _figures(self) -> dict[str, Any]:
-        design, variant = self.resizer.design, self.resizer.variant
+        design = self.resizer.design
+        variant = self.resizer.variant
         aliased = float(design.pooled_tally.measures()["levels_aliased"])
         is_unaliased = not aliased and design.assignment.is_single and design.assignment.column.min() >= 0
         figures = {"levels_aliased": aliased, "is_unaliased": is_unaliased, "forecast_error": FORECAST_ERROR}

@@ -1,7 +1,7 @@
 """What is wrong with a design's levels at any width, as records: gaps, identifiers, twins and joined lists."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +19,11 @@ from aliaskit.io.coding import code_rows
 from aliaskit.io.frames import Table
 
 _SEPARATORS = (",", ";", "|")
+_NUMBER_WITH_COMMAS = r"^\D{0,2}\d{1,3}((,\d{3})+(\.\d+)?|,\d\d?)$"
 _LEAST_IDENTIFIERS = 100
 _LEVELS_READ = 5000
+
+_Member = TypeVar("_Member")
 
 
 def of_the_levels(design: Design, encoding: Encoding) -> Iterator[Finding]:
@@ -38,12 +41,24 @@ def _is_boolean(feature: Feature) -> bool:
     return len(feature) <= 3 and set(feature.levels.to_pylist()) <= {"true", "false", None}
 
 
+def _failing_on_gaps(levels: Levels, encoding: Encoding) -> list[str]:
+    suspects = [feature.name for feature in levels.features if feature.has_missing or feature.is_quantity]
+    return [name for name in suspects if name in encoding.fails_on_missing]
+
+
+def later_gaps(audited: Levels, later: Levels, encoding: Encoding) -> Iterator[Finding]:
+    """Gaps that the encoder fails on, where only later rows have them."""
+    failing = _failing_on_gaps(later, encoding)
+    if failing and not _failing_on_gaps(audited, encoding):
+        yield Finding("writes NaN", 3, {"feature": failing[0]}, "missing")
+
+
 def _missing(design: Design, encoding: Encoding) -> Iterator[Finding]:
     levels = design.levels
-    gaps = [feature.name for feature in levels.features if feature.has_missing or feature.is_quantity]
-    if failing := [name for name in gaps if name in encoding.fails_on_missing]:
+    has_gaps = any(feature.has_missing for feature in levels.features)
+    if failing := _failing_on_gaps(levels, encoding):
         yield Finding("writes NaN", 3, {"feature": failing[0]}, "missing")
-    elif gaps and design.hasher is not None and not design.hasher.writes_missing:
+    elif has_gaps and design.hasher is not None and not design.hasher.writes_missing:
         shares = levels.by_feature(levels.is_missing() * levels.count) / levels.n_rows
         shares *= [not feature.parents for feature in levels.features]
         if shares.max() > 0:
@@ -53,7 +68,9 @@ def _missing(design: Design, encoding: Encoding) -> Iterator[Finding]:
 
 def _identifiers(levels: Levels) -> Iterator[Finding]:
     """Features in which a new row would almost never have a known level, while some other feature has repeats."""
-    present = levels.count * ~levels.is_missing() if any(f.has_missing for f in levels.features) else levels.count
+    present = levels.count
+    if any(feature.has_missing for feature in levels.features):
+        present = present * ~levels.is_missing()
     n_once = levels.by_feature(present == 1)
     is_identifier = (n_once >= 0.99 * levels.by_feature(present)) & (n_once >= _LEAST_IDENTIFIERS)
     if is_identifier.any() and not is_identifier.all():
@@ -83,13 +100,10 @@ def _example_of_a_list(text: pa.Array, mark: str) -> int | None:
     """The items of lists turn up in different places. The parts of "Paris, France" and "1,200" keep to theirs."""
     cut = pc.split_pattern(text.fill_null(""), mark)
     lengths = np.diff(cut.offsets.to_numpy())
-    is_number = np.asarray(
-        pc.match_substring_regex(text, r"^\D{0,2}\d{1,3}((,\d{3})+(\.\d+)?|,\d\d?)$").fill_null(False)
-    )
     is_joined = lengths > 1
-    if is_joined.mean() < 0.2 or (
-        mark == "," and is_number[is_joined].all() and lengths.max() < 4 and _one_shape(text)
-    ):
+    if is_joined.mean() < 0.2:
+        return None
+    if mark == "," and lengths.max() < 4 and _are_numbers(text.filter(pa.array(is_joined))):
         return None
     _, item = distinct.factorize(pc.utf8_trim_whitespace(cut.values))
     is_later = runs(np.zeros(len(lengths), np.int64), lengths) > 0
@@ -98,10 +112,9 @@ def _example_of_a_list(text: pa.Array, mark: str) -> int | None:
     return int(is_joined.argmax()) if moves[item[in_lists]].mean() >= 0.3 else None
 
 
-def _one_shape(text: pa.Array) -> bool:
-    """Whether every group after a comma has three digits, as in thousands, or none has, as in decimals."""
-    has_thousands = pc.match_substring_regex(text.filter(pc.match_substring(text, ",")), r",\d{3}")
-    return bool(pc.all(has_thousands).as_py() or not pc.any(pc.match_substring_regex(text, r",.*,")).as_py())
+def _are_numbers(text: pa.Array) -> bool:
+    """Whether the commas in all of these mark thousands or decimals, as in $1,200.50 and 3,5."""
+    return bool(pc.all(pc.match_substring_regex(text, _NUMBER_WITH_COMMAS)).as_py())
 
 
 def _folded(levels: pa.Array) -> pa.Array:
@@ -132,19 +145,25 @@ def look_alikes(design: Design) -> Iterator[Finding]:
             yield Finding("look-alikes", min(share, TOLERABLE_LOSS * 0.9), figures, "normalise")
 
 
+def _in_company(groups: Iterable[list[_Member]]) -> list[_Member]:
+    """The members of the groups that have more than one."""
+    return [member for group in groups if len(group) > 1 for member in group]
+
+
 def duplicates(levels: Levels, table: Table) -> Iterator[Finding]:
     """Two features that are one under two names. They have the same counts, so only such pairs' rows are read."""
     by_size: dict[int, list[int]] = {}
     for at, feature in enumerate(levels.features):
         if len(feature) > 1 and not (feature.parents or feature.is_list or feature.is_quantity):
             by_size.setdefault(len(feature), []).append(at)
-    suspects: dict[str, None] = {}
-    for same_size in (found for found in by_size.values() if len(found) > 1):
-        counts = {levels.names[at]: np.sort(levels.count[levels.spans[at]]).tobytes() for at in same_size}
-        suspects |= {
-            name: None for pair in combinations(counts, 2) if len({*map(counts.get, pair)}) == 1 for name in pair
-        }
-    for relation in find_relations(code_rows(table, list(suspects)), disconnected=False) if suspects else ():
+    by_counts: dict[bytes, list[str]] = {}
+    for at in _in_company(by_size.values()):
+        counts = np.sort(levels.count[levels.spans[at]])
+        by_counts.setdefault(counts.tobytes(), []).append(levels.names[at])
+    suspects = _in_company(by_counts.values())
+    if not suspects:
+        return
+    for relation in find_relations(code_rows(table, suspects), disconnected=False):
         if relation.kind == "duplicate":
             n_levels = len(levels.features[levels.names.index(relation.other)])
             figures = {"first": relation.feature, "second": relation.other, "n_levels": n_levels}

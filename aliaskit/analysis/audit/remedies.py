@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import nan
-from typing import Any
 
-from aliaskit.analysis.audit.sizing import Resizer, first_bits
-from aliaskit.analysis.audit.variants import MAX_BITS, Variant, snippet
+from aliaskit.adapters.encoding import Encoding
+from aliaskit.analysis.audit.resizer import Resizer, first_bits
+from aliaskit.analysis.audit.variants import MAX_BITS, Variant, output_arguments, snippet
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.errors import InputError
@@ -14,11 +14,18 @@ from aliaskit.encoders.allocation import allocate
 
 _LEAST_GAIN = 0.005  # A repair that wins back less is not worth its line of code.
 _SEVERAL_HASHES = 3
+# The columns at which grouping by effect is tried.
+_LEAST_GROUPS = 32
+_GROUPS_A_FEATURE = 8
 
 
 def find_remedies(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
-    hashed = _by_hashing(_repaired(resizer, findings)) if resizer.variant else ()
-    return (*hashed, *_by_table(resizer))
+    found: list[Remedy] = []
+    if resizer.variant:
+        found += _by_hashing(_repaired(resizer, findings))
+    elif resizer.is_possible:
+        found += _by_wider_table(resizer)
+    return (*found, *_by_table(resizer))
 
 
 def wider_by_aliasing(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
@@ -44,14 +51,14 @@ class _Repair:
 
     resizer: Resizer
     changes: tuple[str, ...] = ()
-    figures: tuple[tuple[str, Any], ...] = ()
+    figures: tuple[tuple[str, object], ...] = ()
 
     @property
     def variant(self) -> Variant:
         assert self.resizer.variant is not None
         return self.resizer.variant
 
-    def then(self, change: str, variant: Variant, **figures: Any) -> "_Repair":
+    def then(self, change: str, variant: Variant, **figures: object) -> "_Repair":
         resizer = replace(self.resizer, variant=variant)
         return _Repair(resizer, (*self.changes, change), (*self.figures, *figures.items()))
 
@@ -104,20 +111,31 @@ def _with_distinct_keys(repair: _Repair, findings: Sequence[Finding]) -> _Repair
     faults = [finding for finding in findings if finding.remedy == "keys" and finding.severity >= 1]
     if not faults or repair.resizer.encoding.reads_text:
         return repair
-    variant, levels = repair.variant, repair.resizer.design.levels
     is_across = any(finding.figures.get("is_across") for finding in faults)
-    named: dict[str, Any] = dict.fromkeys(("signed", "seed", "salt", "mask", "vw_options"))
-    named |= {"scheme": "sklearn", "crosses": list(variant.encoding.plan.crosses) or None}
-    ways: list[dict[str, Any]] = [{"scheme": "vw-all"}] * (variant.hasher.scheme_name == "vw")
-    ways += [{"per_feature": True}] * (is_across and variant.hasher.scheme_name in ("keras", "sklearn"))
-    for way in [*ways, named, named | {"per_feature": True}]:
+    for way in _ways_to_part_keys(repair.variant, is_across):
         try:
-            changed = variant.changed(**way)
+            changed = repair.variant.changed(**way)
         except InputError:  # Such as a table too narrow to split.
             continue
-        if changed.resized(2**MAX_BITS).design(levels).pooled_tally.measures()["rows_aliased"] < TOLERABLE_LOSS:
-            return repair.then("keys", changed, **{name: way[name] for name in way.keys() & {"scheme"}})
+        widest = changed.resized(2**MAX_BITS).design(repair.resizer.design.levels)
+        if widest.pooled_tally.measures()["rows_aliased"] < TOLERABLE_LOSS:
+            figures = {"scheme": way["scheme"]} if "scheme" in way else {}
+            return repair.then("keys", changed, **figures)
     return repair
+
+
+def _ways_to_part_keys(variant: Variant, is_across: bool) -> Iterator[dict[str, object]]:
+    """Changes to the arguments of HashEncoder, first those that the user's own tool can make."""
+    scheme = variant.hasher.scheme_name
+    if scheme == "vw":
+        yield {"scheme": "vw-all"}
+    if is_across and scheme in ("keras", "sklearn"):
+        yield {"per_feature": True}
+    with_names: dict[str, object] = dict.fromkeys(("signed", "seed", "salt", "mask", "vw_options"))
+    with_names["scheme"] = "sklearn"
+    with_names["crosses"] = _features_as_arguments(variant.encoding).get("crosses")
+    yield with_names
+    yield with_names | {"per_feature": True}
 
 
 def _by_hashing(repair: _Repair) -> Iterator[Remedy]:
@@ -136,16 +154,15 @@ def _by_hashing(repair: _Repair) -> Iterator[Remedy]:
 
 def _by_table(resizer: Resizer) -> Iterator[Remedy]:
     """Our allocating encoders take categories and lists of them, but no text, quantities or self-crosses."""
-    design, plan, losses = resizer.design, resizer.encoding.plan, resizer.losses
-    levels, width = design.levels, design.assignment.n_columns
+    encoding = resizer.encoding
+    plan = encoding.plan
     has_self_crosses = any(len(set(parents)) < len(parents) for parents in plan.crosses)
-    if resizer.encoding.reads_text or plan.numeric or plan.hidden or has_self_crosses:
+    if encoding.reads_text or plan.numeric or plan.hidden or has_self_crosses:
         return
-    options = resizer.encoding.options or resizer.encoding.encoder
-    given = getattr(options, "crosses", None)
-    is_order = isinstance(given, int) and not getattr(options, "drop", None)
-    kept = {"crosses": given if is_order else list(plan.crosses), "split": dict(plan.split)}
-    kept = {name: value for name, value in kept.items() if value}
+    losses = resizer.losses
+    levels = resizer.design.levels
+    width = resizer.design.assignment.n_columns
+    kept = _features_as_arguments(encoding) | output_arguments(encoding)
 
     def remedy(kind: str, name: str, n_columns: int, loss: float) -> Remedy:
         code = snippet(name, {"n_columns": n_columns, **kept})
@@ -158,6 +175,36 @@ def _by_table(resizer: Resizer) -> Iterator[Remedy]:
         return
     loss = losses.of(f"by frequency {width}", lambda: allocate(levels, width).assign(levels))
     yield remedy("frequency", "FrequencyAwareEncoder", width, loss)
-    narrow = min(width, max(32, 8 * len(plan.names)))
+    narrow = min(width, max(_LEAST_GROUPS, _GROUPS_A_FEATURE * len(plan.names)))
     grouped = losses.meter.effect_aware(narrow) if losses.is_measured and losses.meter else None
     yield remedy("effect", "EffectAwareEncoder", narrow, float(grouped.gain_lost) if grouped else nan)
+
+
+def _features_as_arguments(encoding: Encoding) -> dict[str, object]:
+    """`crosses` and `split`. An encoder that was fitted on an array knows its features by their positions."""
+    plan = encoding.plan
+    is_by_position = bool(encoding.hasher.key_names if encoding.hasher else encoding.fitted_names)
+
+    def known_as(name: str) -> str | int:
+        return plan.inputs.index(name) if is_by_position else name
+
+    options = encoding.options or encoding.encoder
+    given = getattr(options, "crosses", None)
+    is_every_cross = isinstance(given, int) and not getattr(options, "drop", None)
+    arguments = {
+        "crosses": given if is_every_cross else [tuple(map(known_as, parents)) for parents in plan.crosses],
+        "split": {known_as(name): mark for name, mark in plan.split.items()},
+    }
+    return {name: value for name, value in arguments.items() if value}
+
+
+def _by_wider_table(resizer: Resizer) -> Iterator[Remedy]:
+    """The user's own FrequencyAwareEncoder, with enough columns but fewer than one-hot."""
+    n_levels = len(resizer.design.levels)
+    least = resizer.design.assignment.n_columns.bit_length()
+    too_many = (n_levels - 1).bit_length()
+    bits = first_bits(lambda bits: resizer.loss(2**bits) <= TOLERABLE_LOSS, least, too_many)
+    if bits < too_many:
+        _, code = resizer.encoder(2**bits)
+        width = resizer.at(2**bits).assignment.n_columns
+        yield Remedy(("wider",), width, resizer.loss(2**bits), resizer.losses.is_measured, n_levels, code)

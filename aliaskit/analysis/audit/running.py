@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.opening import as_table_data, features_of, open_encoding
+from aliaskit.adapters.opening import as_later_table_data, as_table_data, features_of, open_encoding
 from aliaskit.analysis.audit import level_findings, unseen
 from aliaskit.analysis.audit.audit import Audit
 from aliaskit.analysis.audit.losses import Losses
 from aliaskit.analysis.design import Design
+from aliaskit.analysis.records import Finding
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
@@ -103,11 +104,15 @@ def audit(
         roles: dict[str, Any] = {"weights": weights, "counts": source.counts, "random_state": random_state}
         losses = Losses.measured(levels, Meter.read(source.table, encoding, levels, y, **model, **roles))
 
-    origin, new_levels = _new_levels(design, encoding, source, new_data, encoder)
-    has_rows = source.given is None and not source.table.is_lazy and not encoding.reads_text
-    from_rows = tuple(level_findings.duplicates(levels, source.table)) if has_rows else ()
+    later = None if new_data is None else _later_design(encoding, source, new_data)
+    origin, new_levels = _unseen_levels(design, encoding, later)
+    from_rows: list[Finding] = []
+    if source.given is None and not source.table.is_lazy and not encoding.reads_text:
+        from_rows += level_findings.duplicates(levels, source.table)
+    if later is not None:
+        from_rows += level_findings.later_gaps(levels, later.levels, encoding)
     described = {"weighting": weighting or ("count" if levels.squares is None else "squares"), "unseen": origin}
-    return Audit(design, encoding, losses, described | options, new_levels, from_rows)
+    return Audit(design, encoding, losses, described | options, new_levels, tuple(from_rows))
 
 
 @dataclass(frozen=True)
@@ -181,25 +186,27 @@ def _with_weighting(encoding: Encoding, weighting: str | None) -> Encoding:
     return replace(encoding, weighting=weighting)
 
 
-def _new_levels(
-    design: Design, encoding: Encoding, source: _Source, new_data: Frame, encoder: Estimator
-) -> tuple[str, dict[str, Array] | None]:
-    """Where the figures on unseen levels come from, and their counts if they were measured."""
-    names = design.levels.names
+def _later_design(encoding: Encoding, source: _Source, new_data: Frame) -> Design:
     if isinstance(new_data, Counts):
         later = _Source(new_data.examples(), source.names, given=new_data)
-    elif new_data is not None:
-        table = Table(as_table_data(new_data, source.names, encoder), "new_data", rename=source.table.names)
+    else:
+        table = Table(as_later_table_data(new_data, source.names, encoding), "new_data", rename=source.table.names)
         later = _Source(table, source.names, source.counts if source.counts in table.names else None)
-    elif isinstance(encoding.rule, Lookup) and encoding.rule.levels is not design.levels:
+    later.table.find(source.names, "feature in new_data")
+    levels = later.count(encoding)
+    return Design(levels, encoding.assign(levels, later.table))
+
+
+def _unseen_levels(design: Design, encoding: Encoding, later: Design | None) -> tuple[str, dict[str, Array] | None]:
+    """Where the figures on unseen levels come from, and their counts if they were measured."""
+    names = design.levels.names
+    if later is not None:
+        return "measured on new_data", unseen.observed(design, later, names)
+    if isinstance(encoding.rule, Lookup) and encoding.rule.levels is not design.levels:
         fitted = encoding.rule.levels
-        trained = Design(fitted.renamed({v: k for k, v in encoding.fitted_names.items()}), encoding.rule.assign(fitted))
+        audited_names = {fitted_name: name for name, fitted_name in encoding.fitted_names.items()}
+        trained = Design(fitted.renamed(audited_names), encoding.rule.assign(fitted))
         found = unseen.observed(trained, design, names)
         if fitted.n_rows != design.levels.n_rows or found["unseen_rows"].any():
             return "measured against the encoder's table", found
-        return "Good-Turing estimate", None
-    else:
-        return "Good-Turing estimate", None
-    later.table.find(source.names, "feature in new_data")
-    new = later.count(encoding)
-    return "measured on new_data", unseen.observed(design, Design(new, encoding.assign(new, later.table)), names)
+    return "Good-Turing estimate", None

@@ -54,7 +54,8 @@ class SeedChoice:
 
 
 def best_seed(design: Design, encoding: Encoding, losses: Losses, tries: int) -> SeedChoice:
-    hasher, levels = design.hasher, design.levels
+    hasher = design.hasher
+    levels = design.levels
     tries = checks.whole_number("tries", tries, most=MAX_TRIES)
     if hasher is None or hasher.scheme.seed is None or encoding.reads_text:
         raise InputError(f"best_seed needs a hash that takes a seed, and {encoding.label} has none to set.")
@@ -78,7 +79,8 @@ def best_seed(design: Design, encoding: Encoding, losses: Losses, tries: int) ->
     if losses.is_measured and losses.meter is not None:
         finalists = list(map(seeded, dict.fromkeys([seeds[-1], *ranked[:_FINALISTS]])))
         at, loss = losses.meter.best_of([variant.assign(levels) for variant in finalists])
-        best, gain_lost = finalists[at], loss.gain_lost
+        best = finalists[at]
+        gain_lost = loss.gain_lost
     else:
         best = seeded(ranked[0])
         gain_lost = losses.of(best.key, lambda: best.assign(levels))

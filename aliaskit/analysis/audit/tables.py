@@ -30,7 +30,8 @@ class Measures:
         return self.design.ideal(self.design.assignment.n_columns)
 
     def _row(self, tally: Tally, ideal: Tally, levels: slice, features: slice) -> dict[str, float]:
-        design, width = self.design, self.design.assignment.n_columns
+        design = self.design
+        width = self.design.assignment.n_columns
         found = {"n_rows": design.levels.n_rows, "n_levels": tally.levels, "n_columns": width}
         expected = ideal.measures()
         for name, value in tally.measures().items():
@@ -63,7 +64,8 @@ def level_table(design: Design, positions: Array) -> pd.DataFrame:
 
 
 def column_table(design: Design, frequency_ratio: float, n_folds: int) -> pd.DataFrame:
-    entries, n_rows = design.by_entry, design.levels.n_rows
+    entries = design.by_entry
+    n_rows = design.levels.n_rows
     levels = entries.levels
     weight = entries.by_column(levels.weight)
     rows = entries.by_column(levels.rows).astype(np.int64)

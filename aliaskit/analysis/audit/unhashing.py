@@ -96,7 +96,9 @@ def _unexplained(design: Design, weighted: Array) -> list[int]:
 
 def _partners(design: Design) -> tuple[Array, Any]:
     """For each level, how many others its columns hold, and the heaviest as `feature=level` joined by commas."""
-    levels, sharing, owner = design.levels, design.by_entry.sharing, design.entry_level
+    levels = design.levels
+    sharing = design.by_entry.sharing
+    owner = design.entry_level
     features = pa.array(levels.names, TEXT).take(levels.feature_index)
     text = levels.text_at(np.arange(len(levels))).fill_null("(missing)")
     names = pc.binary_join_element_wise(features, text, pa.scalar("=", TEXT))

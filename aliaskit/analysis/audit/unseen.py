@@ -48,7 +48,8 @@ def observed(old: Design, new: Design, names: list[str]) -> dict[str, Array]:
 
 def good_turing(design: Design) -> dict[str, Array]:
     """The same without new rows, from the estimate alone."""
-    levels, assignment = design.levels, design.assignment
+    levels = design.levels
+    assignment = design.assignment
     once = levels.by_feature(levels.count == 1)
     found = {"unseen_rows": once, "unseen_rows_expected": once, "total": levels.by_feature(levels.count)}
     targets = assignment.unseen or (design.ranges() if design.hasher else None)

@@ -1,6 +1,7 @@
 """The audited design with something changed: its columns, its encoder, and the code that makes that."""
 
 import ast
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,7 @@ from aliaskit.hashing.options import HashOptions
 
 MAX_BITS = 30
 _IN_PYTHON = ("sklearn", "sklearn-string", "category-encoders", "modulo", "quotient-remainder")
+_VW_BITS = re.compile(r"(?<!\S)(-b\s*|--bit_precision[\s=]+)\d+")
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class Variant:
 
     def width_in_tool(self) -> str:
         """How the tool itself is set to this width; "" if it cannot be."""
-        hasher, width = self.hasher, self.hasher.n_columns
+        hasher = self.hasher
+        width = hasher.n_columns
         has_layers = hasher.scheme.is_per_feature or hasher.scheme_name == "keras"
         if self.tool is None or hasher.n_hashes > 1 or hasher.widths or (hasher.blocks and not has_layers):
             return ""
@@ -101,16 +104,33 @@ class Variant:
 
         if self._keeps_foreign_encoder:
             return resized_encoder(self.encoding, self.hasher.n_columns)
-        encoder, own = HashEncoder(**self.options.arguments()), self.encoding.encoder
-        if isinstance(own, HashEncoder) and own.n_hashes == self.options.n_hashes:
-            encoder.set_params(sparse_output=own.sparse_output, dtype=own.dtype)
-        return encoder
+        return HashEncoder(**self._arguments())
+
+    def _arguments(self) -> dict[str, Any]:
+        """Of the HashEncoder that writes this design, in the form of output that the user has."""
+        arguments = self.options.arguments()
+        if self.options.vw_options is not None:
+            bits = self.hasher.n_columns.bit_length() - 1
+            arguments["vw_options"] = _VW_BITS.sub(rf"\g<1>{bits}", self.options.vw_options)
+        return arguments | output_arguments(self.encoding, writes_fractions=self.options.n_hashes > 1)
 
     def code(self) -> str:
         if self._keeps_foreign_encoder:
             return code_of(self.encoder())
+        code = snippet("HashEncoder", self._arguments())
         in_tool = self.width_in_tool()
-        return snippet("HashEncoder", self.options.arguments()) + f"  # In {self.tool}: {in_tool}" * bool(in_tool)
+        return f"{code}  # In {self.tool}: {in_tool}" if in_tool else code
+
+
+def output_arguments(encoding: Encoding, writes_fractions: bool = False) -> dict[str, object]:
+    """The settings that keep the output of the user's encoder in its form, where that is not our default."""
+    arguments: dict[str, object] = {}
+    if not getattr(encoding.encoder, "sparse_output", True):
+        arguments["sparse_output"] = False
+    dtype = np.dtype(getattr(encoding.encoder, "dtype", None) or np.float64)
+    if dtype != np.float64 and (dtype.kind == "f" or (dtype.kind == "i" and not writes_fractions)):
+        arguments["dtype"] = dtype.name
+    return arguments
 
 
 def resized_encoder(encoding: Encoding, n_columns: int) -> Estimator:
@@ -127,7 +147,7 @@ def _plain(value: Any) -> Any:
     """A value whose `repr` is code, if it has such a form."""
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, type) and issubclass(value, np.generic):
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return np.dtype(value).name
     if hasattr(value, "tolist"):
         return value.tolist()

@@ -1,0 +1,48 @@
+"""Pasted code keeps the user's design, and takes the user's input."""
+
+import numpy as np
+import pytest
+
+import aliaskit as ak
+from tests.helpers import pasted, random_frame
+
+
+@pytest.fixture
+def frame(rng):
+    return random_frame(rng, 4000, (300, 20, 3))
+
+
+@pytest.mark.parametrize("scheme", ["sklearn", "sklearn-string"])
+def test_code_for_an_encoder_fitted_on_an_array_takes_that_array(frame, rng, scheme):
+    rows = frame.to_numpy()
+    audit = ak.audit(frame, encoder=ak.HashEncoder(128, scheme, crosses=[(0, 2)]).fit(rows))
+    assert len(audit.advice) > 3
+    for step in audit.advice[:-1]:
+        assert pasted(step).fit(rows, rng.normal(size=len(rows))).plan_.crosses == (("x0", "x2"),)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_code_keeps_the_form_of_the_output(frame, rng, dtype):
+    audit = ak.audit(frame, encoder=ak.HashEncoder(64, sparse_output=False, dtype=dtype))
+    for step in audit.advice[:-1]:
+        written = pasted(step).fit_transform(frame[:200], rng.normal(size=200))
+        needs_fractions = step.kind == "hashes" and dtype == np.int8
+        assert isinstance(written, np.ndarray)
+        assert written.dtype == (np.float64 if needs_fractions else dtype)
+
+
+@pytest.mark.parametrize("spelling", ["-b 6", "-b6", "--bit_precision=6", "--bit_precision 6"])
+def test_a_wider_vowpal_wabbit_job_has_options_that_agree_with_its_width(frame, spelling):
+    audit = ak.audit(frame, encoder=ak.HashEncoder.from_vw(f"--noconstant {spelling}"))
+    wider = pasted(audit.advice[0])
+    assert ak.HashEncoder.from_vw(wider.vw_options).n_columns == wider.n_columns > 64
+    assert "--noconstant" in wider.vw_options
+
+
+def test_a_frequency_aware_encoder_is_widened_with_its_own_settings(frame):
+    audit = ak.audit(frame, encoder=ak.FrequencyAwareEncoder(32, crosses=2, reserve=0.1))
+    first = audit.advice[0]
+    assert (first.kind, pasted(first).reserve, pasted(first).crosses) == ("wider", 0.1, 2)
+    after = ak.audit(frame, encoder=pasted(first)).summary
+    assert after["n_columns"] == first.n_columns < after["n_levels"]
+    assert after["gain_lost"] == first.gain_lost <= 0.02
