@@ -18,7 +18,7 @@ from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.hashing.assignment import Hasher
 
-FORECAST_ERROR = 0.07  # The mean miss against `compare`, from `python -m simulations.accuracy`.
+FORECAST_ERROR = 0.064  # The mean miss for hashing, from `python -m simulations.accuracy`.
 
 _SIGNAL = 0.25  # The variance of all features' effects together, over that of the noise.
 _CROSS_SHARE = 0.25  # A cross has this much of the signal of a plain feature with as many levels.
