@@ -1,7 +1,7 @@
 """A table's rows a chunk at a time, from any engine, and columns that are understood only once all have been seen."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,27 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks
 from aliaskit.base.types import Array, Frame
 from aliaskit.base.wording import quoted
+from aliaskit.data.levels import Feature
 from aliaskit.data.outcome import as_numbers
 from aliaskit.io.frames import Table
 
 _BATCH_ROWS = 2**16  # An engine holds several batches of its own at a time, so they are kept small.
 
 
-def chunks(table: Table, names: Sequence[str], n_rows: int) -> Iterator[Table]:
-    """Tables in memory with the columns `names` and about `n_rows` rows each, in the table's own order."""
+def chunks(table: Table, names: Sequence[str], n_rows: int, as_fingerprints: Collection[str] = ()) -> Iterator[Table]:
+    """Tables in memory with the columns `names` and about `n_rows` rows each, in the table's own order.
+
+    The columns `as_fingerprints` are among those for which `fingerprints` gave an index.
+    """
     names = list(dict.fromkeys(names))
     if not table.is_lazy:
         yield from _slices(table, names, n_rows)
         return
     frame = table.select(names)
     native = frame.to_native()
+    if as_fingerprints:
+        columns = (f"hash(c{at})" if name in as_fingerprints else f"c{at}" for at, name in enumerate(names))
+        native = native.project(", ".join(columns))
     if frame.implementation.is_polars():
         for part in native.collect_batches(chunk_size=n_rows):
             if len(part):
@@ -33,8 +40,26 @@ def chunks(table: Table, names: Sequence[str], n_rows: int) -> Iterator[Table]:
         for partition in native.to_delayed():
             yield from _slices(Table(partition.compute().set_axis(names, axis=1)), names, n_rows)
     else:
-        for part in _gathered(_arrow_batches(frame, min(n_rows, _BATCH_ROWS)), n_rows):
+        for part in _gathered(_arrow_batches(frame, native, min(n_rows, _BATCH_ROWS)), n_rows):
             yield Table(part.rename_columns(names))
+
+
+def fingerprints(table: Table, features: Sequence[Feature]) -> dict[str, pd.Index]:
+    """DuckDB's own hash of each level, for those features that are its columns of text and whose hashes all differ.
+
+    It hands over hashes several times as fast as it does the text, and they are quicker to look up.
+    """
+    if not (table.is_lazy and table.engine.implementation.is_duckdb()):
+        return {}
+    import duckdb
+
+    found = {}
+    with duckdb.connect() as connection:
+        for feature in features:
+            if table.select([feature.name]).to_native().types[0] == "VARCHAR":
+                levels = connection.from_arrow(pa.table({"level": feature.levels}))
+                found[feature.name] = pd.Index(levels.project("hash(level) AS hash").fetchnumpy()["hash"])
+    return {name: index for name, index in found.items() if index.is_unique}
 
 
 def _slices(table: Table, names: list[str], n_rows: int) -> Iterator[Table]:
@@ -49,12 +74,12 @@ def _slices(table: Table, names: list[str], n_rows: int) -> Iterator[Table]:
             yield Table(table.engine[span].to_native())
 
 
-def _arrow_batches(frame: Frame, n_rows: int) -> Iterable[pa.RecordBatch]:
+def _arrow_batches(frame: Frame, native: Frame, n_rows: int) -> Iterable[pa.RecordBatch]:
     if frame.implementation.is_duckdb():
-        reader: Iterable[pa.RecordBatch] = frame.to_native().arrow(n_rows)
+        reader: Iterable[pa.RecordBatch] = native.arrow(n_rows)
         return reader
     if frame.implementation.is_pyspark() or frame.implementation.is_pyspark_connect():
-        return _spark_batches(frame.to_native())
+        return _spark_batches(native)
     return list(frame.collect().to_arrow().to_batches(n_rows))
 
 

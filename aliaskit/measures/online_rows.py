@@ -104,15 +104,20 @@ class Shelf:
             self._held.append(block)
             return
         self._places.append(self._file.seek(0, 2))
-        pickle.dump(block, self._file, protocol=5)
+        # Writing is the slow part, so a number that all rows share is written once, and lengths in as few bytes as fit.
+        lengths = block.cells.lengths()
+        lengths = lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
+        lines = [line[:1] if (line == line[:1]).all() else line for line in block.numbers]
+        pickle.dump((block.cells.codes, lengths, block.cells.values, lines), self._file, protocol=5)
 
     def __getitem__(self, at: int) -> Block:
         if self._file is None:
             return self._held[at]
         with self._lock:
             self._file.seek(self._places[at])
-            block: Block = pickle.load(self._file)
-        return block
+            codes, lengths, values, lines = pickle.load(self._file)
+        numbers = np.array([np.broadcast_to(line, len(lengths)) for line in lines])
+        return Block(Cells(codes, ends_of(lengths), values), numbers)
 
     def __iter__(self) -> Iterator[Block]:
         return (self[at] for at in range(len(self)))

@@ -63,6 +63,13 @@ def test_every_engine_gives_the_same_figures(data, carrier):
     )
 
 
+def test_duckdb_gives_the_same_figures_from_hashes_of_its_text(data):
+    awkward = data.assign(f0=data["f0"].replace({"level_0": "", "level_1": "LEVEL_2", "level_3": "é" * 40}))
+    awkward["a.b"] = pd.factorize(awkward["a.b"])[0]
+    rows = duckdb.from_arrow(pa.table(awkward)).project("* REPLACE (f0 COLLATE nocase AS f0)")
+    assert figures(rows, encoder=ak.HashEncoder(128)) == figures(awkward, encoder=ak.HashEncoder(128))
+
+
 def test_spark_streams_its_rows(data, spark):  # noqa: F811
     assert figures(spark.createDataFrame(pa.table(data))) == figures(data)
 

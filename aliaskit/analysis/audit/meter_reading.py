@@ -9,7 +9,7 @@ import pandas as pd
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import report
-from aliaskit.base.threads import blocks, in_threads
+from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array, Column
 from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Levels
@@ -18,11 +18,12 @@ from aliaskit.data.rows import Cells
 from aliaskit.io.counting import read_counts
 from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
-from aliaskit.io.streaming import Recorder, chunks
+from aliaskit.io.streaming import Recorder, chunks, fingerprints
 from aliaskit.measures.online_rows import Block
 
 ENTRIES_A_BLOCK = 2**22
 MAX_COUNTED_ROWS = 1_000_000_000
+_MANY_CELLS = 500_000
 _TASK = "Reading rows"
 
 
@@ -61,6 +62,11 @@ class Reader:
         self.covariates = [Recorder(name, form == "categorical") for name, form in self.forms.items()]
         self.n_dropped = 0
         self._check_roles()
+        is_plain = encoding.plan.is_plain and not encoding.reads_text and levels.n_rows > self.rows_a_block
+        only_features = [
+            feature for feature in levels.features if feature.name not in [*self.named.values(), *self.forms]
+        ]
+        self._fingerprints = fingerprints(table, only_features) if is_plain else {}
 
     @property
     def sources(self) -> dict[str, str]:
@@ -96,7 +102,7 @@ class Reader:
         """Their numbers are the outcome, the weight, the offset and the covariates, as recorded."""
         names = [*self.encoding.plan.inputs, *self.named.values(), *self.forms]
         start = 0
-        for chunk in chunks(self.table, names, 2 * self.rows_a_block):
+        for chunk in chunks(self.table, names, 2 * self.rows_a_block, self._fingerprints):
             series = {argument: chunk.series(name) for argument, name in self.named.items()}
             for argument, whole in self.arrays.items():
                 series[argument] = whole.iloc[start : start + chunk.n_rows]
@@ -138,10 +144,16 @@ class Reader:
 
     def _cells(self, chunk: Table) -> list[Cells]:
         """Each feature's cells, with codes among all of the audit's levels."""
-        rows = self.encoding.read(chunk)
+        plan = self.encoding.plan
+        if self._fingerprints:
+            plan = plan.on({name: name for name in plan.inputs if name not in self._fingerprints})
+        rows = replace(self.encoding, plan=plan).read(chunk) if plan.inputs else None
 
         def recoded(at: int) -> Cells:
             feature = self.levels.features[at]
+            if rows is None or feature.name in self._fingerprints:
+                hashes = pd.Index(np.asarray(chunk.column(feature.name)), copy=False)
+                return Cells(self._codes(at, self._fingerprints[feature.name].get_indexer(hashes)))
             mine = rows.levels.names.index(feature.name)
             cells = rows.cells[mine]
             if feature.is_quantity:  # An entry in every row, so that it can be centred.
@@ -149,12 +161,16 @@ class Reader:
                 return Cells(np.full(len(values), self.levels.starts[at], np.int32), None, values)
             if not len(cells.codes):
                 return cells
-            position = feature.find(rows.levels.features[mine])
-            position = np.where(position < 0, len(self.levels), position + self.levels.starts[at]).astype(np.int32)
-            return replace(cells, codes=position.take(cells.codes))
+            return replace(cells, codes=self._codes(at, feature.find(rows.levels.features[mine])).take(cells.codes))
 
         features = range(len(self.levels.features))
-        return in_threads(recoded, features) if len(rows.levels) > 50_000 else list(map(recoded, features))
+        return (in_threads if chunk.n_rows * len(features) > _MANY_CELLS else in_turn)(recoded, features)
+
+    def _codes(self, at: int, position: Array) -> Array:
+        """From positions in the feature number `at`. Levels that weigh nothing were not counted, and have none."""
+        codes = np.add(position, self.levels.starts[at], dtype=np.int32, casting="unsafe")
+        codes[position < 0] = len(self.levels)
+        return codes
 
 
 def _read_numbers(series: pd.Series, argument: str) -> Array:
