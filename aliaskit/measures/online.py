@@ -109,19 +109,25 @@ _compile_as(operator.truediv, _OF_TWO, lambda _, builder, a, b: builder.fdiv(a, 
 
 
 @kernel
-def _mean_and_variance(family: int, eta: float) -> tuple[float, float]:
-    odds = np.float64(np.exp(np.float32(min(max(eta, -30.0), 30.0))))
-    if family == POISSON:
-        return odds, odds
-    mean = odds / (1 + odds)
-    return mean, mean * (1 - mean)
+def _exp(eta: Lanes) -> Lanes:
+    """exp(eta / 64) by its Taylor series, squared six times. It is good to five digits, and clipped to exp(±30)."""
+    least = _in_every_lane(np.float32(-30))
+    negated = _larger(_in_every_lane(np.float32(0)) - _larger(eta, least), least)
+    small = negated * _in_every_lane(np.float32(-1 / 64))
+    total = _in_every_lane(np.float32(1 / 5040))
+    for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        total = total * small + _in_every_lane(np.float32(coefficient))
+    for _ in range(6):
+        total = total * total
+    return total
 
 
 @kernel
-def _deviance(family: int, y: float, mean: float) -> float:
+def _deviance(family: int, y: float, fit: np.float32) -> float:
+    """`fit` is the chance of the binomial outcome that occurred, or the Poisson mean."""
     if family == BINOMIAL:
-        return -2 * math.log(mean if y > 0 else 1 - mean)
-    return 2 * (y * math.log(y / mean) - y + mean) if y > 0 else 2 * mean
+        return -2 * float(np.log(fit))
+    return 2 * (y * math.log(y / fit) - y + fit) if y > 0 else 2.0 * fit
 
 
 @kernel
@@ -130,13 +136,28 @@ def _at_the_mode(family: int, y: float, weight: float, eta: float, spread: float
     step = 0.0
     curvature = 0.0
     for _ in range(40):
-        mean, variance = _mean_and_variance(family, eta + step)
-        curvature = weight * variance
+        odds = math.exp(min(max(eta + step, -30.0), 30.0))
+        mean = odds if family == POISSON else odds / (1 + odds)
+        curvature = weight * (mean if family == POISSON else mean / (1 + odds))
         change = (spread * weight * (y - mean) - step) / (1 + spread * curvature)
         step += min(max(change, -1.0), 1.0)
         if abs(change) < 0.05:
             break
     return step * (1 / spread + curvature), curvature
+
+
+@kernel
+def _without_overshoot(
+    family: int, y: float, weight: float, lanes: tuple[Lanes, Lanes, Lanes, Lanes], scratch: Array
+) -> tuple[Lanes, Lanes]:
+    """From eta, spread, gradient and curvature, the last two anew in the lanes that are positive in `scratch[0]`."""
+    for line in range(4):
+        _store(scratch, line + 1, lanes[line])
+    for lane in range(N_LANES):
+        if scratch[0, lane] > 0:
+            eta = np.float64(scratch[1, lane])
+            scratch[3, lane], scratch[4, lane] = _at_the_mode(family, y, weight, eta, np.float64(scratch[2, lane]))
+    return _load(scratch, 3), _load(scratch, 4)
 
 
 @kernel
@@ -160,7 +181,7 @@ def learn(
     """
     zero = _in_every_lane(np.float32(0))
     one = _in_every_lane(np.float32(1))
-    scratch = np.empty((2, N_LANES), np.float32)  # Where lanes go to be worked on one at a time.
+    scratch = np.empty((5, N_LANES), np.float32)  # Where lanes go to be worked on one at a time.
     intercept = _load(state, len(state) - 2)
     intercept_variance = _load(state, len(state) - 1)
     for first in range(start, stop, _RUN):
@@ -176,27 +197,33 @@ def learn(
                 fitted = fitted + value * _load(state, line)
                 spread = spread + value * (value * _load(state, line + 1))
 
+            weight = _in_every_lane(np.float32(weights[row]))
             if family == GAUSSIAN:
                 residual = _in_every_lane(np.float32(y[row] - offset[row])) - fitted
-                curvature = _in_every_lane(np.float32(weights[row]))
-                gradient = curvature * residual
+                curvature = weight
+                gradient = weight * residual
                 squares = squares + gradient * residual
             else:
-                _store(scratch, 0, fitted)
-                _store(scratch, 1, spread)
-                for lane in range(N_LANES):
-                    eta = offset[row] + scratch[0, lane]
-                    mean, variance = _mean_and_variance(family, eta)
-                    if len(deviances):
-                        deviances[batch, lane] += weights[row] * _deviance(family, y[row], mean)
-                    slope = weights[row] * (y[row] - mean)
-                    bend = weights[row] * variance
-                    if abs(slope) * scratch[1, lane] > 1 + bend * scratch[1, lane]:
-                        slope, bend = _at_the_mode(family, y[row], weights[row], eta, np.float64(scratch[1, lane]))
-                    scratch[0, lane] = slope
-                    scratch[1, lane] = bend
-                gradient = _load(scratch, 0)
-                curvature = _load(scratch, 1)
+                outcome = _in_every_lane(np.float32(y[row]))
+                eta = _in_every_lane(np.float32(offset[row])) + fitted
+                mean = fit = variance = _exp(eta)
+                if family == BINOMIAL:
+                    rest = one / (one + mean)
+                    mean = mean * rest
+                    variance = mean * rest
+                    fit = outcome * mean + (one - outcome) * rest
+                gradient = weight * (outcome - mean)
+                curvature = weight * variance
+                if len(deviances):
+                    _store(scratch, 0, fit)
+                    for lane in range(N_LANES):
+                        deviances[batch, lane] += weights[row] * _deviance(family, y[row], scratch[0, lane])
+                # Positive where a linear step would move eta by more than 1.
+                _store(scratch, 0, (_larger(gradient, zero - gradient) - curvature) * spread - one)
+                if max(scratch[0, 0], scratch[0, 1], scratch[0, 2], scratch[0, 3]) > 0:
+                    gradient, curvature = _without_overshoot(
+                        family, y[row], weights[row], (eta, spread, gradient, curvature), scratch
+                    )
             damping = one / (one + curvature * spread)
             pull = gradient * damping
             shrink = curvature * damping

@@ -14,7 +14,7 @@ PRIORS = np.array([0.01, 0.03, 0.1, 0.2])
 MEANS = {online.GAUSSIAN: lambda eta: eta, online.BINOMIAL: special.expit, online.POISSON: np.exp}
 
 
-def learnt(x, y, family, weights=None, offset=None, priors=PRIORS, learn=online.learn):
+def learnt(x, y, family, weights=None, offset=None, priors=PRIORS):
     """Coefficients by priors, and each prior's deviance. The intercept is held at 0."""
     matrix = sparse.csr_array(x)
     state = np.zeros((2 * x.shape[1] + 2, online.N_LANES), np.float32)
@@ -23,7 +23,7 @@ def learnt(x, y, family, weights=None, offset=None, priors=PRIORS, learn=online.
     weights = np.ones(len(y)) if weights is None else weights
     offset = np.zeros(len(y)) if offset is None else offset
     entries = matrix.indptr.astype(np.int64), matrix.indices, matrix.data.astype(np.float32)
-    learn(*entries, y, weights, offset, family, 0, len(y), state, deviances)
+    online.learn(*entries, y, weights, offset, family, 0, len(y), state, deviances)
     return state[:-2:2], deviances.sum(axis=0)
 
 
@@ -47,13 +47,15 @@ def slow_filter(x, y, family, weights, offset, prior):
 
 @pytest.mark.parametrize("family", MEANS)
 @pytest.mark.parametrize("is_compiled", [True, False])
-def test_each_lane_is_a_diagonal_kalman_filter(rng, family, is_compiled):
+def test_each_lane_is_a_diagonal_kalman_filter(rng, monkeypatch, family, is_compiled):
     x = rng.uniform(-1, 1, (80, 6)) * (rng.random((80, 6)) < 0.4)
     y = rng.integers(2, size=80).astype(float)
     weights = rng.uniform(0.5, 1.5, 80)
     offset = rng.normal(0, 0.2, 80)
-    learn = online.learn if is_compiled else getattr(online.learn, "py_func", online.learn)
-    coefficients, deviances = learnt(x, y, family, weights, offset, learn=learn)
+    for name, kernel in list(vars(online).items()):
+        if hasattr(kernel, "py_func") and not is_compiled:
+            monkeypatch.setattr(online, name, kernel.py_func)
+    coefficients, deviances = learnt(x, y, family, weights, offset)
     for lane, prior in enumerate(PRIORS):
         mean, deviance = slow_filter(x, y, family, weights, offset, prior)
         assert coefficients[:, lane] == pytest.approx(mean, abs=1e-5)
