@@ -88,7 +88,7 @@ def false_alarms(design: RealDesign) -> int:
     n_alarms = 0
     for _ in range(N_SHUFFLES):
         features = design.frame[design.features].sample(frac=1, random_state=rng).reset_index(drop=True)
-        n_alarms += _meter(design, Table(design.frame.assign(**dict(features.items())))).has_gain
+        n_alarms += _meter(design, Table(design.frame.drop(columns=design.features).join(features))).has_gain
     return n_alarms
 
 

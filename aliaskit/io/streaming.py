@@ -122,7 +122,7 @@ class Recorder:
         self.name = name
         self.has_labels = as_labels
         self._is_categorical = False
-        self._seen = pd.Index([], dtype=object)
+        self._seen: pd.Index = pd.Index([], dtype=object)
 
     def record(self, series: pd.Series) -> Array:
         """`series` has no gaps."""

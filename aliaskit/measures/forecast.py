@@ -70,7 +70,7 @@ def forecast_gain_lost(levels: Levels, assignment: Assignment) -> float:
         lost *= 1 - _BANDS_KEEP
     made_up = 1 - float(np.count_nonzero(prior.by_feature(prior.one_hot))) ** -_OVERLAP
     # Rounding hides the order in which the levels came.
-    return round(lost * (1 - made_up * (1 - lost)), 10)
+    return round(float(lost * (1 - made_up * (1 - lost))), 10)
 
 
 def forecast_by_feature(levels: Levels, assignment: Assignment) -> Array:
@@ -79,7 +79,8 @@ def forecast_by_feature(levels: Levels, assignment: Assignment) -> Array:
     if not prior.one_hot.sum() > 0:
         return np.zeros(len(levels.features))
     lost = prior.one_hot - _Graph(levels, prior, assignment).gains(prior.penalty)
-    return np.round(prior.by_feature(lost) / prior.one_hot.sum(), 10)
+    shares: Array = prior.by_feature(lost) / prior.one_hot.sum()
+    return shares.round(10)
 
 
 def _prior_of(levels: Levels) -> _Prior:
@@ -90,7 +91,7 @@ def _prior_of(levels: Levels) -> _Prior:
         trained = weight * (1 - 1 / np.maximum(levels.rows[probes], 1))
 
         def one_hot(penalty: float) -> Array:
-            return multiplicity * weight * _gain_a_row(variance[probes], trained, 1 / penalty, 0.0)
+            return np.asarray(multiplicity * weight * _gain_a_row(variance[probes], trained, 1 / penalty, 0.0))
 
         penalty = max(_penalties(variance[probes]), key=lambda penalty: one_hot(penalty).sum())
         starts = np.searchsorted(probes, levels.starts)

@@ -22,7 +22,7 @@ from numba import extending, types
 from numba.core.typing import templates
 
 from aliaskit.base.compiling import kernel
-from aliaskit.base.types import Array
+from aliaskit.base.types import Array, Word
 
 GAUSSIAN = 0
 BINOMIAL = 1
@@ -37,12 +37,12 @@ Lanes: TypeAlias = Array  # A number a lane. In compiled code it is a vector, an
 Compiler: TypeAlias = Any  # The objects of numba and LLVM, which have no type annotations.
 
 
-def _load(array: Array, line: int) -> Lanes:
+def _load(array: Array, line: Word) -> Lanes:
     """A line of a contiguous array of lines by lanes."""
     return np.array(array[line])
 
 
-def _store(array: Array, line: int, lanes: Lanes) -> None:
+def _store(array: Array, line: Word, lanes: Lanes) -> None:
     array[line] = lanes
 
 
@@ -127,7 +127,7 @@ def _deviance(family: int, y: float, fit: np.float32) -> float:
     """`fit` is the chance of the binomial outcome that occurred, or the Poisson mean."""
     if family == BINOMIAL:
         return -2 * float(np.log(fit))
-    return 2 * (y * math.log(y / fit) - y + fit) if y > 0 else 2.0 * fit
+    return 2 * float(y * math.log(y / fit) - y + fit) if y > 0 else 2 * float(fit)
 
 
 @kernel

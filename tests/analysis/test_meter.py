@@ -9,6 +9,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
 from aliaskit.adapters.opening import open_encoding
+from aliaskit.analysis.audit import meter_training
 from aliaskit.analysis.audit.meter import Meter
 from aliaskit.io.frames import Table
 from tests.helpers import level_effects, random_frame
@@ -126,6 +127,13 @@ def test_noise_has_no_gain_and_a_faint_signal_has(rng):
     assert all(meter_of(frame, effect + rng.normal(size=3000))[0].has_gain for _ in range(10))
     meter, assign = meter_of(frame, rng.normal(size=3000))
     assert np.isnan(meter.losses([assign(16)])).all()
+
+
+def test_rare_events_that_the_baseline_never_sampled_are_still_learnt(data, monkeypatch):
+    y = (data["f1"] == "level_39").to_numpy()
+    expected = meter_of(data, y)[0].gain
+    monkeypatch.setattr(meter_training, "_SAMPLE_ROWS", 30)
+    assert meter_of(data, y)[0].gain == pytest.approx(expected, abs=0.02)
 
 
 def test_what_a_covariate_explains_exactly_is_no_gain(data):

@@ -168,7 +168,7 @@ class Reader:
 
     def _codes(self, at: int, position: Array) -> Array:
         """From positions in the feature number `at`. Levels that weigh nothing were not counted, and have none."""
-        codes = np.add(position, self.levels.starts[at], dtype=np.int32, casting="unsafe")
+        codes: Array = np.add(position, self.levels.starts[at], dtype=np.int32, casting="unsafe")
         codes[position < 0] = len(self.levels)
         return codes
 
