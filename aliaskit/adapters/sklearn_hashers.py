@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import narwhals as nw
@@ -13,9 +14,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
-from aliaskit.base.types import Frame
+from aliaskit.base.types import Array, Frame
 from aliaskit.data.levels import Levels
-from aliaskit.data.rows import Rows
+from aliaskit.data.rows import Rows, ends_of
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.cells import holds_lists
 from aliaskit.io.counting import read_row_weights
@@ -102,12 +103,20 @@ def as_frame(data: Frame, features: object, encoder: FeatureHasher) -> Frame:
     names = as_list(features)
     lone_name = names[0] if len(names) == 1 else "x0"
     if encoder.input_type == "string":
-        cells = [list(row) for row in rows]
+        cells = [row if type(row) is list else list(row) for row in rows]
         return cells if _is_table(cells, names) else {lone_name: cells}
-    records = [list(row.items() if isinstance(row, Mapping) else row) for row in rows]
-    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for record in records for pair in record):
-        return rows
-    columns = _columns_by_key(records)
+    if set(map(type, rows)) == {dict}:
+        records = rows
+        keys = list(chain.from_iterable(rows))
+        values = list(chain.from_iterable(map(dict.values, rows)))
+    else:
+        records = [list(row.items() if isinstance(row, Mapping) else row) for row in rows]
+        pairs = list(chain.from_iterable(records))
+        if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+            return rows
+        keys = [key for key, _ in pairs]
+        values = [value for _, value in pairs]
+    columns = _columns_by_key(keys, values, list(map(len, records)))
     if columns is None or (len(names) == 1 and lone_name not in columns):
         return {lone_name: records}
     return pd.DataFrame(columns)
@@ -135,25 +144,34 @@ def as_later_frame(data: Frame, names: list[str], numeric: tuple[str, ...], enco
     return frame
 
 
-def _columns_by_key(records: list[list[tuple[str, Any]]]) -> dict[str, pd.Series] | None:
-    """A feature for each key, unless there are too many, or some key has both text and numbers."""
-    cells: dict[str, dict[int, list[Any]]] = {}
-    for row, record in enumerate(records):
-        for key, value in record:
-            cells.setdefault(key, {}).setdefault(row, []).append(value)
-        if len(cells) > _MOST_KEYS:
-            return None
+def _columns_by_key(keys: list[str], values: list[Any], lengths: list[int]) -> dict[str, pd.Series] | None:
+    """A feature for each key, unless there are too many, or some key has both text and numbers.
+
+    `keys` and `values` are those of all records in turn, and each record has `lengths` of them.
+    """
+    names = dict.fromkeys(keys)
+    if len(names) > _MOST_KEYS:
+        return None
+    numbers = {name: number for number, name in enumerate(names)}
+    key = np.fromiter(map(numbers.get, keys), np.int16, len(keys))
+    value = np.fromiter(values, object, len(values))
+    is_text = np.fromiter(map(isinstance, values, repeat(str)), bool, len(values))
+    row = np.repeat(np.arange(len(lengths)), lengths)
     columns = {}
-    for key, by_row in cells.items():
-        values = [value for cell in by_row.values() for value in cell if not pd.isna(value)]
-        n_text = sum(isinstance(value, str) for value in values)
-        lists = [by_row.get(row, []) for row in range(len(records))]
-        if n_text == 0:
-            columns[key] = pd.Series([np.array(cell, float).sum() for cell in lists])
-        elif n_text < len(values):
-            return None
-        elif all(len(cell) == 1 for cell in lists):
-            columns[key] = pd.Series([cell[0] for cell in lists], dtype=object)
+    for name, number in numbers.items():
+        found = np.flatnonzero(key == number)
+        others = value[found[~is_text[found]]]
+        if len(others) == len(found):
+            columns[name] = pd.Series(np.bincount(row[found], others.astype(float), len(lengths)))
+        elif pd.isna(others).all():
+            columns[name] = _text_by_row(value[found], np.bincount(row[found], minlength=len(lengths)))
         else:
-            columns[key] = pd.Series(lists, dtype=object)
+            return None
     return columns or None
+
+
+def _text_by_row(items: Array, lengths: Array) -> pd.Series:
+    if (lengths == 1).all():
+        return pd.Series(items, dtype=object)
+    listed = items.tolist()
+    return pd.Series([listed[start:end] for start, end in pairwise(ends_of(lengths).tolist())], dtype=object)

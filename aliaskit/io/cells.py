@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Real
+from operator import itemgetter
+from types import NoneType
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,13 +128,17 @@ def _from_arrow(name: str, column: pa.Array) -> tuple[Column, Array, Array | Non
 
 def _from_objects(name: str, column: Array) -> tuple[Column, Array, Array | None]:
     cells = column.tolist()
-    if not {list, tuple, set}.issuperset(map(type, cells)):
+    kinds = set(map(type, cells))
+    if not kinds <= {list, tuple, set, np.ndarray} and kinds != {dict}:
         cells = [_as_sequence(name, cell) for cell in cells]
     lengths = np.fromiter(map(len, cells), np.int64, len(cells))
     items = np.fromiter(chain.from_iterable(cells), object, int(lengths.sum()))
-    if not holds_lists(items):
+    if kinds == {dict}:
+        named, values = _keyed(name, items, list(chain.from_iterable(map(dict.values, cells))))
+    elif holds_lists(items):
+        named, values = _valued(name, items.tolist())
+    else:
         return items, lengths, None
-    named, values = _valued(name, items.tolist())
     return named, lengths, values
 
 
@@ -145,24 +152,33 @@ def _as_sequence(name: str, cell: object) -> list[object]:
     raise _not_levels(name, f"list in some rows and the {type(cell).__name__} {quoted(cell)} in another")
 
 
-def _valued(name: str, pairs: Sequence[object]) -> tuple[Array, Array]:
+def _valued(name: str, pairs: Sequence[Any]) -> tuple[Array, Array]:
+    if not {tuple, list}.issuperset(map(type, pairs)) or set(map(len, pairs)) != {2}:
+        pairs = [_as_pair(name, pair) for pair in pairs]
+    keys = np.fromiter(map(itemgetter(0), pairs), object, len(pairs))
+    return _keyed(name, keys, list(map(itemgetter(1), pairs)))
+
+
+def _as_pair(name: str, pair: object) -> Sequence[object]:
+    if pair is None:
+        return None, 1.0
+    parts = list(pair.values()) if isinstance(pair, Mapping) else pair
+    if not isinstance(parts, list | tuple) or len(parts) != 2:
+        raise _not_levels(name, "list of lists")
+    return parts
+
+
+def _keyed(name: str, keys: Array, values: list[Any]) -> tuple[Array, Array]:
     """As in FeatureHasher, (key, number) is the level key with that value, and (key, text) the level key=text."""
-    items, values = np.empty(len(pairs), object), np.ones(len(pairs))
-    for at, pair in enumerate(pairs):
-        if pair is None:
-            continue
-        parts = list(pair.values()) if isinstance(pair, Mapping) else pair
-        if not isinstance(parts, list | tuple) or len(parts) != 2:
-            raise _not_levels(name, "list of lists")
-        key, value = parts
-        if isinstance(value, str):
-            items[at] = f"{key}={value}"
-        elif value is None or isinstance(value, Real | np.bool_):
-            items[at] = key
-            values[at] = np.nan if value is None else float(value)
-        else:
-            raise _not_levels(name, f"pair whose value is a {type(value).__name__}")
-    return items, values
+    kinds = set(map(type, values))
+    for kind in kinds:
+        if not issubclass(kind, str | Real | np.bool_ | NoneType):
+            raise _not_levels(name, f"pair whose value is a {kind.__name__}")
+    if any(issubclass(kind, str) for kind in kinds):
+        pairs = zip(keys.tolist(), values, strict=True)
+        keys = np.fromiter((f"{key}={value}" if isinstance(value, str) else key for key, value in pairs), object)
+        values = [1.0 if isinstance(value, str) else value for value in values]
+    return keys, np.fromiter(values, float, len(values))
 
 
 def _not_levels(name: str, found: str) -> LevelTypeError:
@@ -175,6 +191,7 @@ def _not_levels(name: str, found: str) -> LevelTypeError:
 def _quantities(name: str, column: Column) -> Cells:
     """A number that is zero or missing writes nothing."""
     series = column.to_pandas() if isinstance(column, pa.Array | pa.ChunkedArray) else pd.Series(column)
+    series = series.infer_objects()
     if series.dtype.kind not in "biuf":
         is_odd = series.notna() & ~series.map(lambda value: pd.api.types.is_number(value)).astype(bool)
         if is_odd.any():

@@ -132,6 +132,7 @@ def _name(name: object) -> str:
 
 def _of_mapping(name: object, counts: Mapping[object, int] | pd.Series) -> _Counted:
     require_rows(len(counts), f"The counts of {quoted(name)}")
-    pairs = list(counts.items())
-    values = np.fromiter((value for value, _ in pairs), object, len(pairs))
-    return _Counted(values, read_counts(pd.Series([count for _, count in pairs]), _name(name)))
+    if isinstance(counts, pd.Series):
+        return _Counted(counts.index.to_numpy(object), read_counts(counts.infer_objects(), _name(name)))
+    values = np.fromiter(counts, object, len(counts))
+    return _Counted(values, read_counts(pd.Series(list(counts.values())), _name(name)))
