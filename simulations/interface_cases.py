@@ -179,8 +179,10 @@ def designs(n_rows: int) -> Iterator[Case]:
         for name, data in {"pandas": rows, "polars": pl.from_pandas(rows), "records": _records(rows)}.items():
             yield Case(f"Hash, {kind}, {name}", _transform(data, **options), "FeatureHasher", partial(peer, data))
         by_hand = (lambda: _audit_by_hand(_joined(text))) if "crosses" in options else None
-        audit = partial(_summary, rows, ak.HashEncoder(**{"n_columns": _WIDTH} | options))
+        audit = partial(_summary, rows, ak.HashEncoder(_WIDTH).set_params(**options))
         yield Case(f"audit, {kind}", audit, "by hand" if by_hand else "", by_hand)
+    wide = pd.concat([frame(n_rows, seed).add_suffix(f"_{seed}") for seed in (1, 2, 3)] + [priced["price"]], axis=1)
+    yield Case("Hash, 9 features, a quantity and their pairs", _transform(wide, crosses=2, numeric=["price"]))
     for name, data in {"lazy polars": pl.from_pandas(text).lazy(), "DuckDB": duckdb.from_arrow(pa.table(text))}.items():
         yield Case(f"audit, crosses, {name}", partial(_summary, data, ak.HashEncoder(_WIDTH, crosses=2)))
 
@@ -240,7 +242,7 @@ def learning(n_rows: int) -> Iterator[Case]:
     data = training[:n_rows]
     y = outcome(training)
     pooled = OneHotEncoder(max_categories=1024 // 3, handle_unknown="infrequent_if_exist")
-    rivals = [
+    rivals: list[tuple[str, Any, Any, Callable[..., pd.DataFrame]]] = [
         ("Frequency-aware", ak.FrequencyAwareEncoder(), pooled, pd.DataFrame),
         ("Frequency-aware with crosses", ak.FrequencyAwareEncoder(crosses=2), clone(pooled), _joined),
         ("Effect-aware", ak.EffectAwareEncoder(64), TargetEncoder(), pd.DataFrame),
@@ -307,8 +309,9 @@ def analyses(n_rows: int) -> Iterator[Case]:
 
     yield Case("measured audit", lambda: audit(y=y).summary, "two ridge fits", two_ridges)
     yield Case("measured audit, with advice", lambda: audit(y=y).advice)
-    for name, rows in {"polars": pl.from_pandas, "DuckDB": duckdb.from_df}.items():
-        yield Case(f"measured audit, {name}", partial(_summary, rows(data.assign(y=y)), encoder, y="y"))
+    with_y = data.assign(y=y)
+    for name, rows in {"polars": pl.from_pandas(with_y), "DuckDB": duckdb.from_arrow(pa.table(with_y))}.items():
+        yield Case(f"measured audit, {name}", partial(_summary, rows, encoder, y="y"))
     yield Case("effects", partial(ak.effects, data, "f0", y, encoder=encoder))
     yield Case("compare", partial(ak.compare, data, "f0", y))
 

@@ -17,7 +17,8 @@ from aliaskit.data.spelling import TEXT
 from aliaskit.encoders import naming
 from aliaskit.encoders.base import Encoder
 from aliaskit.encoders.few_rows import hash_few_rows
-from aliaskit.encoders.matrix import Part, part_of, small_matrix
+from aliaskit.encoders.matrix import LEAST_FOR_KERNEL, Part, part_of, small_matrix
+from aliaskit.hashing import digests
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.cells import code_feature, flatten, is_list, read_cells
@@ -197,7 +198,9 @@ class HashEncoder(Encoder):
         if isinstance(column, np.ndarray) and column.dtype == object and not distinct.repeats_objects(column):
             column = distinct.typed(column)
         is_text = isinstance(column, pa.Array) and column.type == TEXT
-        if not hasher.scheme.cuts_at and (len(column) <= 16 or (is_text and hasher.scheme.is_fast)):
+        # Only a kernel hashes every entry sooner than the distinct ones are found.
+        is_large = len(column) * len(plan.inputs) >= LEAST_FOR_KERNEL and len(column) >= digests.LEAST_FOR_KERNEL
+        if not hasher.scheme.cuts_at and (len(column) <= 16 or (is_text and is_large and hasher.scheme.is_fast)):
             entries = Feature(name, *hasher.spelling.spell(name, distinct.typed(column)), is_list=ends is not None)
             return _entry_by_entry(hasher, entries, Cells(np.broadcast_to(0, len(entries)), ends, values))
         feature, codes = code_feature(name, column, hasher.spelling)

@@ -19,7 +19,8 @@ from aliaskit.data.rows import Cells, ends_of
 
 MAX_DENSE_CELLS = 2_000_000_000
 _ENTRIES_PER_BLOCK = 2**17
-_LEAST_FOR_KERNEL = 20_000
+_ENTRIES_PER_PART = 2**14
+LEAST_FOR_KERNEL = 100_000  # Fewer entries take a few milliseconds with no kernel, and numba takes 0.3 s to load.
 _MOST_PADDING = 8
 _MOST_SLOTS = 4096  # Longer rows would leave most of a tile empty, and need a huge network.
 
@@ -76,15 +77,20 @@ def build_matrix(
     make_block: Callable[[Sequence[Part], slice], _Block]
     if is_regular and (in_order or len(parts) == 1):
         make_block = _in_turn
-    elif is_worth_a_kernel(n_entries, _LEAST_FOR_KERNEL):
+    elif is_worth_a_kernel(n_entries, LEAST_FOR_KERNEL):
         make_block = partial(_sorted_by_network, has_values)
     else:
-        make_block = _sorted_by_key
-    rows_per_block = max(_ENTRIES_PER_BLOCK * n_rows // max(n_entries, 1), 2**14 if is_regular else 1)
-    arrays = _assembled(partial(make_block, parts), blocks(n_rows, rows_per_block), n_entries, dtype)
+        make_block = _sorted_by_scipy
+    arrays = _assembled(partial(make_block, parts), _row_blocks(n_rows, n_entries, len(parts)), n_entries, dtype)
     matrix = _container()(arrays, shape=(n_rows, n_columns))
     matrix.has_canonical_format = True
     return matrix.toarray() if dense else matrix
+
+
+def _row_blocks(n_rows: int, n_entries: int, n_parts: int) -> list[slice]:
+    """Even blocks that fit in cache, unless each part's share of one would be too short to hash quickly."""
+    n_blocks = max(n_entries // max(_ENTRIES_PER_BLOCK, _ENTRIES_PER_PART * n_parts), 1)
+    return blocks(n_rows, -(-n_rows // n_blocks))
 
 
 class _Block(NamedTuple):
@@ -146,7 +152,7 @@ def _sorted_by_network(has_values: bool, parts: Sequence[Part], rows: slice) -> 
     spans = [part.span(rows) for part in parts]
     firsts = ends_of(np.array([span.stop - span.start for span in spans]))
     if not 0 < slots[-1] * n_rows <= _MOST_PADDING * firsts[-1] or slots[-1] > _MOST_SLOTS:
-        return _sorted_by_key(parts, rows)
+        return _sorted_by_scipy(parts, rows)
     packed = merging.tiles(int(slots[-1]), n_rows, has_values)
     values = np.empty(firsts[-1]) if has_values else merging.SIGNS
     for at, (part, span) in enumerate(zip(parts, spans, strict=True)):
@@ -163,29 +169,21 @@ def _sorted_by_network(has_values: bool, parts: Sequence[Part], rows: slice) -> 
     return _Block(*merging.merged(packed, values, n_rows), 1.0 if has_values else parts[0].scale)
 
 
-def _sorted_by_key(parts: Sequence[Part], rows: slice) -> _Block:
-    """Any parts, with no kernel. One sort of all entries by row and column puts each row in order."""
-    n_rows = rows.stop - rows.start
-    row = np.arange(n_rows) << 32
-    cells, values = [], []
+def _sorted_by_scipy(parts: Sequence[Part], rows: slice) -> _Block:
+    """Any parts, with no kernel."""
+    every_row = np.arange(rows.stop - rows.start, dtype=np.int32)
+    entries = []
     for part in parts:
         span = part.span(rows)
         column, sign = part.place(span)
-        cells.append((row if part.ends is None else np.repeat(row, part.lengths(rows))) | column.astype(np.uint32))
-        values.append(np.full(len(column), part.written(span, sign)))
-    cell, value = np.concatenate(cells), np.concatenate(values)
-    order = np.argsort(cell)
-    return _added_up(cell[order], value[order], n_rows)
-
-
-def _added_up(cells: Array, values: Array, n_rows: int) -> _Block:
-    """`cells` ascend, and hold the row in their upper 32 bits and the column below."""
-    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-    sums = np.add.reduceat(values, firsts) if len(firsts) else values
-    columns = cells[firsts].astype(np.int32)
-    is_kept = (sums != 0) & (columns >= 0)
-    ends = np.cumsum(np.bincount(cells[firsts[is_kept]] >> 32, minlength=n_rows))
-    return _Block(columns[is_kept], sums[is_kept], ends)
+        row = every_row if part.ends is None else np.repeat(every_row, part.lengths(rows))
+        entries.append((row, column, np.full(len(column), part.written(span, sign))))
+    row, column, value = map(np.concatenate, zip(*entries, strict=True))
+    value[column < 0] = 0
+    cells = row, np.maximum(column, 0)
+    found = sparse.coo_array((value, cells), (len(every_row), 2**31 - 1)).tocsr()
+    found.eliminate_zeros()
+    return _Block(found.indices, found.data, found.indptr[1:])
 
 
 def small_matrix(column: Array, value: Array, ends: Array, n_columns: int, dtype: DTypeLike, dense: bool) -> Output:

@@ -14,7 +14,7 @@ from aliaskit.base.compiling import is_worth_a_kernel, key_buffers
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
 
-_LEAST_FOR_KERNEL = 12_000  # mmh3 hashes fewer keys in a millisecond, with no wait for numba.
+LEAST_FOR_KERNEL = 12_000  # mmh3 hashes fewer keys in a millisecond, with no wait for numba.
 _MD5 = np.dtype([("high", ">u8"), ("low", ">u8")])
 
 
@@ -30,19 +30,17 @@ def murmur_each(keys: list[bytes], seed: int) -> Array:
 def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
     """Unsigned MurmurHash3 of `prefix` joined to each key: seeds by keys."""
     start = prefix.encode()
-    if not is_worth_a_kernel(len(keys) * len(seeds), _LEAST_FOR_KERNEL):
+    if not is_worth_a_kernel(len(keys) * len(seeds), LEAST_FOR_KERNEL):
         whole = _as_bytes(keys, start)
         return np.array([murmur_each(whole, seed) for seed in seeds.tolist()])
     from aliaskit.hashing.kernels import hash_keys
 
-    out = np.empty((len(seeds), len(keys)), np.uint32)
-    hash_keys(*key_buffers(keys), np.frombuffer(start, np.uint8), seeds.astype(np.uint32), out)
-    return out
+    return hash_keys(*key_buffers(keys), start, seeds)
 
 
 def murmur_words(words: Sequence[Array], seed: int) -> Array:
     """Unsigned MurmurHash3 of keys of 64-bit words, little-endian. `words` has an array for each position."""
-    if not is_worth_a_kernel(len(words[0]), _LEAST_FOR_KERNEL):
+    if not is_worth_a_kernel(len(words[0]), LEAST_FOR_KERNEL):
         keys = np.column_stack(words).astype("<u8").view(f"V{8 * len(words)}")
         return murmur_each(keys.ravel().tolist(), seed)
     from aliaskit.hashing.kernels import absorb_words, finish_words

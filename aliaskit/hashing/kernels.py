@@ -34,18 +34,17 @@ _TILE = 256
 
 
 @kernel
-def _rotate(word: Word, bits: int) -> Word:
-    return uint32(uint32(word << uint32(bits)) | uint32(word >> uint32(32 - bits)))
-
-
-@kernel
 def _scramble(word: Word) -> Word:
-    return uint32(_rotate(uint32(word * uint32(0xCC9E2D51)), 15) * uint32(0x1B873593))
+    word = uint32(word * uint32(0xCC9E2D51))
+    rotated = uint32(uint32(word << uint32(15)) | uint32(word >> uint32(17)))
+    return uint32(rotated * uint32(0x1B873593))
 
 
 @kernel
 def _absorb(state: Word, word: Word) -> Word:
-    return uint32(_rotate(uint32(state ^ _scramble(word)), 13) * uint32(5) + uint32(0xE6546B64))
+    state = uint32(state ^ _scramble(word))
+    rotated = uint32(uint32(state << uint32(13)) | uint32(state >> uint32(19)))
+    return uint32(rotated * uint32(5) + uint32(0xE6546B64))
 
 
 @kernel
@@ -55,22 +54,41 @@ def _avalanche(state: Word) -> Word:
     return uint32(state ^ (state >> uint32(16)))
 
 
-@kernel
-def hash_keys(data: Array, offsets: Array, prefix: Array, seeds: Array, out: Array) -> None:
-    """Fill `out[s, i]` with the hash of `prefix` and key `i` joined, under seed `s`.
+def hash_keys(data: Array, offsets: Array, prefix: bytes, seeds: Array) -> Array:
+    """Seeds by keys: the hash of `prefix` and each key joined.
 
-    The prefix's whole words are hashed once. Its last few bytes are held, to start each key's first word.
+    The prefix's whole words are hashed once. Its last few bytes are held, to start each key's first word. Arrays are
+    made here, since a kernel that makes them takes far longer to compile.
     """
-    n_held = len(prefix) % 4
-    held = uint32(0)
-    for at in range(n_held):
-        held |= uint32(prefix[len(prefix) - n_held + at]) << uint32(8 * at)
-    openings = seeds.copy()
-    for row in range(len(seeds)):
-        for at in range(0, len(prefix) - 3, 4):
-            openings[row] = _absorb(openings[row], _word_at(prefix, at))
+    n_opened = len(prefix) // 4 * 4
+    opening_words = np.frombuffer(prefix, "<u4", n_opened // 4)
+    held = int.from_bytes(prefix[n_opened:], "little")
+    words = np.empty((16, _TILE), np.uint64)
+    tails, lengths = np.empty((2, _TILE), np.uint32)
+    out = np.empty((len(seeds), len(offsets) - 1), np.uint32)
+    _hash_keys(data, offsets, opening_words, held, len(prefix), seeds.astype(np.uint32), words, tails, lengths, out)
+    return out
 
-    words, tails, lengths = np.empty((16, _TILE), uint64), np.empty(_TILE, uint32), np.empty(_TILE, uint32)
+
+@kernel
+def _hash_keys(
+    data: Array,
+    offsets: Array,
+    opening_words: Array,
+    held: int,
+    n_prefix: int,
+    openings: Array,
+    words: Array,
+    tails: Array,
+    lengths: Array,
+    out: Array,
+) -> None:
+    """`openings` come as the seeds. `words`, `tails` and `lengths` are room for a tile of keys."""
+    n_held = n_prefix % 4
+    for row in range(len(openings)):
+        for at in range(len(opening_words)):
+            openings[row] = _absorb(openings[row], opening_words[at])
+
     for first in range(0, out.shape[1], _TILE):
         starts = offsets[first : first + _TILE + 1]
         n_keys = len(starts) - 1
@@ -83,12 +101,12 @@ def hash_keys(data: Array, offsets: Array, prefix: Array, seeds: Array, out: Arr
         is_even = n_pairs <= len(words) and n_keys * longest <= 3 * (starts[n_keys] - starts[0]) + 16 * n_keys
         if is_in_buffer and is_even:
             _load_tile(data, starts, n_held, uint32(held), lengths, words[:n_pairs], tails)
-        for row in range(len(seeds)):
+        for row in range(len(openings)):
             found = out[row, first : first + n_keys]
             if is_in_buffer and is_even:
-                _hash_tile(words[:n_pairs], tails, lengths, openings[row], len(prefix) - n_held, found)
+                _hash_tile(words[:n_pairs], tails, lengths, openings[row], n_prefix - n_held, found)
             else:
-                _hash_one_by_one(data, starts, uint64(held), len(prefix), openings[row], found)
+                _hash_one_by_one(data, starts, uint64(held), n_prefix, openings[row], found)
 
 
 @kernel
@@ -114,7 +132,8 @@ def _load_tile(data: Array, starts: Array, n_held: int, held: Word, lengths: Arr
 @kernel
 def _hash_tile(words: Array, tails: Array, lengths: Array, opening: Word, n_opened: int, out: Array) -> None:
     """Every key takes every step, and keeps those within its length. So lengths cost no mispredicted branches."""
-    out[:] = opening
+    for key in range(len(out)):
+        out[key] = opening
     for pair in range(len(words)):
         loaded, first_end, second_end = words[pair], uint32(8 * pair + 4), uint32(8 * pair + 8)
         for key in range(len(out)):

@@ -1,14 +1,20 @@
 """The short cuts of a transform give what the general path gives."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
 
 import aliaskit as ak
+from aliaskit.adapters.sklearn_hashers import as_frame
 from aliaskit.encoders import hashed, matrix
 from aliaskit.encoders.few_rows import hash_few_rows
 from aliaskit.encoders.matrix import Part, build_matrix
+from aliaskit.hashing import digests
 
 DESIGNS = [
     {},
@@ -95,12 +101,13 @@ def test_a_few_bad_rows_are_refused(design, cells, cause):
         encoder.transform([{"a": cell} for cell in cells])
 
 
-@pytest.mark.parametrize("least_for_kernel", [0, 10**9], ids=["network", "sort"])
+@pytest.mark.parametrize("least_for_kernel", [0, 10**9], ids=["network", "SciPy"])
 @pytest.mark.parametrize("has_values", [False, True])
 @pytest.mark.parametrize("lowest", [0, 2**31 - 7])
 def test_parts_add_up_as_in_scipy(least_for_kernel, has_values, lowest, monkeypatch):
-    monkeypatch.setattr(matrix, "_LEAST_FOR_KERNEL", least_for_kernel)
-    monkeypatch.setattr(matrix, "_ENTRIES_PER_BLOCK", 3000)
+    monkeypatch.setattr(matrix, "LEAST_FOR_KERNEL", least_for_kernel)
+    monkeypatch.setattr(matrix, "_ENTRIES_PER_BLOCK", 2000)
+    monkeypatch.setattr(matrix, "_ENTRIES_PER_PART", 1)
     rng = np.random.default_rng(0)
     n_rows = 1000
     parts = []
@@ -121,3 +128,36 @@ def test_parts_add_up_as_in_scipy(least_for_kernel, has_values, lowest, monkeypa
     np.testing.assert_array_equal(found.indptr, reference.indptr)
     np.testing.assert_array_equal(found.indices - lowest, reference.indices)
     np.testing.assert_array_equal(found.data, reference.data)
+
+
+def test_many_parts_are_each_hashed_in_runs_long_enough_for_the_kernel():
+    spans = matrix._row_blocks(n_rows=100_000, n_entries=5_500_000, n_parts=55)
+    assert min(span.stop - span.start for span in spans) >= digests.LEAST_FOR_KERNEL
+
+
+def test_a_small_transform_does_not_wait_for_numba():
+    code = (
+        "import sys, aliaskit as ak\n"
+        "rows = {name: [f'{name}{row % 500}' for row in range(30_000)] for name in 'abc'}\n"
+        "ak.HashEncoder().fit_transform(rows)\n"
+        "sys.exit('numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("input_type", ["dict", "pair"])
+def test_dicts_are_read_as_feature_hasher_reads_them(input_type):
+    rng = np.random.default_rng(0)
+    choices = {"city": ["Oslo", "Lima"], "price": [0, 2, -1.5], "is_new": [True, False], "size": [np.float32(0.5)]}
+    records = [
+        {key: values[rng.integers(len(values))] for key, values in choices.items() if rng.random() < 0.7}
+        for _ in range(200)
+    ]
+    if input_type == "pair":
+        records = [[*record.items(), *list(record.items())[:1]] for record in records]
+    peer = FeatureHasher(64, input_type=input_type)
+    expected = peer.transform(records).toarray()
+    as_cells = ak.HashEncoder(64, "sklearn-string").fit_transform({"bag": records})
+    np.testing.assert_array_equal(as_cells.toarray(), expected)
+    by_key = ak.HashEncoder(64, numeric=["price", "is_new", "size"]).fit_transform(as_frame(records, None, peer))
+    np.testing.assert_array_equal(by_key.toarray(), expected)

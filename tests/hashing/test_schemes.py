@@ -104,9 +104,12 @@ def test_every_scheme_has_vectors():
 
 
 def test_kernel_equals_mmh3_for_every_prefix_and_tail_length(rng, monkeypatch):
-    keys = ["".join(rng.choice(list("abcé東🙂\0"), size)) for size in range(30) for _ in range(60)] + ['x' * 200, 'y'] * 5
+    keys = ["".join(rng.choice(list("abcé東🙂\0"), size)) for size in range(30) for _ in range(60)] + [
+        "x" * 200,
+        "y",
+    ] * 5
     array, seeds = pa.array(["skipped", *keys], pa.large_string())[1:], np.array([0, 42, 2**32 - 1], np.uint32)
-    monkeypatch.setattr(digests, "_LEAST_FOR_KERNEL", 0)
+    monkeypatch.setattr(digests, "LEAST_FOR_KERNEL", 0)
     monkeypatch.delattr(digests, "murmur_each")
     for prefix in ["", "a", "ab", "abc", "abcd", "région="]:
         expected = [[mmh3.hash(prefix + key, int(seed), False) for key in keys] for seed in seeds]
