@@ -5,7 +5,9 @@ from typing import Annotated
 from typer import Option
 
 import aliaskit
+from aliaskit.base.errors import InputError
 from aliaskit.cli import options as opt
+from aliaskit.cli.audit import _read_vw as read_vw
 from aliaskit.cli.design import Hashing
 
 EXAMPLE = "Example: aliaskit effects ratings.csv --features student,lecturer --y rating --covariates service"
@@ -14,8 +16,13 @@ EXAMPLE = "Example: aliaskit effects ratings.csv --features student,lecturer --y
 def run(
     files: opt.Files,
     *,
-    features: opt.Features,
-    y: opt.Outcome,
+    features: Annotated[
+        str | None,
+        Option("--features", "-f", help="Columns to encode, separated by commas. Under --vw, all namespaces."),
+    ] = None,
+    y: Annotated[
+        str | None, Option("--y", "--outcome", "-y", help="The outcome's column. Under --vw, the label.")
+    ] = None,
     hashing: Hashing,
     covariates: opt.Covariates = "",
     family: opt.Family = None,
@@ -39,16 +46,24 @@ def run(
     """Fit the same rows hashed and one-hot, and show what hashing does to the coefficients."""
     from aliaskit.cli.job import Job, parse_covariates, parse_names
 
-    names = parse_names(features)
+    if hashing.vw is None and (features is None or y is None):
+        missing = "--features" if features is None else "--y"
+        raise InputError(f"{missing} is missing. Name the columns, as in --features site,device --y click.")
+    outcome = y or "label"
     forms = parse_covariates(covariates)
     encoder = hashing.options()
-    numbers = [y, *filter(None, [weights, offset]), *hashing.quantities]
-    labels = [name for name in [*names, *filter(None, [clusters])] if name not in numbers and name not in forms]
     with Job(output, json, files, reading) as job:
+        if features is None:
+            data, names, weights = read_vw(job, files, weights)
+        else:
+            names = parse_names(features)
+            numbers = [name for name in [outcome, weights, offset, *hashing.quantities] if name]
+            labels = [name for name in dict.fromkeys([*names, clusters]) if name and name not in [*numbers, *forms]]
+            data = job.read(files, labels, numbers, forms)
         job.result = aliaskit.effects(
-            job.read(files, list(dict.fromkeys(labels)), numbers, forms),
+            data,
             names,
-            y,
+            outcome,
             encoder=encoder,
             covariates=forms,
             family=family,

@@ -145,25 +145,31 @@ class Model:
         found = np.zeros(self.size)
         residual = rhs.copy()
         direction = residual * scale
-        size = residual @ direction
+        size = _dot(residual, direction)
         target = size * tolerance**2
         for _ in range(_MOST_STEPS):
             if size <= target:
                 return found
             stop_if_abandoned()
             image = self.gram_times(weights, direction) + ridge * direction
-            curvature = direction @ image
+            curvature = _dot(direction, image)
             if not curvature > 0:
                 break
             found += size / curvature * direction
             residual -= size / curvature * image
             scaled = residual * scale
-            last_size, size = size, residual @ scaled
+            last_size = size
+            size = _dot(residual, scaled)
             direction = scaled + size / last_size * direction
         raise ConvergenceError(
             f"The fit did not converge in {_MOST_STEPS:,} steps, because the features barely overlap. "
             "Set a penalty, or fit fewer features."
         )
+
+
+def _dot(first: Array, second: Array) -> float:
+    """BLAS would start threads of its own, which spin on the cores that other fits are using."""
+    return float(np.einsum("i,i", first, second))
 
 
 def reciprocal(values: Array) -> Array:

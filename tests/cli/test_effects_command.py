@@ -20,3 +20,12 @@ def test_the_model_s_options_reach_the_fit(run, rng):
     assert found["summary"]["errors"] == "clustered by site"
     assert run(f"{line} --event late --errors classical").json["summary"]["errors"] == "classical"
     assert "--event" in run(line).err
+
+
+def test_a_vowpal_wabbit_file_needs_no_names(run, tmp_path):
+    (tmp_path / "train.vw").write_text(
+        "".join(f"{(-1, 1)[at % 3 > 0]} |u u{at % 7} |a a{at % 5}\n" for at in range(70))
+    )
+    found = run("effects train.vw --json --vw", "-b 3").json
+    assert (found["summary"]["family"], found["summary"]["n_levels"]) == ("binomial", 12)
+    assert "--features is missing" in run("effects train.vw").err
