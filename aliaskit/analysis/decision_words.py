@@ -17,7 +17,8 @@ def about(share: float) -> str:
 
 
 def verdict(standing: Standing) -> str:
-    loss = _LOSS[standing.basis](standing)
+    is_plain = standing.figures["is_unaliased"] and standing.gain_lost <= TOLERABLE_LOSS
+    loss = _unaliased(standing) if is_plain else _LOSS[standing.basis](standing)
     if not standing.faults:
         return f"{loss[0].upper()}{loss[1:]}."
     return f"{fault(standing.faults[0])}; on the audited rows, {loss}."
@@ -51,18 +52,22 @@ def _readings(standing: Standing) -> str:
 
 
 def _measured(standing: Standing) -> str:
-    loss, margin = standing.gain_lost, 2 * standing.gain_lost_se
-    amount = f"{percent(loss)}" if 0 < loss <= 1 else f"{loss:z.0%}"
+    loss = standing.gain_lost
+    margin = 2 * standing.gain_lost_se
     points = f"{100 * margin:.0f}" if margin >= 0.0195 else f"{100 * margin:.1f}"
-    return (
-        f"{_subject(standing)} loses {amount} (measured, give or take {points} points) of what one-hot gains in "
-        f"predicting {quoted(standing.figures['y'])}{_readings(standing)}"
-    )
+    doubt = f"(measured, give or take {points} points)"
+    task = f"in predicting {quoted(standing.figures['y'])}"
+    if loss <= -0.005 and not _readings(standing):
+        return f"{_subject(standing)} gains {-loss:.1%} more than one-hot {doubt} {task}"
+    amount = percent(loss) if 0 < loss <= 1 else f"{loss:z.0%}"
+    return f"{_subject(standing)} loses {amount} {doubt} of what one-hot gains {task}{_readings(standing)}"
+
+
+def _unaliased(standing: Standing) -> str:
+    return f"{_subject(standing)} gives every level a column of its own, so it loses nothing to aliasing"
 
 
 def _forecast(standing: Standing) -> str:
-    if standing.figures["is_unaliased"]:
-        return f"{_subject(standing)} gives every level a column of its own, so it loses nothing to aliasing"
     return (
         f"{_subject(standing)} is forecast to lose {about(standing.gain_lost)} of what one-hot would gain"
         f"{_readings(standing)} (forecasts from counts miss by {100 * standing.figures['forecast_error']:.0f} points "
@@ -72,10 +77,14 @@ def _forecast(standing: Standing) -> str:
 
 def _no_gain(standing: Standing) -> str:
     found = standing.figures
-    return (
-        f"even one-hot gains nothing beyond noise in predicting {quoted(found['y'])} ({found['gain']:z.4f} in held-out "
-        f"{found['score']}, give or take {2 * found['gain_se']:.4f}), so there is no share to lose"
+    margin = 2 * found["gain_se"]
+    gain = (
+        f"in predicting {quoted(found['y'])} ({found['gain']:z.4f} in held-out {found['score']}, give or take "
+        f"{margin:.4f})"
     )
+    if found["gain"] > margin:
+        return f"one-hot gains too little beside its noise {gain} to tell what share of that is lost"
+    return f"even one-hot gains nothing beyond noise {gain}, so there is no share to lose"
 
 
 def _no_repeats(standing: Standing) -> str:
@@ -158,6 +167,6 @@ def advice(remedy: Remedy, standing: Standing, is_alternative: bool) -> Advice:
         remedy.n_columns,
         None if math.isnan(remedy.gain_lost) else remedy.gain_lost,
         remedy.is_measured,
-        remedy.table_levels,
+        None if remedy.kind == "keep" and not standing.is_hashed else remedy.table_levels,
         is_alternative,
     )

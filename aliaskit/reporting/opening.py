@@ -36,13 +36,14 @@ class Alternative:
         basis = "measured" if remedy.is_measured else "forecast"
         if remedy.kind == "one-hot":
             basis = "by definition"
+        table = counted(remedy.table_levels, "level") if remedy.table_levels else "none"
         is_known = not isnan(remedy.gain_lost)
         return cls(
             clause[0].upper() + clause[1:],
             _loss(remedy.gain_lost) if is_known else "unknown",
             basis if is_known else "",
             f"{remedy.n_columns:,}",
-            counted(remedy.table_levels, "level") if remedy.table_levels else "none",
+            "as now" if remedy.kind == "keep" else table,
             remedy.code,
         )
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
 from aliaskit.analysis.decision import decide_together, ranked
+from aliaskit.analysis.decision_words import verdict
 from aliaskit.analysis.records import Remedy, Standing
 from aliaskit.cli.job import Job
 from aliaskit.reporting import layout
@@ -208,3 +209,17 @@ def test_a_command_names_its_file_and_not_its_folder(data, tmp_path):
     with Job(tmp_path / "page.html", as_json=True) as job:
         job.result = ak.audit(job.read([str(tmp_path / "visits.csv")], ["f0"]))
     assert words((tmp_path / "page.html").read_text("utf-8"), "title") == "Aliasing of f0, in visits.csv, 4,000 rows"
+
+
+@pytest.mark.parametrize(
+    ("basis", "loss", "figures", "said"),
+    [
+        ("measured", -0.06, {}, "gains 6.0% more than one-hot"),
+        ("measured", 0.0, {"is_unaliased": True}, "loses nothing to aliasing"),
+        ("no gain", np.nan, {"gain": 0.032}, "too little beside its noise"),
+        ("no gain", np.nan, {"gain": 0.012}, "nothing beyond noise"),
+    ],
+)
+def test_a_verdict_agrees_with_its_own_figures(basis, loss, figures, said):
+    usual = {"y": "y", "score": "R²", "gain_se": 0.0115, "is_unaliased": False}
+    assert said in verdict(Standing(64, True, basis, loss, 0.01, figures=usual | figures))
