@@ -39,7 +39,7 @@ def crossed_flights() -> Path:
     features = ["carrier", "dest", "hour", "origin"]
     audits = [
         ak.audit(flights[~is_later], features, encoder=encoder, y="late", new_data=flights[is_later])
-        for encoder in (ak.HashEncoder(2**13, crosses=2), ak.HashEncoder(2**13, crosses=2, n_hashes=3))
+        for encoder in (ak.HashEncoder(2**11, crosses=2), ak.HashEncoder(2**11, crosses=2, n_hashes=3))
     ]
     return ak.write_report(FOLDER / "crossed-flights.html", *audits, data="nycflights13")
 
@@ -48,7 +48,7 @@ def photograph(page: Path, picture: Path) -> None:
     """A page's first screen, in the Chromium that is on PATH."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 1100, "height": 700})
+        tab = browser.new_page(viewport={"width": 1100, "height": 740})
         tab.goto(page.resolve().as_uri())
         tab.screenshot(path=picture)
 

@@ -89,9 +89,7 @@ def decide_together(results: Sequence[Any]) -> Decision:
     for result in results:
         if bears_on(leader, result):
             partners.setdefault(result.kind, result)
-    if leader.kind == "effects":
-        decision = Decision(leader.verdict[0], _in_words(leader.advice))
-    elif leader.kind != "audit":
+    if leader.kind != "audit":
         decision = Decision(leader.verdict[0], tuple(leader.advice))
     elif "comparison" in partners:
         decision = _with_comparison(leader, partners["comparison"])
@@ -151,11 +149,6 @@ def _measured_by(standing: Standing, comparison: Any, own_row: str) -> Standing:
     )
 
 
-def _in_words(advice: Sequence[Advice]) -> tuple[Advice, ...]:
-    """The code of effects' advice reads the result, which a page's reader does not have. Its table is shown instead."""
-    return tuple(replace(step, code="") for step in advice)
-
-
 def _with_effects(decision: Decision, effects: Any) -> Decision:
     """A coefficient that moves is part of the verdict. Its remedy leads only if prediction needs none."""
     if not effects.advice:
@@ -163,6 +156,6 @@ def _with_effects(decision: Decision, effects: Any) -> Decision:
     sentence = words.joined(decision.sentence, effects.verdict[0])
     needs_nothing = not decision.advice or decision.advice[0].kind == "keep"
     if needs_nothing:
-        return Decision(sentence, _in_words(effects.advice), (), decision.standing)
-    others = [replace(step, is_alternative=True) for step in _in_words(effects.advice)]
+        return Decision(sentence, tuple(effects.advice), (), decision.standing)
+    others = [replace(step, is_alternative=True) for step in effects.advice]
     return replace(decision, sentence=sentence, advice=(*decision.advice, *others))

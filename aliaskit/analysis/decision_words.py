@@ -16,6 +16,11 @@ def about(share: float) -> str:
     return "under 1%" if share < 0.01 else f"about {share:.0%}"
 
 
+def exactly(share: float) -> str:
+    """A measured loss, which noise can put below 0 or over 1."""
+    return percent(share) if 0 <= share <= 1 else f"{share:z.1%}"
+
+
 def verdict(standing: Standing) -> str:
     is_plain = standing.figures["is_unaliased"] and standing.gain_lost <= TOLERABLE_LOSS
     loss = _unaliased(standing) if is_plain else _LOSS[standing.basis](standing)
@@ -59,8 +64,7 @@ def _measured(standing: Standing) -> str:
     task = f"in predicting {quoted(standing.figures['y'])}"
     if loss <= -0.005 and not _readings(standing):
         return f"{_subject(standing)} gains {-loss:.1%} more than one-hot {doubt} {task}"
-    amount = percent(loss) if 0 < loss <= 1 else f"{loss:z.0%}"
-    return f"{_subject(standing)} loses {amount} {doubt} of what one-hot gains {task}{_readings(standing)}"
+    return f"{_subject(standing)} loses {exactly(loss)} {doubt} of what one-hot gains {task}{_readings(standing)}"
 
 
 def _unaliased(standing: Standing) -> str:

@@ -34,7 +34,11 @@ TERMS = (
         "A level is aliased if it has no column to itself, whatever the signs. It is identical to another if both have "
         "the same columns and signs. A term of a model is aliased if other terms add up to it.",
     ),
-    Term("One-hot", r"one-hot", "A column for every level, also called full dummy coding. No level shares a column."),
+    Term(
+        "One-hot",
+        r"one-hot",
+        "A column for every level, also called full dummy coding, and 'reference' in a result's own tables.",
+    ),
     Term(
         "Gain kept",
         r"gain kept",

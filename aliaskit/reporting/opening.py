@@ -11,7 +11,7 @@ from aliaskit.analysis import decision_words
 from aliaskit.analysis.decision import LEADING_ORDER, Decision, bears_on, decide_together
 from aliaskit.analysis.records import Advice, Remedy
 from aliaskit.analysis.result import Result
-from aliaskit.base.wording import counted, listing, percent, printable
+from aliaskit.base.wording import counted, listing, printable
 
 _NO_OUTCOME = "none given"
 _NOUNS = {"audit": "Audit", "comparison": "Comparison", "effects": "Fit", "structure": "Design", "curves": "Simulation"}
@@ -40,16 +40,12 @@ class Alternative:
         is_known = not isnan(remedy.gain_lost)
         return cls(
             clause[0].upper() + clause[1:],
-            _loss(remedy.gain_lost) if is_known else "unknown",
+            decision_words.exactly(remedy.gain_lost) if is_known else "unknown",
             basis if is_known else "",
             f"{remedy.n_columns:,}",
             "as now" if remedy.kind == "keep" else table,
             remedy.code,
         )
-
-
-def _loss(share: float) -> str:
-    return percent(share) if 0 <= share <= 1 else f"{share:z.1%}"
 
 
 @dataclass(frozen=True)
@@ -119,7 +115,8 @@ def headline(cases: Sequence[Case]) -> str:
         if standing is None or standing.faults or isnan(standing.gain_lost):
             return f"{listing([case.name for case in cases])} each have a verdict of their own."
         if standing.basis == "measured":
-            clauses.append(f"{case.name} loses {_loss(standing.gain_lost)} (±{200 * standing.gain_lost_se:.1f})")
+            loss = decision_words.exactly(standing.gain_lost)
+            clauses.append(f"{case.name} loses {loss} (±{200 * standing.gain_lost_se:.1f})")
         else:
             clauses.append(f"{case.name} is forecast to lose {decision_words.about(standing.gain_lost)}")
     return f"Of what one-hot gains, {listing(clauses, len(clauses))}."
