@@ -1,6 +1,6 @@
 """`aliaskit audit`"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,8 +17,7 @@ from aliaskit.cli.status import LIMIT_EXCEEDED
 
 if TYPE_CHECKING:
     from aliaskit.analysis.audit.audit import Audit
-    from aliaskit.base.types import Estimator, Frame
-    from aliaskit.cli.job import Job
+    from aliaskit.base.types import Estimator
 
 EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --y click --scheme spark -n 4096 -o audit.html"
 _GATES = "Gates: each exits with status 1 when it is passed"
@@ -94,8 +93,8 @@ def run(
     from aliaskit.reporting.terminal import say
 
     gates.limits()
-    if encoder is None and hashing.scheme is None and hashing.vw is None and _are_vw_files(files, reading):
-        hashing = replace(hashing, vw="")
+    if encoder is None:
+        hashing = hashing.for_files(files, reading.format)
     design = _design(encoder, hashing)
     plan = getattr(design, "plan_", None)
     names = list(plan.inputs) if plan else None
@@ -113,7 +112,7 @@ def run(
     numbers = [name for name in (counts, y, weights, offset) if name]
     with Job(output, json, [*files, *(str(path) for path in (new_data, encoder) if path)], reading) as job:
         if names is None:
-            data, names, weights = _read_vw(job, files, weights)
+            data, names, weights = job.read_vw(files, weights)
         else:
             data = job.read(files, _labels(names, quantities), [*quantities, *numbers], forms)
         later = None
@@ -137,12 +136,6 @@ def run(
         raise typer.Exit(LIMIT_EXCEEDED)
 
 
-def _are_vw_files(files: list[str], reading: opt.Reading) -> bool:
-    if reading.format is not None:
-        return reading.format == "vw"
-    return all(".vw" in Path(file.lower()).suffixes for file in files)
-
-
 def _design(path: Path | None, hashing: Hashing) -> "Estimator":
     if path is None:
         return hashing.options()
@@ -153,11 +146,3 @@ def _design(path: Path | None, hashing: Hashing) -> "Estimator":
 
 def _labels(names: list[str], quantities: list[str]) -> list[str]:
     return [name for name in names if name not in quantities]
-
-
-def _read_vw(job: "Job", files: list[str], weights: str | None) -> tuple["Frame", list[str], str | None]:
-    """The rows, their namespaces, and the column of importance weights if they have any."""
-    from aliaskit.io.files.vw import namespaces
-
-    frame = job.read(files, None)
-    return frame, namespaces(frame), weights or (None if (frame["weight"] == 1).all() else "weight")

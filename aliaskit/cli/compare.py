@@ -8,7 +8,6 @@ from typer import Option
 import aliaskit
 from aliaskit.base.errors import InputError
 from aliaskit.cli import options as opt
-from aliaskit.cli.audit import _read_vw as read_vw
 from aliaskit.cli.design import Hashing
 
 EXAMPLE = "Example: aliaskit compare ratings.csv --features student,lecturer --y rating --n-columns 128,1024"
@@ -78,6 +77,7 @@ def run(
     from aliaskit.cli.job import Job, parse_covariates, parse_names
     from aliaskit.hashing.vw_options import parse_vw_options
 
+    hashing = hashing.for_files(files, reading.format)
     if hashing.vw is None and (features is None or y is None):
         missing = "--features" if features is None else "--y"
         raise InputError(f"{missing} is missing. Name the columns, as in --features site,device --y click.")
@@ -89,7 +89,7 @@ def run(
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
     with Job(output, json, files, reading) as job:
         if features is None:
-            data, names, weights = read_vw(job, files, weights)
+            data, names, weights = job.read_vw(files, weights)
         else:
             names = parse_names(features)
             labels = [name for name in [*names, groups] if name and name not in hashing.quantities]

@@ -1,7 +1,8 @@
 """The options that describe a hashed design. Nothing heavy is imported, so that --help is instant."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from typer import Option
 
@@ -94,6 +95,13 @@ class Hashing(Crossing):
         from aliaskit.cli.job import parse_names
 
         return parse_names(self.numeric) if self.numeric else []
+
+    def for_files(self, files: list[str], file_format: str | None) -> Self:
+        """Vowpal Wabbit's files are hashed as it does by default, unless another hashing is named."""
+        are_vw = all(".vw" in Path(file.lower()).suffixes for file in files)
+        if file_format is not None:
+            are_vw = file_format == "vw"
+        return replace(self, vw="") if are_vw and self.scheme is None and self.vw is None else self
 
     def options(self) -> "HashOptions":
         """What the analyses take as `encoder`."""

@@ -7,7 +7,6 @@ from typer import Option
 import aliaskit
 from aliaskit.base.errors import InputError
 from aliaskit.cli import options as opt
-from aliaskit.cli.audit import _read_vw as read_vw
 from aliaskit.cli.design import Hashing
 
 EXAMPLE = "Example: aliaskit effects ratings.csv --features student,lecturer --y rating --covariates service"
@@ -46,6 +45,7 @@ def run(
     """Fit the same rows hashed and one-hot, and show what hashing does to the coefficients."""
     from aliaskit.cli.job import Job, parse_covariates, parse_names
 
+    hashing = hashing.for_files(files, reading.format)
     if hashing.vw is None and (features is None or y is None):
         missing = "--features" if features is None else "--y"
         raise InputError(f"{missing} is missing. Name the columns, as in --features site,device --y click.")
@@ -54,7 +54,7 @@ def run(
     encoder = hashing.options()
     with Job(output, json, files, reading) as job:
         if features is None:
-            data, names, weights = read_vw(job, files, weights)
+            data, names, weights = job.read_vw(files, weights)
         else:
             names = parse_names(features)
             numbers = [name for name in [outcome, weights, offset, *hashing.quantities] if name]

@@ -141,6 +141,15 @@ class Job:
             self._vw_columns += list(rows.columns)
         return rows
 
+    def read_vw(self, patterns: Sequence[str], weights: str | None) -> tuple[Frame, list[str], str | None]:
+        """A Vowpal Wabbit job's rows and namespaces; and `weights`, or else its importance weights if it has any."""
+        from aliaskit.io.files.vw import namespaces
+
+        rows = self.read(patterns, None)
+        if weights is None and (rows["weight"] != 1).any():
+            weights = "weight"
+        return rows, namespaces(rows), weights
+
 
 def _dialect(reading: Reading) -> "Dialect":
     from aliaskit.io.files.source import Dialect

@@ -46,3 +46,13 @@ def test_a_frequency_aware_encoder_is_widened_with_its_own_settings(frame):
     after = ak.audit(frame, encoder=pasted(first)).summary
     assert after["n_columns"] == first.n_columns < after["n_levels"]
     assert after["gain_lost"] == first.gain_lost <= 0.02
+
+
+def test_another_tools_users_hear_each_step_that_they_must_take_there(rng):
+    frame = random_frame(rng, 4000, (30, 5), gaps=0.2)
+    first = ak.audit(frame, encoder=ak.HashEncoder(2**18, "spark")).advice[0]
+    assert "(in Spark: fill the gaps with a value of their own before hashing)" in first.text
+    assert "setNumFeatures" not in first.code
+    first = ak.audit(frame.assign(id=range(4000)), encoder=ak.HashEncoder(8, "spark")).advice[0]
+    assert "before hashing, and leave out 'id', and hasher.setNumFeatures(" in first.text
+    assert "In Spark" not in ak.audit(frame, encoder=ak.HashEncoder(32, "spark")).best_seed(20).code

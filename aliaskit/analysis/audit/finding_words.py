@@ -135,9 +135,9 @@ class _Words:
 
     def vanishing(self, found: Figures) -> str:
         return (
-            f"Columns that resampling can empty hold {self.share(found)}: their near-zero variance is no variance at "
-            "all in at least one bootstrap sample in ten. A penalised model copes with that, but their coefficients "
-            "mean little."
+            f"Columns that resampling can empty hold {self.share(found)}: a bootstrap sample leaves each all zero at "
+            "least one time in ten, which is the harmful case of near-zero variance. A penalised model copes with "
+            "that, but their coefficients mean little."
         )
 
     def missing(self, found: Figures) -> str:

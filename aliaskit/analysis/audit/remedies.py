@@ -68,7 +68,7 @@ class _Repair:
 
     def at(self, width: int, change: str | None = None) -> Remedy:
         variant = self.variant.resized(width)
-        figures = dict(self.figures) | {"in_tool": variant.width_in_tool() if change == "wider" else ""}
+        figures = dict(self.figures) | {"in_tool": variant.steps_in_tool()}
         changes = (*self.changes, change) if change else self.changes
         is_measured = self.resizer.losses.is_measured
         return Remedy(changes, width, self.resizer.loss(width), is_measured, 0, variant.code(), figures)

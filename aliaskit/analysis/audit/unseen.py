@@ -12,6 +12,8 @@ from aliaskit.data.levels import Levels
 UNSEEN = ("unseen_rows", "unseen_rows_inherit", "unseen_rows_empty")
 UNSEEN_LEVELS = ("unseen_levels", "unseen_levels_inherit", "unseen_levels_empty")
 _NEARLY_ALL = 0.9
+_LEAST_NEW_ROWS = 10
+_CHANCE = 0.005
 
 
 def expected_share(levels: Levels) -> Array:
@@ -77,26 +79,41 @@ def as_shares(counts: Mapping[str, Array], span: slice) -> dict[str, float]:
 def find_drift(design: Design, counts: Mapping[str, Array]) -> Iterator[Finding]:
     """Drift is far more unseen levels than expected, or new rows of which nearly nothing is known."""
     features = design.levels.features
-    total = np.maximum(counts["total"], 1)
-    unseen = counts["unseen_rows"] / total
-    expected = counts["unseen_rows_expected"] / total
-    inherit = counts["unseen_rows_inherit"] / total
-    # Both shares are estimates, and a level seen once more or less must not raise an alarm.
-    n_old = design.levels.by_feature(design.levels.count)
-    pooled = (unseen * total + expected * n_old + 1) / (total + n_old + 2)
-    noise = np.sqrt(pooled * (1 - pooled) * (1 / total + 2 / n_old))
-    excess = unseen - expected
-    is_far = (excess > 4 * noise) & (excess > np.clip(expected, 0.05, 0.25))
+    n_new = np.maximum(counts["total"], 1)
+    unseen = counts["unseen_rows"] / n_new
+    expected = counts["unseen_rows_expected"] / n_new
+    inherit = counts["unseen_rows_inherit"] / n_new
+    is_far = _is_far_above(unseen, n_new, expected, design.levels.by_feature(design.levels.count))
+
     is_input = np.array([not feature.parents for feature in features])
-    if (unseen[is_input] >= _NEARLY_ALL).all():
-        is_far = is_input if is_input.any() else is_far
-    if (is_far & is_input).any():
+    is_unknown = (unseen >= _NEARLY_ALL) & ((n_new >= _LEAST_NEW_ROWS) | (expected >= _NEARLY_ALL))
+    if is_input.any() and is_unknown[is_input].all():
+        is_far = is_input
+    if (is_far & is_input).any():  # A cross drifts when its parent does, and the parent is the cause.
         is_far = is_far & is_input
 
-    at = int(np.where(is_far, excess + 2, inherit * is_input).argmax())
+    score = np.where(is_far, unseen - expected, -np.inf) if is_far.any() else inherit * is_input
+    at = int(score.argmax())
     figures = {"feature": features[at].name, "is_list": features[at].is_list}
     figures |= {"unseen": float(unseen[at]), "expected": float(expected[at]), "inherit": float(inherit[at])}
     if is_far.any():
         yield Finding("drift", 2 + unseen[at], figures, "refit")
     elif design.hasher is not None and inherit[at] >= TOLERABLE_LOSS:
         yield Finding("unseen", inherit[at], figures, "none")
+
+
+def _is_far_above(unseen: Array, n_new: Array, expected: Array, n_old: Array) -> Array:
+    """Whether each share is above its expectation both beyond noise and by enough to matter.
+
+    Both shares are estimates, so the noise is sqrt(p (1 - p) (1 / n_new + 2 / n_old)) at the pooled share p. That
+    normal approximation fails on a few new rows, so the exact binomial tail at p must be small too.
+    """
+    from scipy.special import betainc
+
+    pooled = (unseen * n_new + expected * n_old + 1) / (n_new + n_old + 2)
+    noise = np.sqrt(pooled * (1 - pooled) * (1 / n_new + 2 / n_old))
+    n_unseen = np.maximum(unseen * n_new, 1)
+    chance = betainc(n_unseen, n_new - n_unseen + 1, pooled)
+    excess = unseen - expected
+    is_material = excess > np.clip(expected, 0.05, 0.25)
+    return np.asarray((excess > 4 * noise) & (chance < _CHANCE) & is_material)

@@ -11,6 +11,7 @@ import numpy as np
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Estimator
+from aliaskit.base.wording import listing, quoted
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.hashing.assignment import Hasher
@@ -79,12 +80,28 @@ class Variant:
         """The tool that does the hashing, unless that is Python's own."""
         return None if self.hasher.scheme_name in _IN_PYTHON else self.hasher.scheme.spelling.tool
 
-    def width_in_tool(self) -> str:
-        """How the tool itself is set to this width; "" if it cannot be."""
+    def steps_in_tool(self) -> str:
+        """How the tool itself is changed from the audited design to this one; "" if it cannot be."""
+        audited = self.encoding.hasher
+        assert audited is not None
+        hasher = self.hasher
+        lacks_seed = hasher.seed != audited.seed and "{seed}" not in hasher.scheme.width_code
+        if self.tool is None or hasher.n_hashes > 1 or lacks_seed:
+            return ""
+        repairs = []
+        if hasher.hashes_missing and not audited.hashes_missing:
+            repairs.append("fill the gaps with a value of their own before hashing")
+        if self.dropped:
+            repairs.append(f"leave out {listing([quoted(name) for name in self.dropped])}")
+        is_same_hash = replace(hasher, hashes_missing=audited.hashes_missing) == audited
+        setting = "" if repairs and is_same_hash else self._setting_in_tool()
+        return ", and ".join(filter(None, [*repairs, setting]))
+
+    def _setting_in_tool(self) -> str:
         hasher = self.hasher
         width = hasher.n_columns
         has_layers = hasher.scheme.is_per_feature or hasher.scheme_name == "keras"
-        if self.tool is None or hasher.n_hashes > 1 or hasher.widths or (hasher.blocks and not has_layers):
+        if hasher.widths or (hasher.blocks and not has_layers):
             return ""
         each = width // max(len(hasher.blocks), 1)
         return hasher.scheme.width_code.format(width=width, bits=width.bit_length() - 1, each=each, seed=hasher.seed)
@@ -118,7 +135,7 @@ class Variant:
         if self._keeps_foreign_encoder:
             return code_of(self.encoder())
         code = snippet("HashEncoder", self._arguments())
-        in_tool = self.width_in_tool()
+        in_tool = self.steps_in_tool()
         return f"{code}  # In {self.tool}: {in_tool}" if in_tool else code
 
 
