@@ -26,6 +26,7 @@ def levels(n_rows, n_rare, first_rare):
         ((20_000, 200), (20_000, 600), False),  # Beyond noise, but only two points.
         ((20_000, 200), (20_000, 2000), True),
         ((100, 5), (100, 20), False),  # Fifteen points, but both shares are noisy.
+        ((100, 0), (20_000, 10_000), True),
         ((1000, 50), (1000, 200), True),
         ((1000, 40), (1, 1), False),  # One new row in 25 is unseen by chance.
         ((1000, 600), (2, 2), False),
@@ -97,6 +98,7 @@ def test_a_change_of_keys_is_advised_only_if_it_parts_them():
     same = ["oak", "elm", "ash"] * 20
     rows = {"a": [f"b={tree}" for tree in same], "a=b": same}
     audit = ak.audit(rows, encoder=ak.HashEncoder(2**20, "spark"))
+    assert audit.advice[0].kind == "keys"
     assert ak.audit(rows, encoder=pasted(audit.advice[0])).summary["levels_aliased"] == 0
 
 

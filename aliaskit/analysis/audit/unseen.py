@@ -106,14 +106,14 @@ def _is_far_above(unseen: Array, n_new: Array, expected: Array, n_old: Array) ->
     """Whether each share is above its expectation both beyond noise and by enough to matter.
 
     Both shares are estimates, so the noise is sqrt(p (1 - p) (1 / n_new + 2 / n_old)) at the pooled share p. That
-    normal approximation fails on a few new rows, so the exact binomial tail at p must be small too.
+    normal approximation fails on a few new rows, so the binomial tail at the expected share must be small too.
     """
     from scipy.special import betainc
 
     pooled = (unseen * n_new + expected * n_old + 1) / (n_new + n_old + 2)
     noise = np.sqrt(pooled * (1 - pooled) * (1 / n_new + 2 / n_old))
     n_unseen = np.maximum(unseen * n_new, 1)
-    chance = betainc(n_unseen, n_new - n_unseen + 1, pooled)
+    chance = betainc(n_unseen, n_new - n_unseen + 1, (expected * n_old + 1) / (n_old + 2))
     excess = unseen - expected
     is_material = excess > np.clip(expected, 0.05, 0.25)
     return np.asarray((excess > 4 * noise) & (chance < _CHANCE) & is_material)
