@@ -9,6 +9,7 @@ import pytest
 from sklearn.model_selection import TimeSeriesSplit
 
 import aliaskit as ak
+from aliaskit.base.errors import on_command_line
 from tests.helpers import HOSTILE, ROOT, level_effects, python, random_frame
 
 
@@ -37,7 +38,7 @@ def test_simulate_with_no_arguments(tmp_path):
 
 def test_simulate_equals_the_library(run):
     found = run("simulate --levels 500 --key-length 6 --repeats 3 --widths 100,2^9 --zipf 1.2 --random-state 4 --json")
-    assert found.json == ak.collision_curves(500, 6, 3, [100, 512], 1.2, 4).to_dict()
+    assert found.json == ak.collision_curves(500, 6, 3, [100, 512], 1.2, 4, n_hashes=[1, 3]).to_dict()
     assert not list(Path().iterdir())
 
 
@@ -52,7 +53,8 @@ def test_audit_equals_the_library(run, frame, options, encoder, counts):
     frame[:50].assign(f0="new").to_csv("new.csv", index=False)
     found = run(f"audit rows.csv --features f0,f1 --new-data new.csv --json {options}")
     expected = ak.audit(frame, ["f0", "f1"], encoder=encoder, counts=counts, new_data=frame[:50].assign(f0="new"))
-    assert without_code(found.json) == without_code(expected.to_dict())
+    with on_command_line():  # Where sentences name options and not arguments.
+        assert without_code(found.json) == without_code(expected.to_dict())
 
 
 def test_effects_and_compare_equal_the_library(run, frame):
