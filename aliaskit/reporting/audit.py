@@ -1,14 +1,16 @@
 """The panels and figures of an audit."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import cycle
 from math import isnan
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.audit.audit import Audit
 from aliaskit.analysis.decision import Decision
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Array
@@ -18,6 +20,9 @@ from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel, Part, Stack
 from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
 from aliaskit.reporting.summaries import count_unit, main_grid, share_unit, unit_headers, unseen_grid
 from aliaskit.reporting.tables import grid
+
+if TYPE_CHECKING:
+    from aliaskit.analysis.audit.audit import Audit
 
 _RIVALS = {
     "hashes": ("Three hashes", GREEN, "^"),

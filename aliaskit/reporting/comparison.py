@@ -1,14 +1,16 @@
 """The panels and figures of a comparison of encoders."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.compare.comparison import Comparison
 from aliaskit.analysis.compare.names import HASHES, OWN_ROW
 from aliaskit.base.wording import printable, quoted
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
@@ -28,6 +30,9 @@ from aliaskit.reporting.style import (
 )
 from aliaskit.reporting.summaries import main_grid
 from aliaskit.reporting.tables import grid
+
+if TYPE_CHECKING:
+    from aliaskit.analysis.compare.comparison import Comparison
 
 _REFERENCE = 1  # Its row, after the one with no features.
 _CURVES = {

@@ -1,20 +1,24 @@
 """The panels and figures of the simulator."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.simulation import Curves
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.wording import counted
 from aliaskit.measures.ideal import expected_aliasing
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
 from aliaskit.reporting.summaries import main_grid
+
+if TYPE_CHECKING:
+    from aliaskit.analysis.simulation import Curves
 
 SIGNS = (
     "A signed hash gives each level +1 or −1. Two levels with opposite signs in one column are no longer identical, "

@@ -1,13 +1,15 @@
 """The panels and figures of what an encoding does to coefficients."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.effects.effects import Effects
 from aliaskit.base.wording import counted, listing, printable
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import (
@@ -23,6 +25,9 @@ from aliaskit.reporting.style import (
 )
 from aliaskit.reporting.summaries import beyond_noise, biased_levels, coefficient_grid, main_grid
 from aliaskit.reporting.tables import grid
+
+if TYPE_CHECKING:
+    from aliaskit.analysis.effects.effects import Effects
 
 _MOST_POINTS = 600
 _MOST_TERMS = 10

@@ -108,3 +108,8 @@ def test_bad_calls(results, tmp_path):
             ak.write_report(*arguments)
     with pytest.raises(ak.InputError, match="data is a name"):
         ak.write_report(tmp_path / "a.html", results[0], data=results[0].levels)
+
+
+def test_a_page_loads_no_analysis_that_it_does_not_show():
+    code = "import sys, aliaskit.reporting.layout; print(*{'numba', 'sklearn', 'scipy.optimize'} & set(sys.modules))"
+    assert python("-c", code, cwd=ROOT, check=True).stdout.split() == []
