@@ -56,3 +56,17 @@ def test_another_tools_users_hear_each_step_that_they_must_take_there(rng):
     first = ak.audit(frame.assign(id=range(4000)), encoder=ak.HashEncoder(8, "spark")).advice[0]
     assert "before hashing, and leave out 'id', and hasher.setNumFeatures(" in first.text
     assert "In Spark" not in ak.audit(frame, encoder=ak.HashEncoder(32, "spark")).best_seed(20).code
+
+
+def test_the_default_width_allows_for_gaps_and_not_for_equal_keys(rng):
+    frame = random_frame(rng, 4000, (300, 20), gaps=0.2)
+    audit = ak.audit(frame)
+    with pytest.warns(UserWarning, match="missing values write nothing") as caught:
+        found = audit.recommend()
+    assert caught[0].filename == __file__
+    least = ak.audit(frame, encoder=ak.HashEncoder(2**24)).summary["gain_lost"]
+    assert 0.02 < least <= found.gain_lost <= least + 0.021
+    with pytest.raises(ak.InputError, match="No width"):
+        audit.recommend(max_gain_lost=0.02)
+    with pytest.raises(ak.InputError, match="No width"):
+        ak.audit(random_frame(rng, gaps=0.01), encoder=ak.HashEncoder(scheme="sklearn-string")).recommend()

@@ -98,7 +98,7 @@ def test_a_change_of_keys_is_advised_only_if_it_parts_them():
     same = ["oak", "elm", "ash"] * 20
     rows = {"a": [f"b={tree}" for tree in same], "a=b": same}
     audit = ak.audit(rows, encoder=ak.HashEncoder(2**20, "spark"))
-    assert audit.advice[0].kind == "keys"
+    assert audit.advice[0].text.startswith("Give each feature its own columns.")
     assert ak.audit(rows, encoder=pasted(audit.advice[0])).summary["levels_aliased"] == 0
 
 

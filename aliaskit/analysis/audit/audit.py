@@ -312,6 +312,9 @@ class Audit(Result):
     ) -> sizing.Recommendation:
         """The smallest power of two that meets every limit. With none, `gain_lost` must be at most 2%.
 
+        Missing values that write nothing can lose more than that at any width. Then the default is 2 points more than
+        they lose, and a warning says so.
+
         Parameters
         ----------
         max_signal_lost, max_rows_aliased, max_levels_aliased : float or None
@@ -342,8 +345,10 @@ class Audit(Result):
             "max_levels_aliased": max_levels_aliased,
         }
         if all(limit is None for limit in given.values()):
-            has_forecast = self.design.levels.count.max() > 1
-            given["max_gain_lost" if has_forecast else "max_levels_aliased"] = TOLERABLE_LOSS
+            if self.design.levels.count.max() > 1:
+                given["max_gain_lost"] = sizing.default_limit(self._resizer)
+            else:  # Levels that each occur once give no forecast.
+                given["max_levels_aliased"] = TOLERABLE_LOSS
         return sizing.recommend(self._resizer, checks.limits(**given))
 
     @showing_progress("Trying seeds")

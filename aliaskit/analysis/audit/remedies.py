@@ -135,6 +135,8 @@ def _ways_to_part_keys(variant: Variant, is_across: bool) -> Iterator[dict[str, 
     with_names["scheme"] = "sklearn"
     with_names["crosses"] = _features_as_arguments(variant.encoding).get("crosses")
     yield with_names
+    if is_across:
+        yield {"per_feature": True}
     yield with_names | {"per_feature": True}
 
 

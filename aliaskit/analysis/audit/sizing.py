@@ -1,7 +1,8 @@
 """The width that the user's own data needs."""
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from aliaskit.analysis.audit.resizer import PRESENT, Resizer, first_bits
 from aliaskit.analysis.audit.variants import MAX_BITS
 from aliaskit.analysis.design import Design
+from aliaskit.analysis.records import TOLERABLE_LOSS
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Estimator
@@ -51,6 +53,26 @@ class Recommendation:
     code: str
     gain_lost: float
     encoder: Estimator = field(repr=False, compare=False)
+
+
+def default_limit(resizer: Resizer) -> float:
+    """The `gain_lost` to aim for. It allows for what missing values lose, since no width wins that back."""
+    variant = resizer.variant
+    if variant is None or variant.hasher.writes_missing or not resizer.design.levels.is_missing().any():
+        return TOLERABLE_LOSS
+    ample = 2**resizer.ample_bits
+    least = resizer.loss(ample)
+    if not least > TOLERABLE_LOSS:
+        return TOLERABLE_LOSS
+    filled = replace(resizer, variant=variant.changed(missing="hash"))
+    if filled.loss(ample) > least / 2:  # The gaps are not the main cause.
+        return TOLERABLE_LOSS
+    warnings.warn(
+        f"At any width this design loses {percent(least)}, mostly because missing values write nothing. The "
+        f"recommended width loses at most {100 * TOLERABLE_LOSS:.0f} points more. The audit's advice has a remedy.",
+        stacklevel=4,
+    )
+    return min(least + TOLERABLE_LOSS, 1.0)
 
 
 def recommend(resizer: Resizer, limits: Mapping[str, float]) -> Recommendation:
