@@ -68,7 +68,7 @@ class Encoding:
         """The rows of every feature of the plan, as a chunk of a longer table needs them."""
         return code_rows(table, self.plan, self.spelling)
 
-    def code(self, table: Table, _names: Sequence[str] = ()) -> Rows:
+    def code(self, table: Table) -> Rows:
         """The rows of the features that have any levels."""
         rows = self.read(table)
         if not rows.levels.count.all():

@@ -1,6 +1,6 @@
 """A design is levels with their assignment. This module measures one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -27,10 +27,6 @@ class Design:
     levels: Levels
     assignment: Assignment
     hasher: Hasher | None = None
-
-    @classmethod
-    def hashed(cls, levels: Levels, hasher: Hasher) -> "Design":
-        return cls(levels, hasher.assign(levels), hasher)
 
     @property
     def stride(self) -> int:
@@ -250,12 +246,6 @@ class Design:
 
     def take(self, order: Array) -> "Design":
         return Design(self.levels.take(order), self.assignment.take(order), self.hasher)
-
-    def only(self, kept: Sequence[int]) -> "Design":
-        """The features numbered `kept`, in the columns that they have now."""
-        assignment = self.assignment.take(self.levels.positions_of(kept))
-        unseen = assignment.unseen and tuple(assignment.unseen[at] for at in kept)
-        return Design(self.levels.only(kept), replace(assignment, unseen=unseen), self.hasher)
 
     def state(self) -> dict[str, Any]:
         """Plain data, from which `from_state` makes the same design."""

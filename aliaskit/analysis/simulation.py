@@ -82,7 +82,8 @@ class Curves(Result):
 
     @property
     def verdict(self) -> list[str]:
-        row, n_hashes = self.summary, self.n_hashes
+        row = self.summary
+        n_hashes = self.n_hashes
         counts = f"with skewed counts (Zipf, exponent {self.zipf:g})" if self.zipf else "with equal counts"
         lead = f"Hashing {counted(self.n_levels, 'level')} {counts} into {counted(row['n_columns'], 'column')}"
         if n_hashes[0] == 1:
@@ -96,7 +97,10 @@ class Curves(Result):
             f"With signs, {percent(row['levels_identical'])} are still identical to another level, and the "
             "share that is aliased does not change: a column has one coefficient, whatever its signs."
         )
-        return [f"{lead} {outcome}", signs, *map(self._what_hashes_buy, n_hashes[1:2] * (self.n_levels > 1))]
+        sentences = [f"{lead} {outcome}", signs]
+        if len(n_hashes) > 1 and self.n_levels > 1:
+            sentences.append(self._what_hashes_buy(n_hashes[1]))
+        return sentences
 
     def _what_hashes_buy(self, n_hashes: int) -> str:
         fewest = self.n_hashes[0]
@@ -111,7 +115,7 @@ class Curves(Result):
         needed = {number: columns_needed(self.n_levels, _FEW_ALIASED, n_hashes=number) for number in self.n_hashes}
         n_hashes = min(needed, key=needed.__getitem__)
         width = min(needed[n_hashes], checks.MAX_COLUMNS)
-        several = f" and {n_hashes} hashes, which needs HashEncoder" * (n_hashes > 1)
+        several = f" and {n_hashes} hashes, which needs HashEncoder" if n_hashes > 1 else ""
         text = (
             f"To keep aliased levels under {_FEW_ALIASED:.0%}, use {counted(needed[n_hashes], 'column')}{several}. "
             "For real counts, audit your data."
@@ -219,7 +223,7 @@ def _salts(seed: int, repeats: int, key_length: int) -> Array:
     return np.random.default_rng(seed).integers(2**32, size=(repeats, 4 + (key_length + 3) // 4), dtype=np.uint32)
 
 
-def _binary_and_signed(signed: Tally, identical_if_binary: Any) -> Array:
+def _binary_and_signed(signed: Tally, identical_if_binary: Array | float) -> Array:
     """Measures by (binary, signed), and then whatever axes the tally has."""
     both = [replace(signed, levels_identical=identical_if_binary).measures(), signed.measures()]
     return np.array([[measures[name] for measures in both] for name in MEASURES])
@@ -266,7 +270,8 @@ class _Experiment:
         """Measures by (binary, signed) by repeats by widths. Without signs, sharing a column is being identical."""
         from aliaskit.hashing.occupancy import count_occupancy
 
-        hashes, widths = self._hashes(repeats), self.widths
+        hashes = self._hashes(repeats)
+        widths = self.widths
         found = np.empty((len(MEASURES), 2, len(hashes), len(widths)))
         # Bit sets are quickest, until the table dwarfs the levels.
         n_narrow = int((widths <= max(2**20, 256 * self.n_levels)).sum())

@@ -17,7 +17,7 @@ from aliaskit.analysis.audit.judgement import Judgement
 from aliaskit.analysis.audit.losses import Losses
 from aliaskit.analysis.audit.resizer import Resizer
 from aliaskit.analysis.audit.tables import Measures
-from aliaskit.analysis.audit.unhashing import unhash
+from aliaskit.analysis.audit.unhashing import Coefficients, unhash
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, Standing
 from aliaskit.analysis.result import Result, table
@@ -68,11 +68,10 @@ class Audit(Result):
 
     def __repr__(self) -> str:
         basis, loss, _ = self._judgement.loss
-        return (
-            f"<Audit: {counted(len(self.design.levels), 'level')} in "
-            f"{counted(self.design.assignment.n_columns, 'column')}; "
-            + (f"{basis}>" if np.isnan(loss) else f"gain lost {percent(loss)}, {basis}>")
-        )
+        levels = counted(len(self.design.levels), "level")
+        columns = counted(self.design.assignment.n_columns, "column")
+        cost = basis if np.isnan(loss) else f"gain lost {percent(loss)}, {basis}"
+        return f"<Audit: {levels} in {columns}; {cost}>"
 
     @property
     def worst_feature(self) -> str:
@@ -191,16 +190,14 @@ class Audit(Result):
     @cached_property
     def finding_records(self) -> tuple[Finding, ...]:
         """The records behind `findings`."""
-        return tuple(
-            self._judgement.findings(self.standing, self.level_costs if self._judgement.loses_too_much else None)
-        )
+        costs = self.level_costs if self._judgement.loses_too_much else None
+        return tuple(self._judgement.findings(self.standing, costs))
 
     def findings_under(self, remedy: Remedy | None) -> list[str]:
         """`findings`, pointing to the first remedy of a decision that other results had a part in."""
         found = [finding_words.sentence(finding, self.design, remedy) for finding in self.finding_records]
-        is_sound = (
-            all(finding.is_note for finding in self.finding_records) and self.standing.gain_lost <= TOLERABLE_LOSS
-        )
+        has_only_notes = all(finding.is_note for finding in self.finding_records)
+        is_sound = has_only_notes and self.standing.gain_lost <= TOLERABLE_LOSS
         if is_sound and remedy is not None and remedy.kind == "keep":
             found.insert(0, "This design is healthy: it loses little, and no other fault was found.")
         return found
@@ -231,7 +228,7 @@ class Audit(Result):
             return "encoder"
         return "signed-hash" if hasher.signed else "binary-hash"
 
-    def explain(self, feature: str | int, level: Any) -> pd.DataFrame:
+    def explain(self, feature: str | int, level: object) -> pd.DataFrame:
         """The levels that share a level's column.
 
         Parameters
@@ -274,7 +271,7 @@ class Audit(Result):
         """
         return tables.alias_matrix(self.design, self._row_numbers)
 
-    def unhash(self, coef: Any, classes: Sequence[object] | None = None) -> pd.DataFrame:
+    def unhash(self, coef: Coefficients, classes: Sequence[object] | None = None) -> pd.DataFrame:
         """The effect that a model's coefficients give each level.
 
         Coefficients in columns that hold no audited level raise a warning.
@@ -410,7 +407,8 @@ class Audit(Result):
     def _state(self) -> dict[str, Any]:
         """Whatever needs the rows is measured now, since they are not stored."""
         if self._losses.is_measured and self._losses.meter is not None:
-            _ = self.curve, self._resizer.measure_every_width()
+            _ = self.curve
+            self._resizer.measure_every_width()
         measured = {"standing": asdict(self.standing), "costs": self._costs} if self._losses.outcome else None
         return {
             "design": self.design.state(),

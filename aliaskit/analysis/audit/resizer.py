@@ -38,8 +38,10 @@ class Resizer:
     @property
     def ample_bits(self) -> int:
         """A thousand columns a level. What is lost there, no width would win back."""
-        n_blocks = max(len(self.variant.hasher.blocks), 1) * self.variant.hasher.stride if self.variant else 1
-        return min((len(self.design.levels) * n_blocks).bit_length() + 10, MAX_BITS)
+        needed = len(self.design.levels)
+        if self.variant:
+            needed *= max(len(self.variant.hasher.blocks), 1) * self.variant.hasher.stride
+        return min(needed.bit_length() + 10, MAX_BITS)
 
     def at(self, width: int) -> Design:
         levels = self.design.levels

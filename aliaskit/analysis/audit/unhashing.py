@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,17 @@ import pyarrow.compute as pc
 from aliaskit.analysis.design import Design
 from aliaskit.base.errors import InputError
 from aliaskit.base.text_columns import text_column
-from aliaskit.base.types import Array
+from aliaskit.base.types import Array, Column, Output
 from aliaskit.base.wording import listing, percent
 from aliaskit.data.rows import ends_of, runs
 from aliaskit.data.spelling import TEXT
 
+Coefficients: TypeAlias = Output | str | os.PathLike[str]  # A matrix or a vector, or the file of a model.
+
 _PARTNERS_NAMED = 5
 
 
-def unhash(design: Design, coef: Any, classes: Sequence[object] | None = None) -> pd.DataFrame:
+def unhash(design: Design, coef: Coefficients, classes: Sequence[object] | None = None) -> pd.DataFrame:
     assignment = design.assignment
     matrix = _coefficients(design, coef)
     by_class = np.atleast_2d(matrix)
@@ -48,7 +50,7 @@ def unhash(design: Design, coef: Any, classes: Sequence[object] | None = None) -
     return found
 
 
-def _coefficients(design: Design, coef: Any) -> Array:
+def _coefficients(design: Design, coef: Coefficients) -> Array:
     n_columns = design.assignment.n_columns
     if isinstance(coef, str | os.PathLike) and design.hasher and design.hasher.scheme.has_self_crosses:
         from aliaskit.io.files.vw import read_model
@@ -94,7 +96,7 @@ def _unexplained(design: Design, weighted: Array) -> list[int]:
     return unexplained
 
 
-def _partners(design: Design) -> tuple[Array, Any]:
+def _partners(design: Design) -> tuple[Array, Column]:
     """For each level, how many others its columns hold, and the heaviest as `feature=level` joined by commas."""
     levels = design.levels
     sharing = design.by_entry.sharing
