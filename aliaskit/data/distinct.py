@@ -51,10 +51,15 @@ def plain(column: Any) -> Any:
     elif pa.types.is_dictionary(column.type):
         column = _widened(column)
     if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        column = in_one_piece(column)
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return np.fromiter(column.to_pylist(), object, len(column))
     return column
+
+
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a lone chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _widened(column: pa.DictionaryArray | pa.ChunkedArray) -> pa.DictionaryArray | pa.ChunkedArray:

@@ -81,7 +81,7 @@ def flatten(name: str, column: Column, plan: Plan) -> tuple[Column, Array, Array
     if isinstance(column, pd.Series):
         column = pa.array(column) if isinstance(column.dtype, pd.ArrowDtype) else column.to_numpy()
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = distinct.in_one_piece(column)
     if isinstance(column, pa.Array) and pa.types.is_struct(column.type):
         column = np.fromiter(column.to_pylist(), object, len(column))
     items, lengths, values = _from_arrow(name, column) if isinstance(column, pa.Array) else _from_objects(name, column)

@@ -89,6 +89,7 @@ def test_unusual_rows_are_hashed_as_many_are(design, cell, monkeypatch):
     ("design", "cells", "cause"),
     [
         ({"numeric": ["a"]}, [float("inf")], "infinite"),
+        ({"scheme": "spark"}, [float("nan")], "cannot be told"),
         ({"numeric": ["a"]}, ["3"], "not a number"),
         ({}, [["x"], "y"], "list in some rows"),
         ({}, [["\ud800"]], "not UTF-8"),
@@ -96,9 +97,10 @@ def test_unusual_rows_are_hashed_as_many_are(design, cell, monkeypatch):
     ],
 )
 def test_a_few_bad_rows_are_refused(design, cells, cause):
-    encoder = ak.HashEncoder(64, **design).fit([{"a": 1}])
+    encoder = ak.HashEncoder(64, **design).fit([{"a": 1, "b": "y"}])
+    kind = float if isinstance(cells[0], float) else object
     with pytest.raises(ak.InputError, match=cause):
-        encoder.transform([{"a": cell} for cell in cells])
+        encoder.transform(pd.DataFrame({"a": pd.Series(cells, dtype=kind), "b": "y"}))
 
 
 @pytest.mark.parametrize("least_for_kernel", [0, 10**9], ids=["network", "SciPy"])
