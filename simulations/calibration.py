@@ -226,7 +226,9 @@ def main() -> None:
     if "real" in given.parts:
         shuffled = ((name, shuffled_rates(x, y, width, runs // 5)) for name, x, y, width in real_outcomes())
         _show("Shuffled real outcomes: percent of runs", shuffled)
-        harmful = ((name, pd.Series(harmful_columns(x, y, width))) for name, x, y, width in real_outcomes())
+        harmful = (
+            (name, pd.Series(harmful_columns(x, y, width), dtype=float)) for name, x, y, width in real_outcomes()
+        )
         _show("Real outcomes: harmful columns", harmful, scale=1)
     if "coverage" in given.parts:
         covered = ((name, cluster_coverage(codes, runs, is_named)) for name, codes, is_named in cluster_designs())

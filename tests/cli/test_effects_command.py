@@ -28,4 +28,4 @@ def test_a_vowpal_wabbit_file_needs_no_names(run, tmp_path):
     )
     found = run("effects train.vw --json --vw", "-b 3").json
     assert (found["summary"]["family"], found["summary"]["n_levels"]) == ("binomial", 12)
-    assert "--features is missing" in run("effects train.vw").err
+    assert "--features is missing" in run("effects rows.csv -y label").err
