@@ -77,6 +77,8 @@ def _disruption(remedy: Remedy, standing: Standing) -> int:
     is_wider = remedy.n_columns > standing.n_columns
     if remedy.kind == "effect":  # It needs the outcome, cross-fitting, and coefficients that nobody reads.
         return 6
+    if remedy.kind == "frequency" and not remedy.is_measured:  # Its forecast misses by more than a hash's does.
+        return 5
     if not remedy.table_levels:
         return (2 if remedy.kind == "hashes" else 0) if not is_wider else (4 if remedy.kind == "hashes" else 3)
     return 1 if not is_wider and remedy.table_levels <= _SMALL_TABLE else 5

@@ -6,6 +6,8 @@ from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, S
 from aliaskit.base.errors import option
 from aliaskit.base.wording import counted, listing, percent, quoted
 
+_WHERE_GROUPING_LOSES = " With a few hundred rows, or with many crosses and weak signal, TargetEncoder does better."
+
 
 def joined(first: str, second: str) -> str:
     """Two of our sentences as one. Each starts with a word of ours."""
@@ -151,12 +153,13 @@ def _consequence(remedy: Remedy, standing: Standing) -> str:
             f"That leaves {percent(remedy.figures['levels_aliased'])} aliased, and needs {table}. But if these are "
             "all your rows, and not a list of levels, they are identifiers with no signal: drop them."
         )
+    rival = _WHERE_GROUPING_LOSES if remedy.kind == "effect" else ""
     if math.isnan(remedy.gain_lost):
-        return f"It needs {table} and an outcome, with which compare measures its loss."
+        return f"It needs {table} and an outcome, with which compare measures its loss.{rival}"
     if remedy.kind == "one-hot":
         return f"That loses nothing, and needs {table}."
     verb = "loses" if remedy.is_measured else "is forecast to lose"
-    return f"That {verb} {about(remedy.gain_lost)}, and needs {table}."
+    return f"That {verb} {about(remedy.gain_lost)}, and needs {table}.{rival}"
 
 
 def advice(remedy: Remedy, standing: Standing, is_alternative: bool) -> Advice:

@@ -178,3 +178,11 @@ def test_an_audit_pickles_as_plain_data_without_its_rows(data, y):
     assert opened.curve.equals(audit.curve)
     assert opened.recommend() == audit.recommend() or y is not None
     assert opened.recommend().n_columns == audit.recommend().n_columns
+
+
+def test_a_forecast_for_pooled_levels_is_the_less_sure_one(rng):
+    frame = random_frame(rng, 20_000, (600,))
+    width = frame["f0"].nunique() - 10
+    kinds = [step.kind for step in ak.audit(frame, encoder=ak.HashEncoder(width)).advice]
+    assert kinds.index("wider") < kinds.index("frequency")
+    assert "miss by 11 points" in ak.audit(frame, encoder=ak.FrequencyAwareEncoder(64)).verdict[0]

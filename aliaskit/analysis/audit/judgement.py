@@ -12,7 +12,7 @@ from aliaskit.analysis.audit.variants import Variant
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.types import Array
-from aliaskit.measures.forecast import FORECAST_ERROR
+from aliaskit.measures.forecast import FORECAST_ERROR, FORECAST_ERROR_IF_POOLED
 
 _FAULTS = ("writes NaN", "drift")
 _REPAIRABLE = ("missing", "identifiers")
@@ -79,7 +79,8 @@ class Judgement:
         variant = self.resizer.variant
         aliased = float(design.pooled_tally.measures()["levels_aliased"])
         is_unaliased = not aliased and design.assignment.is_single and design.assignment.column.min() >= 0
-        figures = {"levels_aliased": aliased, "is_unaliased": is_unaliased, "forecast_error": FORECAST_ERROR}
+        miss = FORECAST_ERROR if design.hasher else FORECAST_ERROR_IF_POOLED
+        figures = {"levels_aliased": aliased, "is_unaliased": is_unaliased, "forecast_error": miss}
         if variant is not None and variant.hasher.scheme_name == "keras" and not variant.hasher.blocks:
             figures |= self._with_a_layer_each(variant)
         return figures | dict(self.resizer.losses.outcome)

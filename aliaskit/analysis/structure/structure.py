@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Real
@@ -100,7 +101,7 @@ class AliasStructure(Result):
         return {field.name.removeprefix("_"): getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def _from_state(cls, state: Mapping[str, Any]) -> Self:
         return cls(**{f"_{name}": value for name, value in state.items()})
 
     def __repr__(self) -> str:
