@@ -55,7 +55,9 @@ def hasher_from_0_1(old: Mapping[str, Any]) -> Hasher:
 
 def levels_from_0_1(old: Mapping[str, Any]) -> Levels:
     is_text = old["token_rows"] is not None
-    features = tuple(Feature(each["name"], each["levels"], each["kind"], is_text) for each in map(vars, old["features"]))
+    features = tuple(
+        Feature(each["name"], each["levels"], each["kind"], is_text) for each in map(vars, old["features"])
+    )
     return Levels(features, old["count"], old["n_rows"], old["token_weight"], old["token_rows"])
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Real
