@@ -1,7 +1,7 @@
 """Opening what aliaskit 0.1 pickled.
 
-Its encoders open with plain pickle. They hold private objects, so they name the classes in `PICKLED_BY_0_1`, which must stay where they are.
-pickle makes each as a bare instance with the old attributes, and the functions here read only those attributes.
+Its encoders open with plain pickle. They hold private objects, so they name the classes in `PICKLED_BY_0_1`, which
+must stay where they are. pickle makes each as a bare instance with the old attributes, and only those are read here.
 Its results name classes that are gone, so `load_pickle` puts a stand-in in the place of each.
 """
 

@@ -2,8 +2,18 @@ import os
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread_a_worker():
+    """BLAS's threads spin while they wait, which makes tests in several processes up to 100 times slower."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own.
+
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+        yield
 
 
 @pytest.fixture

@@ -58,6 +58,12 @@ class _Tables:
         more = np.floor(np.minimum(spare * shares / shares.sum() / self.costs, self.most - self.least) / self.unit)
         return np.asarray(self.least + more.astype(np.int64) * self.unit)
 
+    def topped_up(self, widths: Array) -> list[Array]:
+        """For each feature that can use it, `widths` with the rest of the budget given to that feature."""
+        spare = self.budget - widths @ self.costs
+        more = np.minimum(spare / self.costs, self.most - widths).astype(np.int64) // self.unit * self.unit
+        return [widths + change for change in np.diag(more) if change.any()]
+
 
 def size_tables(
     design: Design, budget: float, cost: Mapping[str, float] | None = None, meter: "Meter | None" = None
@@ -77,7 +83,8 @@ def size_tables(
             f"{needed:,g}. Raise it."
         )
     even_splits = [tables.spending(np.ones(len(tables.costs))), tables.spending(tables.costs)]
-    candidates = [_by_forecast(tables), *even_splits]
+    on_the_grid = _by_forecast(tables)
+    candidates = [on_the_grid, *tables.topped_up(on_the_grid), *even_splits]
     if meter is None:
         losses = [forecast_gain_lost(levels, tables.assign(widths)) for widths in candidates]
         widths, gain_lost = candidates[int(np.argmin(losses))], min(losses)

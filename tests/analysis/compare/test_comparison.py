@@ -123,7 +123,7 @@ def test_several_widths_give_curves(data):
     found = ak.compare(data[0], y=data[1], n_columns=[8, 64, 512], cv=3)
     assert found.table.loc["signed-hash", "n_columns"].tolist() == [8, 64, 512]
     assert found.table.loc["signed-hash", "test_score"].is_monotonic_increasing
-    assert len(found.plot().get_legend().get_texts()) == 6
+    assert {text.get_text() for text in found.plot().get_legend().get_texts()} == set(found.table.index) - {"none"}
 
 
 def test_a_global_request_for_frames_changes_nothing(rng, data, monkeypatch):
