@@ -148,13 +148,21 @@ def factorize(column: Any) -> tuple[Any, Array]:
 
 def count_values(column: Any) -> tuple[Any, Array]:
     """Typed values and how many rows hold each. Mixed objects may repeat among the values."""
-    if isinstance(column, pa.Array) and column.type == TEXT and not _is_for_the_kernel(len(column)):
-        parts = in_threads(lambda rows: pc.value_counts(column[rows]), _shares_to_merge(column))
-        found = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
-        values, count = found.field("values"), found.field("counts").to_numpy()
-        return (values, count) if len(parts) == 1 else add_up(values, count)
-    values, codes = factorize(column)
-    return values, count_codes(codes, len(values))
+    if not (isinstance(column, pa.Array) and column.type == TEXT):
+        values, codes = factorize(column)
+        return values, count_codes(codes, len(values))
+    shares = in_threads(lambda rows: _count_share(column, rows), _shares_to_merge(column))
+    if len(shares) == 1:
+        return shares[0]
+    return add_up(pa.concat_arrays([values for values, _ in shares]), np.concatenate([count for _, count in shares]))
+
+
+def _count_share(text: pa.Array, rows: slice) -> tuple[pa.Array, Array]:
+    if _is_for_the_kernel(len(text)):
+        values, codes = merge_equal(text[rows], len(text))
+        return values, count_codes(codes, len(values))
+    found = pc.value_counts(text[rows])
+    return found.field("values"), found.field("counts").to_numpy()
 
 
 def count_codes(codes: Array, n_levels: int) -> Array:

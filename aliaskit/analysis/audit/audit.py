@@ -23,9 +23,12 @@ from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, S
 from aliaskit.analysis.result import Result, table
 from aliaskit.base import checks
 from aliaskit.base.progress import showing_progress
+from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array, Sparse
 from aliaskit.base.wording import counted, percent
 from aliaskit.hashing.options import HashOptions
+
+_MANY_LEVELS = 500_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -124,6 +127,8 @@ class Audit(Result):
     @table
     def summary(self) -> pd.Series:
         """`gain_lost` and its error, then the measures of all features pooled beside those of an ideal hash."""
+        if len(self.design.levels) > _MANY_LEVELS and not self._losses.outcome:  # Each is mostly one core's work.
+            in_threads(lambda work: work(), [lambda: self._judgement.loss, lambda: self.design.pooled_tally])
         _, loss, error = self._judgement.loss
         gain = {name: value for name, value in self._losses.outcome.items() if name in ("gain", "gain_se")}
         return pd.Series(self._measures.pooled() | {"gain_lost": loss, "gain_lost_se": error} | gain, dtype=float)
