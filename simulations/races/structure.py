@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,7 @@ import scipy.linalg
 import aliaskit as ak
 from aliaskit.base.types import Array
 from simulations.datasets import draw_codes, load, named
-from simulations.timing import duration, peak_gigabytes, seconds
-
-if TYPE_CHECKING:
-    from simulations.benchmark import Race
+from simulations.timing import Race, duration, peak_gigabytes, seconds
 
 INSTEVAL = ["s", "d", "dept", "studage"]
 
@@ -37,7 +33,7 @@ def pivoted_rank(matrix: Array) -> int:
     return int((pivots > 1e-7 * pivots[0]).sum())
 
 
-def races(n_rows: int = 73_421) -> Iterator["Race"]:
+def races(n_rows: int = 73_421) -> Iterator[Race]:
     """InstEval's dense matrix takes 2.4 GB, and the peer needs two more copies. It is built before the clock starts."""
     frame = load("InstEval").frame[:n_rows][INSTEVAL].astype("category")
     dense = pd.get_dummies(frame, drop_first=True).assign(intercept=True).to_numpy(float)

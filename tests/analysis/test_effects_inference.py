@@ -10,7 +10,7 @@ from scipy import sparse
 import aliaskit as ak
 from aliaskit.analysis.effects.column_tests import ColumnTests
 from aliaskit.analysis.effects.tables import Study
-from aliaskit.analysis.effects.whole_test import WholeTest, _wild_residuals
+from aliaskit.analysis.effects.whole_model import WholeTest, _wild_residuals
 from aliaskit.fitting.model import Model
 from aliaskit.fitting.nested import Linear
 from aliaskit.fitting.sandwich import satterthwaite

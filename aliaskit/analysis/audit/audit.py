@@ -128,7 +128,7 @@ class Audit(Result):
     def summary(self) -> pd.Series:
         """`gain_lost` and its error, then the measures of all features pooled beside those of an ideal hash."""
         if len(self.design.levels) > _MANY_LEVELS and not self._losses.outcome:  # Each is mostly one core's work.
-            in_threads(lambda work: work(), [lambda: self._judgement.loss, lambda: self.design.pooled_tally])
+            in_threads(lambda part: getattr(*part), [(self._judgement, "loss"), (self.design, "pooled_tally")])
         _, loss, error = self._judgement.loss
         gain = {name: value for name, value in self._losses.outcome.items() if name in ("gain", "gain_se")}
         return pd.Series(self._measures.pooled() | {"gain_lost": loss, "gain_lost_se": error} | gain, dtype=float)

@@ -13,7 +13,7 @@ from scipy.special import chdtrc, fdtrc
 from aliaskit.analysis.effects.column_tests import SPARSE, ColumnTests, Entries
 from aliaskit.analysis.effects.noise import Noise
 from aliaskit.analysis.effects.two_fits import TwoFits
-from aliaskit.analysis.effects.whole_test import WholeTest
+from aliaskit.analysis.effects.whole_model import WholeTest
 from aliaskit.base.errors import option
 from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array

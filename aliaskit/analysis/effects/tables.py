@@ -15,7 +15,7 @@ from aliaskit.analysis.effects.covariate_tables import CovariateTables, covariat
 from aliaskit.analysis.effects.level_effects import LevelEffects
 from aliaskit.analysis.effects.noise import Noise, Units
 from aliaskit.analysis.effects.two_fits import TwoFits, side_by_side
-from aliaskit.analysis.effects.whole_test import WholeTest, run_whole_test
+from aliaskit.analysis.effects.whole_model import WholeTest, run_whole_test
 from aliaskit.analysis.structure.relations import constant_within, describe_relation, find_relations
 from aliaskit.base.errors import option
 from aliaskit.base.wording import counted, listing, printable, quoted
