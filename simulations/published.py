@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 import aliaskit as ak
@@ -51,10 +50,8 @@ def target_leakage(seeds: int = 20) -> Iterator[Row]:
         rng = np.random.default_rng(seed)
         x, noise = rng.normal(size=(6000, 3)), rng.integers(1000, size=(6000, 1))
         y = rng.random(6000) < 1 / (1 + np.exp(-x @ [1.2, -0.8, 0.5]))
-        target, effect = (
-            TargetEncoder(cv=KFold(5, shuffle=True, random_state=seed)),
-            ak.EffectAwareEncoder(sparse_output=False),
-        )
+        np.random.seed(seed)  # noqa: NPY002  TargetEncoder's folds have no other seed in every supported version.
+        target, effect = TargetEncoder(), ak.EffectAwareEncoder(sparse_output=False)
         seen, later, y_seen = noise[:2000], noise[2000:], y[:2000]
         encodings = {
             "absent": (np.zeros((2000, 1)), np.zeros((4000, 1))),
