@@ -134,3 +134,16 @@ def test_with_an_outcome_a_seed_is_kept_unless_another_is_measured_as_better(rng
     encoder = ak.HashEncoder(4096)
     assert ak.audit(frame, encoder=encoder).best_seed(30).seed != 0
     assert ak.audit(frame, encoder=encoder, y=y).best_seed(30).seed == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_events_that_the_baselines_sample_misses(monkeypatch, seed):
+    """One level in 50 has events, in a tenth of its rows, so the share of deviance to explain has a closed form."""
+    from scipy.stats import bernoulli
+
+    monkeypatch.setattr("aliaskit.analysis.audit.meter_training._SAMPLE_ROWS", 200)
+    rng = np.random.default_rng(0)
+    level = rng.integers(50, size=60_000)
+    y = rng.random(len(level)) < 0.1 * (level == 0)
+    gain = ak.audit({"a": level}, encoder=ak.HashEncoder(8), y=y, random_state=seed).summary["gain"]
+    assert gain == pytest.approx(1 - bernoulli.entropy(0.1) / 50 / bernoulli.entropy(0.1 / 50), abs=0.05)
