@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base import checks
+from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Frame
 from aliaskit.data.levels import Levels
@@ -20,7 +21,7 @@ from aliaskit.data.rows import Rows, ends_of
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.cells import holds_lists
 from aliaskit.io.counting import read_row_weights
-from aliaskit.io.frames import Table, as_list, require_rows
+from aliaskit.io.frames import Table, require_rows
 from aliaskit.io.tokens import code_tokens
 
 _MOST_KEYS = 200  # Records with more distinct keys are bags of tokens, and so one list feature.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
+from typing import Any
 
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.wording import listing, quoted
@@ -10,6 +11,13 @@ from aliaskit.base.wording import listing, quoted
 # The widest matrix whose indices fit the 32 bits that liblinear and SGD demand.
 MAX_COLUMNS = 2**31 - 1
 MAX_HASHES = 16
+
+
+def as_list(names: object) -> list[Any]:
+    """An argument that takes nothing, one item or several, as a list."""
+    if names is None:
+        return []
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int = MAX_COLUMNS) -> int:

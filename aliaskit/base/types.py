@@ -1,6 +1,6 @@
 """Names for the types that cross module boundaries."""
 
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy.typing as npt
 
@@ -16,7 +16,3 @@ Column: TypeAlias = Any  # One column of a Frame: a pandas Series, a NumPy array
 Output: TypeAlias = Any  # What a transformer returns: a sparse matrix, an array or a frame.
 Estimator: TypeAlias = Any  # An object that follows scikit-learn's conventions.
 Word: TypeAlias = Any  # An integer of a fixed width, inside a kernel.
-
-
-class Transformer(Protocol):
-    def transform(self, X: Frame) -> Output: ...

@@ -42,7 +42,7 @@ class Plan:
         allows_self_crosses: bool = False,
     ) -> "Plan":
         """From the arguments as users give them."""
-        quantities = tuple(dict.fromkeys(_input("numeric", name, inputs) for name in _several(numeric)))
+        quantities = tuple(dict.fromkeys(_input("numeric", name, inputs) for name in checks.as_list(numeric)))
         plan = cls(tuple(inputs), _crosses(crosses, inputs, allows_self_crosses), quantities, _split(split, inputs))
         for name in set(plan.numeric) & set(plan.split):
             raise InputError(f"{quoted(name)} is in both {option('numeric')} and {option('split')}. Choose one.")
@@ -66,7 +66,7 @@ class Plan:
 
     def without(self, drop: Any) -> "Plan":
         """Less the features and crosses that `drop` names. A dropped feature stays in its crosses."""
-        names = [checks.choice(f"feature in {option('drop')}:", str(name), self.names) for name in _several(drop)]
+        names = [checks.choice(f"feature in {option('drop')}:", str(name), self.names) for name in checks.as_list(drop)]
         if not names:
             return self
         if set(names) == set(self.names):
@@ -95,12 +95,6 @@ class Plan:
         return cls(tuple(state["inputs"]), crosses, tuple(state["numeric"]), state["split"], tuple(state["hidden"]))
 
 
-def _several(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
 def _input(argument: str, name: Any, inputs: Sequence[str]) -> str:
     """A feature by its name or, for data without names, by its position."""
     if isinstance(name, Integral) and str(name) not in inputs and 0 <= int(name) < len(inputs):
@@ -114,11 +108,11 @@ def _crosses(crosses: Any, inputs: Sequence[str], allows_self_crosses: bool) -> 
         orders = range(2, min(order, len(inputs)) + 1)
         _check_number(sum(math.comb(len(inputs), size) for size in orders))
         return tuple(parents for size in orders for parents in combinations(inputs, size))
-    given = _several(crosses)
+    given = checks.as_list(crosses)
     _check_number(len(given))
     found = []
     for cross in given:
-        parts = cross.split("*") if isinstance(cross, str) else _several(cross)
+        parts = cross.split("*") if isinstance(cross, str) else checks.as_list(cross)
         if len(parts) < 2:
             raise InputError(
                 f"Each of {option('crosses')} names two or more features, as in [('user', 'item')] or 'user*item'; "

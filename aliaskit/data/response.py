@@ -93,22 +93,28 @@ def read_response(
     return replace(
         outcome,
         weights=None if weights is None else read_weights(weights),
-        offset=None if offset is None else _read_numbers(offset, "offset"),
+        offset=None if offset is None else read_row_numbers(offset, "offset"),
         clusters=None if clusters is None else _read_clusters(clusters),
     )
 
 
 def read_weights(weights: pd.Series, argument: str = "weights") -> Array:
     """Finite numbers of 0 or more, which need not be whole."""
-    numbers = _read_numbers(weights, argument)
-    if numbers.min() < 0:
-        raise InputError(f"{option(argument)} holds {numbers.min():g}. A weight must be 0 or more.")
+    numbers = read_some_weights(weights, argument)
     if not numbers.any():
         raise InputError(f"{option(argument)} is zero in every row. Give at least one row a positive weight.")
     return numbers
 
 
-def _read_numbers(series: pd.Series, argument: str) -> Array:
+def read_some_weights(weights: pd.Series, argument: str = "weights") -> Array:
+    """The same for a part of the rows, which may all weigh nothing."""
+    numbers = read_row_numbers(weights, argument)
+    if numbers.min() < 0:
+        raise InputError(f"{option(argument)} holds {numbers.min():g}. A weight must be 0 or more.")
+    return numbers
+
+
+def read_row_numbers(series: pd.Series, argument: str) -> Array:
     _refuse_gaps(series, option(argument))
     numbers = as_numbers(series, option(argument))
     if numbers is None:

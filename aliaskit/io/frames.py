@@ -1,7 +1,7 @@
 """Whatever users call a table, as named columns."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import chain
 from os import PathLike
@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.extensions import ExtensionArray
 
-from aliaskit.base.checks import choice
+from aliaskit.base.checks import as_list, choice
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Column, Frame
 from aliaskit.base.wording import listing, quoted
@@ -172,12 +172,6 @@ def _array_names(width: int) -> list[str]:
 def require_rows(n_rows: int, argument: str) -> None:
     if n_rows == 0:
         raise InputError(f"{argument} has no rows (0 samples). Pass at least one row.")
-
-
-def as_list(names: object) -> list[Any]:
-    if names is None:
-        return []
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def _framed(data: Any, argument: str) -> Any:

@@ -183,8 +183,12 @@ def has_twin(owner: Array, column: Array, value: Array) -> Array:
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64, so that sums of entries differ.
         mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(multiplier)
     digest = np.add.reduceat(mixed ^ mixed >> np.uint64(31), np.flatnonzero(np.diff(owner, prepend=-1)))
-    ordered = np.sort(digest)
-    return np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]])
+    return is_repeated(digest)
+
+
+def is_repeated(values: Array) -> Array:
+    ordered = np.sort(values)
+    return np.isin(values, ordered[1:][ordered[1:] == ordered[:-1]])
 
 
 def signal_lost_floor(weight: Array, n_columns: int) -> float:

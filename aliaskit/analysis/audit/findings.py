@@ -10,6 +10,7 @@ from aliaskit.analysis.records import SWAMPING_RATIO, TOLERABLE_LOSS, Finding
 from aliaskit.base.types import Array
 from aliaskit.measures.ideal import surplus_share
 from aliaskit.measures.resampling import chance_zero_in_bootstrap
+from aliaskit.measures.tallies import is_repeated
 
 _MATERIAL_ROWS = 0.05
 _BEYOND_CHANCE = 1e-6
@@ -174,8 +175,8 @@ def _equal_keys(design: Design) -> Iterator[Finding]:
         return
     key = np.full(len(levels), -1)
     key[suspects] = hasher.key_ids(levels.take(suspects))
-    ordered = np.sort(key[suspects])
-    has_twin = np.isin(key, ordered[1:][ordered[1:] == ordered[:-1]])
+    has_twin = np.zeros(len(levels), bool)
+    has_twin[suspects] = is_repeated(key[suspects])
     if has_twin.any():
         share, at = worst_share(design, has_twin * levels.count, levels.count)
         twins = np.flatnonzero(key == key[top(design, has_twin)])

@@ -13,7 +13,8 @@ from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array, Column
 from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Levels
-from aliaskit.data.outcome import as_numbers, as_series
+from aliaskit.data.outcome import as_series
+from aliaskit.data.response import read_row_numbers, read_some_weights
 from aliaskit.data.rows import Cells
 from aliaskit.io.counting import read_counts
 from aliaskit.io.covariates import covariate_forms
@@ -121,9 +122,9 @@ class Reader:
             is_kept &= column.notna().to_numpy()
         numbers = np.zeros((3 + len(covariates), chunk.n_rows))
         numbers[1] = 1
-        for line, argument in ((1, "weights"), (2, "offset")):
+        for line, argument, read in ((1, "weights", read_some_weights), (2, "offset", read_row_numbers)):
             if argument in series and is_kept.any():
-                numbers[line, is_kept] = _read_numbers(series[argument][is_kept], argument)
+                numbers[line, is_kept] = read(series[argument][is_kept], argument)
         is_kept &= numbers[1] > 0
         self.n_dropped += int(repeats[~is_kept].sum())
         if not is_kept.any():
@@ -171,12 +172,3 @@ class Reader:
         codes: Array = np.add(position, self.levels.starts[at], dtype=np.int32, casting="unsafe")
         codes[position < 0] = len(self.levels)
         return codes
-
-
-def _read_numbers(series: pd.Series, argument: str) -> Array:
-    numbers = as_numbers(series, option(argument))
-    if numbers is None:
-        raise InputError(f"{option(argument)} must hold numbers; got values such as {quoted(series.iloc[0])}.")
-    if argument == "weights" and numbers.min() < 0:
-        raise InputError(f"{option(argument)} holds {numbers.min():g}. A weight must be 0 or more.")
-    return numbers

@@ -14,6 +14,7 @@ from aliaskit.analysis.audit.losses import Losses
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import Finding
 from aliaskit.base import checks
+from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Array, Column, Estimator, Frame
@@ -22,7 +23,7 @@ from aliaskit.data.outcome import as_series
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.io.counts import Counts
 from aliaskit.io.covariates import covariate_forms
-from aliaskit.io.frames import Table, as_list
+from aliaskit.io.frames import Table
 
 
 @showing_progress("Auditing")

@@ -9,6 +9,7 @@ import numpy as np
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.opening import open_encoding
 from aliaskit.base import checks
+from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Estimator
 from aliaskit.base.wording import listing
@@ -17,7 +18,7 @@ from aliaskit.data.rows import Rows
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
-from aliaskit.io.frames import Table, as_list
+from aliaskit.io.frames import Table
 
 Widths = int | Iterable[int] | Mapping[str, int] | None
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.threads import in_threads, n_threads
@@ -26,7 +27,6 @@ from aliaskit.io.files.parts import Part, parts_of
 from aliaskit.io.files.paths import expand
 from aliaskit.io.files.source import no_column
 from aliaskit.io.files.vw_lines import NUMBER, Block, Lines, parse
-from aliaskit.io.frames import as_list
 
 MAX_NAMESPACES = 2000
 _BYTES_A_BLOCK = 2**20
