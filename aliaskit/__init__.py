@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.audit.audit import Audit as Audit
-    from aliaskit.analysis.audit.running import audit as audit
+    from aliaskit.analysis.audit.api import audit as audit
+    from aliaskit.analysis.audit.result import Audit as Audit
     from aliaskit.analysis.audit.seeds import SeedChoice as SeedChoice
     from aliaskit.analysis.audit.sizing import Recommendation as Recommendation
     from aliaskit.analysis.audit.sizing import TableSizes as TableSizes
-    from aliaskit.analysis.compare.compare import compare as compare
-    from aliaskit.analysis.compare.comparison import Comparison as Comparison
-    from aliaskit.analysis.effects.effects import Effects as Effects
-    from aliaskit.analysis.effects.effects import effects as effects
+    from aliaskit.analysis.compare.api import compare as compare
+    from aliaskit.analysis.compare.result import Comparison as Comparison
+    from aliaskit.analysis.effects.api import Effects as Effects
+    from aliaskit.analysis.effects.api import effects as effects
     from aliaskit.analysis.records import Advice as Advice
     from aliaskit.analysis.simulation import Curves as Curves
     from aliaskit.analysis.simulation import collision_curves as collision_curves
-    from aliaskit.analysis.structure.analysis import alias_structure as alias_structure
-    from aliaskit.analysis.structure.structure import AliasStructure as AliasStructure
+    from aliaskit.analysis.structure.api import alias_structure as alias_structure
+    from aliaskit.analysis.structure.result import AliasStructure as AliasStructure
     from aliaskit.base.errors import InputError as InputError
     from aliaskit.encoders.effect_aware import EffectAwareEncoder as EffectAwareEncoder
     from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder as FrequencyAwareEncoder
     from aliaskit.encoders.hashed import HashEncoder as HashEncoder
-    from aliaskit.encoders.loading import load as load
+    from aliaskit.encoders.storage.loading import load as load
     from aliaskit.io.counts import from_counts as from_counts
     from aliaskit.io.files.vw import read_vw as read_vw
     from aliaskit.measures.ideal import columns_needed as columns_needed
@@ -33,23 +33,23 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
-    "AliasStructure": "analysis.structure.structure",
-    "Audit": "analysis.audit.audit",
-    "Comparison": "analysis.compare.comparison",
+    "AliasStructure": "analysis.structure.result",
+    "Audit": "analysis.audit.result",
+    "Comparison": "analysis.compare.result",
     "Curves": "analysis.simulation",
     "EffectAwareEncoder": "encoders.effect_aware",
-    "Effects": "analysis.effects.effects",
+    "Effects": "analysis.effects.api",
     "FrequencyAwareEncoder": "encoders.frequency_aware",
     "HashEncoder": "encoders.hashed",
     "InputError": "base.errors",
-    "alias_structure": "analysis.structure.analysis",
-    "audit": "analysis.audit.running",
+    "alias_structure": "analysis.structure.api",
+    "audit": "analysis.audit.api",
     "collision_curves": "analysis.simulation",
     "columns_needed": "measures.ideal",
-    "compare": "analysis.compare.compare",
-    "effects": "analysis.effects.effects",
+    "compare": "analysis.compare.api",
+    "effects": "analysis.effects.api",
     "expected_aliasing": "measures.ideal",
-    "load": "encoders.loading",
+    "load": "encoders.storage.loading",
     "from_counts": "io.counts",
     "load_pickle": "migrations",
     "Advice": "analysis.records",

@@ -13,10 +13,10 @@ import pandas as pd
 
 import aliaskit as ak
 from aliaskit.adapters.opening import open_encoding
-from aliaskit.analysis.audit.meter import Meter
 from aliaskit.encoders.allocation import allocate
+from aliaskit.gain_lost.forecast import forecast_gain_lost
+from aliaskit.gain_lost.validator import Meter
 from aliaskit.io.frames import Table
-from aliaskit.measures.forecast import forecast_gain_lost
 from simulations.designs import DESIGNS, RealDesign
 
 EFFECT_AWARE_WIDTH = 256

@@ -12,7 +12,7 @@ from sklearn.preprocessing import TargetEncoder
 
 import aliaskit as ak
 from aliaskit.base.types import Array
-from aliaskit.fitting.grouping import nearest, optimal_centres
+from aliaskit.encoders.effect.grouping import nearest, optimal_centres
 from simulations.scoring import Ridge, Sample, predict_by_trees
 
 # Levels, and rows a level.

@@ -16,7 +16,7 @@ from aliaskit.cli.design import Hashing
 from aliaskit.cli.status import LIMIT_EXCEEDED
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.audit.audit import Audit
+    from aliaskit.analysis.audit.result import Audit
     from aliaskit.base.types import Estimator
 
 EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --y click --scheme spark -n 4096 -o audit.html"

@@ -103,7 +103,7 @@ def run(
 
 def _checked_output(output: Path, files: list[str], dialect: str) -> Path:
     from aliaskit.cli.job import input_files
-    from aliaskit.encoders.sql import checked_dialect
+    from aliaskit.encoders.sql.query import checked_dialect
     from aliaskit.reporting.exports import check_writable
 
     target = output.expanduser()

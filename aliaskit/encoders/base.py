@@ -17,10 +17,11 @@ from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Frame, Output
 from aliaskit.data.plan import Plan
-from aliaskit.encoders import naming, spec
-from aliaskit.encoders.fields import Fields
+from aliaskit.encoders import naming
 from aliaskit.encoders.matrix import Part, build_matrix, even_ends, part_of, small_matrix
 from aliaskit.encoders.serving import Serving, ServingLookup
+from aliaskit.encoders.storage import spec
+from aliaskit.encoders.storage.fields import Fields
 from aliaskit.io.coding import code_features
 from aliaskit.io.frames import Table, few_cells
 from aliaskit.migrations import encoder_from_0_1

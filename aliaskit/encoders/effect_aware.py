@@ -17,10 +17,10 @@ from aliaskit.data.response import read_response, read_weights
 from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.matrix import Part
-from aliaskit.fitting.folds import Splitter, generator, group_codes, lazy_splits
 from aliaskit.io.coding import code_rows
 from aliaskit.io.covariates import Covariate, Terms, covariate_forms
 from aliaskit.io.frames import Table
+from aliaskit.models.folds import Splitter, generator, group_codes, lazy_splits
 
 
 class EffectAwareEncoder(AllocatingEncoder):
@@ -144,7 +144,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         return self._output(self._learn(X, y, groups, sample_weight), self.lookup_.levels.n_rows)
 
     def _learn(self, X: Frame, y: Column, groups: Column, sample_weight: Column) -> list[Part]:
-        from aliaskit.encoders.cross_fitting import CrossFit  # Serving never needs numba.
+        from aliaskit.encoders.effect.cross_fitting import CrossFit  # Serving never needs numba.
 
         table = self._table_to_fit(X)
         forms = _covariate_forms(table, self.covariates)

@@ -11,7 +11,7 @@ from aliaskit.base.types import Frame
 from aliaskit.data.plan import Plan
 from aliaskit.encoders.indexing import Indexer, indices_of
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.encoders.storing import write_encoder
+from aliaskit.encoders.storage.json_file import write_encoder
 from aliaskit.hashing.assignment import Hasher
 
 
@@ -100,7 +100,7 @@ class Serving:
         >>> database.sql(encoder.to_sql("plots")).fetchall()
         [('yew', 2)]
         """
-        from aliaskit.encoders.sql import write_sql
+        from aliaskit.encoders.sql.query import write_sql
 
         rule = self._rule()
         return write_sql(self.plan_, rule, table, dialect, suffix)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.decision import Decision
+from aliaskit.analysis.advice.ranking import Decision
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, percent, quoted
@@ -22,7 +22,7 @@ from aliaskit.reporting.summaries import count_unit, main_grid, share_unit, unit
 from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.audit.audit import Audit
+    from aliaskit.analysis.audit.result import Audit
 
 _RIVALS = {
     "hashes": ("Three hashes", GREEN, "^"),

@@ -32,7 +32,7 @@ from aliaskit.reporting.summaries import main_grid
 from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.compare.comparison import Comparison
+    from aliaskit.analysis.compare.result import Comparison
 
 _REFERENCE = 1  # Its row, after the one with no features.
 _CURVES = {

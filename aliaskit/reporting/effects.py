@@ -27,7 +27,7 @@ from aliaskit.reporting.summaries import beyond_noise, biased_levels, coefficien
 from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.effects.effects import Effects
+    from aliaskit.analysis.effects.api import Effects
 
 _MOST_POINTS = 600
 _MOST_TERMS = 10

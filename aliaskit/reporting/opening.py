@@ -7,8 +7,8 @@ from math import isnan
 from string import ascii_uppercase
 from typing import Any
 
-from aliaskit.analysis import decision_words
-from aliaskit.analysis.decision import LEADING_ORDER, Decision, decide_together, partners_of
+from aliaskit.analysis.advice import sentences
+from aliaskit.analysis.advice.ranking import LEADING_ORDER, Decision, decide_together, partners_of
 from aliaskit.analysis.records import Advice, Remedy
 from aliaskit.analysis.result import Result
 from aliaskit.base.wording import counted, listing, printable
@@ -30,7 +30,7 @@ class Alternative:
 
     @classmethod
     def of(cls, remedy: Remedy) -> "Alternative":
-        clause = decision_words.action(remedy)
+        clause = sentences.action(remedy)
         if in_tool := remedy.figures.get("in_tool"):
             clause += f" ({in_tool})"
         basis = "measured" if remedy.is_measured else "forecast"
@@ -40,7 +40,7 @@ class Alternative:
         is_known = not isnan(remedy.gain_lost)
         return cls(
             clause[0].upper() + clause[1:],
-            decision_words.exactly(remedy.gain_lost) if is_known else "unknown",
+            sentences.exactly(remedy.gain_lost) if is_known else "unknown",
             basis if is_known else "",
             f"{remedy.n_columns:,}",
             "as now" if remedy.kind == "keep" else table,
@@ -112,10 +112,10 @@ def headline(cases: Sequence[Case]) -> str:
         if standing is None or standing.faults or isnan(standing.gain_lost):
             return f"{listing([case.name for case in cases])} each have a verdict of their own."
         if standing.basis == "measured":
-            loss = decision_words.exactly(standing.gain_lost)
+            loss = sentences.exactly(standing.gain_lost)
             clauses.append(f"{case.name} loses {loss} (±{200 * standing.gain_lost_se:.1f})")
         else:
-            clauses.append(f"{case.name} is forecast to lose {decision_words.about(standing.gain_lost)}")
+            clauses.append(f"{case.name} is forecast to lose {sentences.about(standing.gain_lost)}")
     return f"Of what one-hot gains, {listing(clauses, len(clauses))}."
 
 

@@ -18,7 +18,7 @@ from aliaskit.reporting.summaries import main_grid
 from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.structure.structure import AliasStructure
+    from aliaskit.analysis.structure.result import AliasStructure
 
 _MOST_LINES = 20
 _MOST_BARS = 15

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import aliaskit as ak
-from aliaskit.fitting.glm import FAMILIES
+from aliaskit.models.glm import FAMILIES
 from simulations.datasets import draw_codes, draw_outcome
 from simulations.races.compare import overlapping_frame
 from simulations.timing import Race, duration, peak_gigabytes, seconds

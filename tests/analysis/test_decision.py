@@ -11,7 +11,7 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
 
 import aliaskit as ak
-from aliaskit.analysis.decision import decide_together
+from aliaskit.analysis.advice.ranking import decide_together
 from simulations.advice import pasted
 from tests.helpers import level_effects, random_frame
 

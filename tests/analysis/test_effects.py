@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 from statsmodels.stats.multitest import multipletests
 
 import aliaskit as ak
-from aliaskit.fitting import solver
+from aliaskit.linalg import solver
 from simulations.datasets import draw_outcome
 from tests.helpers import level_effects, random_frame, tree_encoder
 

@@ -11,10 +11,10 @@ import aliaskit as ak
 from aliaskit.analysis.effects.column_tests import ColumnTests
 from aliaskit.analysis.effects.tables import Study
 from aliaskit.analysis.effects.whole_model import WholeTest, _wild_residuals
-from aliaskit.fitting.model import Model
-from aliaskit.fitting.nested import Linear
-from aliaskit.fitting.sandwich import satterthwaite
-from aliaskit.fitting.solver import factorise
+from aliaskit.linalg.model_matrix import Model
+from aliaskit.linalg.solver import factorise
+from aliaskit.models.nested import Linear
+from aliaskit.models.sandwich import satterthwaite
 from simulations.calibration import SCENARIOS, cluster_coverage, rates
 from simulations.datasets import draw_codes
 from tests.helpers import tree_encoder

@@ -142,7 +142,7 @@ def test_rare_events_that_the_baselines_sample_misses(monkeypatch, seed):
     """One level in 50 has events, in a tenth of its rows, so the share of deviance to explain has a closed form."""
     from scipy.stats import bernoulli
 
-    monkeypatch.setattr("aliaskit.analysis.audit.meter_training._SAMPLE_ROWS", 200)
+    monkeypatch.setattr("aliaskit.gain_lost.training_rows._SAMPLE_ROWS", 200)
     rng = np.random.default_rng(0)
     level = rng.integers(50, size=60_000)
     y = rng.random(len(level)) < 0.1 * (level == 0)

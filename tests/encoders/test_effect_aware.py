@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 
 import aliaskit as ak
 from aliaskit.data.response import Response
-from aliaskit.encoders.cross_fitting import CrossFit
-from aliaskit.fitting.folds import lazy_splits
+from aliaskit.encoders.effect.cross_fitting import CrossFit
 from aliaskit.io.coding import code_rows
 from aliaskit.io.frames import Table
+from aliaskit.models.folds import lazy_splits
 from simulations import datasets, leakage, quality
 from tests.helpers import level_effects, random_frame
 
@@ -158,7 +158,7 @@ def test_a_strong_level_that_arrives_last_gets_a_column(rng, width):
 def test_folds_that_overlap_give_the_same_columns_every_time(data, monkeypatch):
     encoder = ak.EffectAwareEncoder(8, ShuffleSplit(6, test_size=0.5, random_state=0))
     in_turn = encoder.fit_transform(*data)
-    monkeypatch.setattr("aliaskit.fitting.held_out.LARGE", 0)
+    monkeypatch.setattr("aliaskit.encoders.effect.held_out.LARGE", 0)
     assert (encoder.fit_transform(*data) != in_turn).nnz == 0
 
 

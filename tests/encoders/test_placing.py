@@ -8,12 +8,12 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import aliaskit as ak
 from aliaskit.data.response import Response
-from aliaskit.encoders.cross_fitting import CrossFit
-from aliaskit.fitting.backfitting import Predictors
-from aliaskit.fitting.calibration import calibrate
-from aliaskit.fitting.folds import lazy_splits
+from aliaskit.encoders.effect.calibration import calibrate
+from aliaskit.encoders.effect.cross_fitting import CrossFit
 from aliaskit.io.coding import code_rows
 from aliaskit.io.frames import Table
+from aliaskit.models.backfitting import Predictors
+from aliaskit.models.folds import lazy_splits
 from simulations import leakage
 
 
@@ -74,7 +74,7 @@ def test_placing_brings_a_model_of_crosses_nearer_the_truth(rng, monkeypatch):
 
     trials = [crossed(rng) for _ in range(6)]
     placed = np.mean([error(*trial) for trial in trials])
-    monkeypatch.setattr("aliaskit.encoders.placing._SWEEPS", 0)
+    monkeypatch.setattr("aliaskit.encoders.effect.placing._SWEEPS", 0)
     assert placed < 0.96 * np.mean([error(*trial) for trial in trials])
 
 
@@ -83,7 +83,7 @@ def test_among_several_features_a_level_moves_only_to_where_it_was_trained(rng, 
     encoder = ak.EffectAwareEncoder(128, crosses=2)
     trained = encoder.fit_transform(train, y).indices
     placed = encoder.transform(train).indices
-    monkeypatch.setattr("aliaskit.encoders.placing._SWEEPS", 0)
+    monkeypatch.setattr("aliaskit.encoders.effect.placing._SWEEPS", 0)
     assert (encoder.fit_transform(train, y).indices == trained).all()
     has_moved = placed != encoder.transform(train).indices
 

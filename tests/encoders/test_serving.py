@@ -19,7 +19,7 @@ import pyarrow as pa
 import pytest
 
 import aliaskit as ak
-from aliaskit.encoders import sql
+from aliaskit.encoders.sql import query as sql_query
 from tests.helpers import HOSTILE
 
 PLAIN = [
@@ -271,7 +271,7 @@ def engine(request):
 
 @pytest.mark.parametrize("most_listed", [0, 2000])
 def test_sql_gives_what_indices_gives(engine, encoders, most_listed, monkeypatch):
-    monkeypatch.setattr(sql, "_MOST_LISTED", most_listed)
+    monkeypatch.setattr(sql_query, "_MOST_LISTED", most_listed)
     dialect, name, run = engine
     for encoder in encoders if most_listed else encoders[:1]:
         query = encoder.to_sql(name, dialect=dialect)

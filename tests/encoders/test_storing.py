@@ -19,7 +19,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import aliaskit as ak
-from aliaskit.encoders.storing import ARGUMENTS
+from aliaskit.encoders.storage.json_file import ARGUMENTS
 from aliaskit.migrations import PICKLED_BY_0_1
 from tests.helpers import HOSTILE, ROOT, level_effects, python, random_frame
 

@@ -14,8 +14,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
-from aliaskit.analysis.decision import decide_together, ranked
-from aliaskit.analysis.decision_words import verdict
+from aliaskit.analysis.advice.ranking import decide_together, ranked
+from aliaskit.analysis.advice.sentences import verdict
 from aliaskit.analysis.records import Remedy, Standing
 from aliaskit.cli.job import Job
 from aliaskit.reporting import layout

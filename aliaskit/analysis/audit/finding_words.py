@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from aliaskit.analysis import decision_words
+from aliaskit.analysis.advice import sentences
 from aliaskit.analysis.audit.level_findings import look_alikes
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import Finding, Remedy
@@ -53,13 +53,11 @@ class _Words:
             return otherwise
         if change is not None and change not in remedy.changes and not remedy.table_levels:
             return otherwise
-        return f"To fix it, {decision_words.action(remedy)}."
+        return f"To fix it, {sentences.action(remedy)}."
 
     def collisions(self, found: Figures) -> str:
         if "cost" in found:
-            lead = (
-                f"Aliasing costs most in {self.feature(found)}: {decision_words.about(found['cost'])} of one-hot's gain"
-            )
+            lead = f"Aliasing costs most in {self.feature(found)}: {sentences.about(found['cost'])} of one-hot's gain"
         elif self.design.assignment.is_single:
             lead = (
                 f"The most mixed feature is {self.feature(found)}: on average, {percent(found['signal_lost'])} of "
@@ -236,8 +234,8 @@ def sentence(finding: Finding, design: Design, remedy: Remedy | None = None) -> 
     words = _Words(design, remedy)
     if finding.kind in _WORDS:
         return _WORDS[finding.kind](words, finding.figures).rstrip()
-    action = decision_words.action(remedy) if remedy and finding.remedy in remedy.changes else None
-    return f"{decision_words.fault(finding)}." + (f" To fix it, {action}." if action else "")
+    action = sentences.action(remedy) if remedy and finding.remedy in remedy.changes else None
+    return f"{sentences.fault(finding)}." + (f" To fix it, {action}." if action else "")
 
 
 def look_alike_notes(design: Design) -> list[str]:

@@ -6,13 +6,14 @@ from functools import cached_property
 from math import isnan, nan
 from typing import Any
 
-from aliaskit.analysis.audit import findings, level_findings, remedies, unseen
-from aliaskit.analysis.audit.resizer import PRESENT, Resizer
-from aliaskit.analysis.audit.variants import Variant
+from aliaskit.analysis.advice import candidates
+from aliaskit.analysis.advice.resizer import PRESENT, Resizer
+from aliaskit.analysis.advice.variants import Variant
+from aliaskit.analysis.audit import findings, level_findings, unseen
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.types import Array
-from aliaskit.measures.forecast import FORECAST_ERROR, FORECAST_ERROR_IF_POOLED
+from aliaskit.gain_lost.forecast import FORECAST_ERROR, FORECAST_ERROR_IF_POOLED
 
 _FAULTS = ("writes NaN", "drift")
 _REPAIRABLE = ("missing", "identifiers")
@@ -79,9 +80,9 @@ class Judgement:
     def with_remedies(self) -> Standing:
         standing = self.as_it_is
         if standing.basis == "no repeats":
-            return replace(standing, remedies=remedies.wider_by_aliasing(self.resizer, self._at_any_loss))
+            return replace(standing, remedies=candidates.wider_by_aliasing(self.resizer, self._at_any_loss))
         if self.loses_too_much or any(fault.remedy == "missing" for fault in standing.faults):
-            return replace(standing, remedies=remedies.find_remedies(self.resizer, self._at_any_loss))
+            return replace(standing, remedies=candidates.find_remedies(self.resizer, self._at_any_loss))
         return standing
 
     def _figures(self) -> dict[str, Any]:

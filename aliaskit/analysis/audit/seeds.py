@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.analysis.audit.losses import Losses
-from aliaskit.analysis.audit.variants import Variant
+from aliaskit.analysis.advice.variants import Variant
 from aliaskit.analysis.design import Design
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks, in_threads, n_threads
 from aliaskit.base.types import Array, Estimator
 from aliaskit.data.levels import Levels
+from aliaskit.gain_lost.losses import Losses
 from aliaskit.hashing.assignment import Hasher
 
 MAX_TRIES = 1_000_000

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from aliaskit.analysis.audit.resizer import PRESENT, Resizer, first_bits
-from aliaskit.analysis.audit.variants import MAX_BITS
+from aliaskit.analysis.advice.resizer import PRESENT, Resizer, first_bits
+from aliaskit.analysis.advice.variants import MAX_BITS
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import TOLERABLE_LOSS
 from aliaskit.base import checks

@@ -14,11 +14,11 @@ from aliaskit.base.threads import in_turn
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
+from aliaskit.gain_lost.forecast import forecast_by_feature, forecast_gain_lost
 from aliaskit.hashing.assignment import Hasher
-from aliaskit.measures.forecast import forecast_by_feature, forecast_gain_lost
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.audit.meter import Meter
+    from aliaskit.gain_lost.validator import Meter
 
 _MANY_LEVELS = 1_000_000
 _MOST_COLUMNS_A_LEVEL = 1024  # Wider than this, a hash leaves a thousandth of the levels aliased.

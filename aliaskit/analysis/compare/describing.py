@@ -8,8 +8,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from aliaskit.analysis.compare.by_level import most_categories
 from aliaskit.analysis.compare.design import SharedDesign
-from aliaskit.analysis.compare.foreign import reads_text
 from aliaskit.analysis.compare.names import HASHES, OWN_ROW
+from aliaskit.analysis.compare.user_encoders import reads_text
 from aliaskit.base.types import Estimator
 from aliaskit.data.rows import Rows
 from aliaskit.io.covariates import Covariate

@@ -11,13 +11,13 @@ from scipy.sparse.linalg import norm
 from aliaskit.base.types import Array, Sparse
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Rows
-from aliaskit.fitting.contrasts import is_zero
-from aliaskit.fitting.folds import LazySplit, Nesting, Split
-from aliaskit.fitting.glm import count_events
-from aliaskit.fitting.model import Basis, reciprocal
-from aliaskit.fitting.ridge import Problem
-from aliaskit.fitting.solver import factorise
 from aliaskit.io.covariates import Covariate, Terms
+from aliaskit.linalg.model_matrix import Basis, reciprocal
+from aliaskit.linalg.solver import factorise
+from aliaskit.models.contrasts import is_zero
+from aliaskit.models.folds import LazySplit, Nesting, Split
+from aliaskit.models.glm import count_events
+from aliaskit.models.ridge import Problem
 
 _CROSS_FITTING_FOLDS = 5
 _TUNING_FOLDS = 3

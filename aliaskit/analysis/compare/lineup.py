@@ -6,18 +6,18 @@ from functools import partial
 from typing import TypeAlias
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.analysis.compare import by_level, scored
+from aliaskit.analysis.compare import by_level, ordinal_target
 from aliaskit.analysis.compare.design import SharedDesign, code_in_order
 from aliaskit.analysis.compare.fold import Coded, Encoded, Fold
-from aliaskit.analysis.compare.foreign import Foreign, reads_text
 from aliaskit.analysis.compare.names import ALLOCATING, BUILT_IN, HASHES, OWN_ROW
+from aliaskit.analysis.compare.user_encoders import Foreign, reads_text
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Estimator
 from aliaskit.base.wording import quoted
 from aliaskit.data.rows import Rows
 from aliaskit.encoders.allocation import checked_budget
-from aliaskit.encoders.cross_fitting import CrossFit
+from aliaskit.encoders.effect.cross_fitting import CrossFit
 from aliaskit.encoders.effect_aware import EffectAwareEncoder
 from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder
 from aliaskit.encoders.hashed import HashEncoder
@@ -119,8 +119,8 @@ def _built_in(name: str, design: SharedDesign, rows: Rows) -> Contender:
         return Contender(name, _on_shared_rows(_hashing(hashers, rows)), tuple(widths))
     rules: dict[str, Rule] = {
         "one-hot": lambda _, coded: [by_level.one_hot(coded)],
-        "ordinal": lambda _, coded: [scored.ordinal(coded)],
-        "target": lambda fold, coded: [scored.target(fold, coded)],
+        "ordinal": lambda _, coded: [ordinal_target.ordinal(coded)],
+        "target": lambda fold, coded: [ordinal_target.target(fold, coded)],
         "pooled": partial(_pooled, widths),
         "frequency-aware": partial(_frequency_aware, [FrequencyAwareEncoder(width) for width in widths]),
         "effect-aware": lambda fold, coded: _effect_aware(widths, fold.train.terms, fold, coded),

@@ -16,9 +16,9 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Estimator, Sparse
 from aliaskit.data.response import Response
 from aliaskit.encoders.matrix import MAX_DENSE_CELLS
-from aliaskit.fitting import glm
-from aliaskit.fitting.ridge import FOR_COEFFICIENTS, FOR_SCORES, Problem, choose_penalty, null_mean
-from aliaskit.fitting.sandwich import Clusters
+from aliaskit.models import glm
+from aliaskit.models.ridge import FOR_COEFFICIENTS, FOR_SCORES, Problem, choose_penalty, null_mean
+from aliaskit.models.sandwich import Clusters
 
 _ROWS_SAMPLED = 1000
 _MOST_INDICATOR_ERRORS = 60  # Each error takes a solve.

@@ -11,8 +11,8 @@ from aliaskit.analysis.compare.models import Prediction
 from aliaskit.analysis.compare.names import is_beyond_noise
 from aliaskit.base.types import Array
 from aliaskit.data.response import Response
-from aliaskit.fitting.ridge import deviance, null_mean, outcomes
 from aliaskit.measures.standard_errors import error_of_sum
+from aliaskit.models.ridge import deviance, null_mean, outcomes
 
 _LEAST_ROWS = 10  # A smaller fold has no variance of its own to explain.
 

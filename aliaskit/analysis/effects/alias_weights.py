@@ -9,8 +9,8 @@ from scipy import sparse
 
 from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.types import Array, Sparse
-from aliaskit.fitting.model import Model, reciprocal
-from aliaskit.fitting.solver import factorise
+from aliaskit.linalg.model_matrix import Model, reciprocal
+from aliaskit.linalg.solver import factorise
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,12 +17,12 @@ from aliaskit.analysis.effects.whole_model import WholeTest
 from aliaskit.base.errors import option
 from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array
-from aliaskit.fitting import glm
-from aliaskit.fitting.contrasts import Contrasts, is_zero
-from aliaskit.fitting.dense import chi_squares
-from aliaskit.fitting.gram import Gram
-from aliaskit.fitting.nested import Fit
-from aliaskit.fitting.solver import DirectSolver, Solver
+from aliaskit.linalg.cholesky import chi_squares
+from aliaskit.linalg.gram import Gram
+from aliaskit.linalg.solver import DirectSolver, Solver
+from aliaskit.models import glm
+from aliaskit.models.contrasts import Contrasts, is_zero
+from aliaskit.models.nested import Fit
 
 MAX_LEVELS_IN_TEST = 2000
 # The least information (the variance of its outcome total) with which a binomial or Poisson level is tested.

@@ -11,7 +11,7 @@ from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.analysis.records import SWAMPING_RATIO
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Array
-from aliaskit.fitting.model import reciprocal
+from aliaskit.linalg.model_matrix import reciprocal
 
 
 def column_table(

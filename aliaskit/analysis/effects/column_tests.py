@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 from aliaskit.analysis.effects.noise import Noise
 from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.types import Array, Sparse
-from aliaskit.fitting.model import reciprocal
+from aliaskit.linalg.model_matrix import reciprocal
 
 _REWEIGHTINGS = 8
 

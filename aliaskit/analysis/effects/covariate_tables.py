@@ -14,9 +14,9 @@ from aliaskit.base.text_columns import text_column
 from aliaskit.base.threads import in_turn
 from aliaskit.base.types import Array, Sparse
 from aliaskit.base.wording import counted, quoted
-from aliaskit.fitting.sandwich import Clusters
-from aliaskit.fitting.separation import Separation
 from aliaskit.io.covariates import Covariate, Terms
+from aliaskit.models.sandwich import Clusters
+from aliaskit.models.separation import Separation
 
 _CURVE_QUANTILES = np.linspace(0.01, 0.99, 25)
 _ESTIMATES = ("encoded", "reference", "shift")

@@ -13,9 +13,9 @@ from aliaskit.analysis.effects.significance import is_discovery, two_sided
 from aliaskit.analysis.effects.two_fits import Side, TwoFits
 from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array
-from aliaskit.fitting.contrasts import N_VARIANCE_DRAWS
-from aliaskit.fitting.model import reciprocal
-from aliaskit.fitting.solver import DirectSolver
+from aliaskit.linalg.model_matrix import reciprocal
+from aliaskit.linalg.solver import DirectSolver
+from aliaskit.models.contrasts import N_VARIANCE_DRAWS
 
 
 @dataclass(frozen=True)

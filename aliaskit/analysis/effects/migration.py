@@ -14,7 +14,7 @@ from aliaskit.analysis.effects.significance import is_discovery, margin, q_value
 from aliaskit.analysis.effects.two_fits import Layout
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells, Rows
-from aliaskit.fitting.contrasts import column_centring
+from aliaskit.models.contrasts import column_centring
 
 
 def tables_from_0_1(old: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.types import Array, Sparse
-from aliaskit.fitting.model import reciprocal
-from aliaskit.fitting.nested import Linear
+from aliaskit.linalg.model_matrix import reciprocal
+from aliaskit.models.nested import Linear
 
 _LEAST_UNITS = 1.5  # One unit cannot tell an effect from an outlier.
 _LEAST_EVENTS = 0.5  # A binomial or Poisson level that expects fewer would only dilute a test.

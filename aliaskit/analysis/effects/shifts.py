@@ -11,10 +11,10 @@ from aliaskit.analysis.effects.two_fits import Side, TwoFits
 from aliaskit.analysis.structure.relations import groupings_of
 from aliaskit.base.threads import stop_if_abandoned
 from aliaskit.base.types import Array
-from aliaskit.fitting.contrasts import is_zero
-from aliaskit.fitting.nested import Linear
-from aliaskit.fitting.sandwich import Clusters, Sandwich, difference_error, satterthwaite
 from aliaskit.io.covariates import Terms
+from aliaskit.models.contrasts import is_zero
+from aliaskit.models.nested import Linear
+from aliaskit.models.sandwich import Clusters, Sandwich, difference_error, satterthwaite
 
 # With fewer effective clusters than this, a feature's levels are not taken as clusters unasked.
 LEAST_EFFECTIVE_CLUSTERS = 10

@@ -20,12 +20,12 @@ from aliaskit.analysis.effects.whole_model import SATURATED, WholeTest, run_whol
 from aliaskit.analysis.structure.relations import constant_within, describe_relation, find_relations
 from aliaskit.base.errors import option
 from aliaskit.base.wording import counted, listing, printable, quoted
-from aliaskit.fitting.contrasts import N_VARIANCE_DRAWS
-from aliaskit.fitting.glm import count_events
-from aliaskit.fitting.sandwich import Clusters
-from aliaskit.fitting.separation import Separation
-from aliaskit.fitting.solver import DirectSolver
 from aliaskit.io.covariates import Terms
+from aliaskit.linalg.solver import DirectSolver
+from aliaskit.models.contrasts import N_VARIANCE_DRAWS
+from aliaskit.models.glm import count_events
+from aliaskit.models.sandwich import Clusters
+from aliaskit.models.separation import Separation
 
 
 @dataclass(frozen=True, eq=False)

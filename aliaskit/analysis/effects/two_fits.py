@@ -14,18 +14,18 @@ from aliaskit.base.types import Array, Sparse
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells, Rows
-from aliaskit.fitting.contrasts import (
+from aliaskit.io.covariates import Terms
+from aliaskit.linalg.model_matrix import Basis, Model, reciprocal
+from aliaskit.models.contrasts import (
     Contrasts,
     centred_effects,
     column_centring,
     feature_offsets,
     main_connected_set,
 )
-from aliaskit.fitting.glm import weighted
-from aliaskit.fitting.model import Basis, Model, reciprocal
-from aliaskit.fitting.nested import Fit, Linear
-from aliaskit.fitting.penalty import Shrinkage, estimate_shrinkage
-from aliaskit.io.covariates import Terms
+from aliaskit.models.glm import weighted
+from aliaskit.models.nested import Fit, Linear
+from aliaskit.models.penalty import Shrinkage, estimate_shrinkage
 
 Done = TypeVar("Done")
 

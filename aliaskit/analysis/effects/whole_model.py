@@ -16,9 +16,9 @@ from aliaskit.analysis.effects.noise import Noise, Units
 from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.threads import blocks, in_turn
 from aliaskit.base.types import Array, Sparse
-from aliaskit.fitting.model import Model, reciprocal
-from aliaskit.fitting.nested import Linear
-from aliaskit.fitting.solver import factorise
+from aliaskit.linalg.model_matrix import Model, reciprocal
+from aliaskit.linalg.solver import factorise
+from aliaskit.models.nested import Linear
 
 NAME = "variance ratio, wild bootstrap"
 SATURATED = "one-hot fits every row exactly, which leaves nothing to measure the noise by"

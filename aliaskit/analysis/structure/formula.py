@@ -26,8 +26,8 @@ from aliaskit.analysis.structure.variables import (
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array
 from aliaskit.base.wording import printable, quoted
-from aliaskit.fitting.rank_basis import check_entries
 from aliaskit.io.frames import Table
+from aliaskit.linalg.rank_basis import check_entries
 
 MAX_TERMS = 5000
 

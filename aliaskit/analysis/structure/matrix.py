@@ -13,8 +13,8 @@ from aliaskit.analysis.structure.relations import Grouping
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Frame, Sparse
 from aliaskit.base.wording import quoted
-from aliaskit.fitting.rank_basis import check_entries
 from aliaskit.io.frames import Table, require_rows
+from aliaskit.linalg.rank_basis import check_entries
 
 INTERCEPT = "Intercept"
 MAX_COLUMNS = 2**22

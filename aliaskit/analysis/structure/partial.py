@@ -7,9 +7,9 @@ from scipy.linalg import qr
 
 from aliaskit.analysis.structure.matrix import DOUBLE_PRECISION, Columns, ModelMatrix
 from aliaskit.base.types import Array, Sparse
-from aliaskit.fitting.rank import Dependencies
-from aliaskit.fitting.rank_basis import OrderedBasis, check_entries, column_lengths, gram, ordered_basis
-from aliaskit.fitting.rank_forest import column_peaks
+from aliaskit.linalg.rank import Dependencies
+from aliaskit.linalg.rank_basis import OrderedBasis, check_entries, column_lengths, gram, ordered_basis
+from aliaskit.linalg.rank_forest import column_peaks
 
 MOST_INFLATED = 2000
 MOST_CORRELATED = 100

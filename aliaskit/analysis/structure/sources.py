@@ -17,8 +17,8 @@ from aliaskit.analysis.structure.matrix import (
 from aliaskit.analysis.structure.relations import groupings_of
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Estimator, Frame
-from aliaskit.fitting.rank_basis import check_entries
 from aliaskit.io.frames import Table
+from aliaskit.linalg.rank_basis import check_entries
 
 SHARED = "(several features)"
 UNUSED = "(no feature)"

@@ -13,7 +13,7 @@ from aliaskit.analysis.structure.relations import Relation, describe_relation
 from aliaskit.base.wording import counted, listing, printable, quoted
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.structure.structure import AliasStructure
+    from aliaskit.analysis.structure.result import AliasStructure
 
 # The customary line for a variance inflation factor, applied to its geometric mean over a term's columns.
 HIGH_INFLATION = 10

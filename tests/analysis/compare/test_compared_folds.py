@@ -4,7 +4,7 @@ import pytest
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 import aliaskit as ak
-from aliaskit.fitting.folds import Nesting, lazy_splits
+from aliaskit.models.folds import Nesting, lazy_splits
 
 OPTIONS = {"n_columns": 16, "encoders": ["target", "effect-aware"]}
 

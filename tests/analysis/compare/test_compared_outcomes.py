@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
 from aliaskit.analysis.compare import fold, models
-from aliaskit.fitting import ridge
+from aliaskit.models import ridge
 
 FOLDS = KFold(3, shuffle=True, random_state=0)
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 import aliaskit as ak
-from aliaskit.fitting.glm import FAMILIES
+from aliaskit.models.glm import FAMILIES
 from simulations.datasets import draw_outcome
 from tests.helpers import level_effects, random_frame
 

@@ -7,8 +7,8 @@ from formulaic import model_matrix
 from scipy import sparse
 
 import aliaskit as ak
-from aliaskit.fitting import rank, rank_basis
-from aliaskit.fitting.rank_echelon import Eliminator
+from aliaskit.linalg import rank, rank_basis
+from aliaskit.linalg.rank_echelon import Eliminator
 from tests.analysis.structure.designs import assert_matches_svd, planted, weights_of
 
 EPOCH = 1.7e9

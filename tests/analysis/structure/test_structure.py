@@ -19,7 +19,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import aliaskit as ak
 from aliaskit.analysis.structure.words import equation
-from aliaskit.fitting import rank_basis
+from aliaskit.linalg import rank_basis
 from simulations.datasets import load
 from tests.analysis.structure.designs import assert_matches_svd, factorial, plackett_burman, planted
 

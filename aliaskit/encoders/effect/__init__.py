@@ -1,0 +1,1 @@
+"""How EffectAwareEncoder groups levels of similar effect without leaking the outcome."""

@@ -1,0 +1,1 @@
+"""A fitted encoder as a SQL query."""

@@ -1,0 +1,1 @@
+"""The versioned format in which fitted encoders are saved and pickled."""

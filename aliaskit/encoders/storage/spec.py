@@ -1,0 +1,150 @@
+"""What a fitted encoder has learned, as plain data: version 1 of the stored format. docs/shipping.md lists the fields.
+
+Files and pickles both go through `to_spec` and `from_spec`, so no private name is ever stored.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from aliaskit.base.checks import MAX_COLUMNS
+from aliaskit.base.errors import InputError
+from aliaskit.data.levels import cross_name
+from aliaskit.data.plan import Plan
+from aliaskit.encoders.naming import JOINERS
+from aliaskit.encoders.storage.fields import NULL, DamageError, Fields
+from aliaskit.encoders.storage.lookup_spec import read_lookup, write_lookup
+from aliaskit.hashing.assignment import Hasher
+from aliaskit.hashing.options import HashOptions
+
+Spec: TypeAlias = dict[str, Any]
+Attributes: TypeAlias = dict[str, Any]
+
+FORMAT = "aliaskit-encoder"
+VERSION = 1
+
+# The attributes that a spec stands for.
+FITTED = frozenset(
+    ["features_", "feature_names_in_", "n_features_in_", "n_columns_", "plan_", "hasher_", "lookup_", "_name_style"]
+)
+
+
+def to_spec(fitted: Mapping[str, Any]) -> Spec:
+    """From an encoder's attributes. Numbers by level stay in NumPy arrays."""
+    plan: Plan = fitted["plan_"]
+    spec = {
+        "input": {"columns": list(fitted["features_"]), "named": "feature_names_in_" in fitted},
+        "design": {
+            "reads": list(plan.inputs),
+            "split": dict(plan.split),
+            "numeric": list(plan.numeric),
+            "features": list(map(list, plan.parents)),
+        },
+        "output": {"n_columns": int(fitted["n_columns_"]), "names": fitted["_name_style"]},
+    }
+    if "hasher_" in fitted:
+        return spec | {"hash": _write_hasher(fitted["hasher_"])}
+    return spec | {"lookup": write_lookup(fitted["lookup_"])}
+
+
+def from_spec(spec: Fields, encoder: str) -> Attributes:
+    """The attributes of a fitted encoder of the class called `encoder`."""
+    columns = _names(spec.object("input"), "columns")
+    plan = _read_plan(spec.object("design"), columns)
+    output = spec.object("output")
+    n_columns = output.whole_number("n_columns", 1, MAX_COLUMNS)
+    fitted: Attributes = {
+        "features_": columns,
+        "n_features_in_": len(columns),
+        "plan_": plan,
+        "n_columns_": n_columns,
+        "_name_style": output.choice("names", JOINERS),
+    }
+    if spec.object("input").get("named", bool):
+        fitted["feature_names_in_"] = np.array(columns, dtype=object)
+    if encoder == "HashEncoder":
+        return fitted | {"hasher_": _read_hasher(spec.object("hash"), plan, n_columns)}
+    if plan.hidden or plan.numeric:
+        raise spec.fault("design", "has quantities, or columns that are no feature, which only a HashEncoder can")
+    return fitted | {"lookup_": read_lookup(spec.object("lookup"), plan, n_columns)}
+
+
+def check_version(spec: Fields, what: str) -> None:
+    version = spec.whole_number("version", 1, 2**62)
+    if version > VERSION:
+        raise InputError(
+            f"{what} is in version {version} of the stored format, which is newer than this aliaskit reads "
+            f"(version {VERSION}). Upgrade aliaskit."
+        )
+
+
+def _names(fields: Fields, name: str, among: list[str] | None = None) -> list[str]:
+    names = fields.items(name, str)
+    if len(set(names)) < len(names):
+        raise fields.fault(name, "holds a name twice")
+    if among is not None and not set(names) <= set(among):
+        raise fields.fault(name, "names a column that the input does not have")
+    return list(names)
+
+
+def _read_plan(design: Fields, columns: list[str]) -> Plan:
+    inputs = _names(design, "reads", columns)
+    split = design.object("split")
+    if not all(name in inputs and split.get(name, str) for name in split.values):
+        raise design.fault("split", "must give a separator for columns that are read")
+    features = design.items("features", list)
+    if not features or not all(parents and all(name in inputs for name in parents) for parents in features):
+        raise design.fault("features", "must each list some of the columns that are read")
+    plan = Plan(
+        tuple(inputs),
+        tuple(tuple(parents) for parents in features if len(parents) > 1),
+        tuple(_names(design, "numeric", inputs)),
+        dict(split.values),
+        tuple(name for name in inputs if [name] not in features),
+    )
+    if plan.names != list(map(cross_name, features)) or len(set(plan.names)) < len(features):
+        raise design.fault("features", "must list single columns in order, then crosses, and each once")
+    return plan
+
+
+def _write_hasher(hasher: Hasher) -> Spec:
+    tables = [{"feature": name, "n_columns": width} for name, width in zip(hasher.blocks, hasher.widths, strict=False)]
+    return {
+        "scheme": hasher.scheme_name,
+        "signed": hasher.signed,
+        "seed": hasher.seed,
+        "per_feature": bool(hasher.blocks),
+        "tables": tables or None,
+        "n_hashes": hasher.n_hashes,
+        "missing": "hash" if hasher.hashes_missing else "skip",
+        "salt": hasher.salt and list(hasher.salt),
+        "mask": hasher.mask,
+        "stride": hasher.stride,
+        "constant": hasher.has_constant,
+    }
+
+
+def _read_hasher(fields: Fields, plan: Plan, n_columns: int) -> Hasher:
+    """The values pass the checks that HashEncoder's own arguments pass."""
+    tables = fields.objects("tables") if fields.has("tables") else []
+    options = HashOptions(
+        {table.get("feature", str): table.get("n_columns", int) for table in tables} or n_columns,
+        fields.get("scheme", str),
+        fields.get("signed", bool),
+        fields.get("seed", int, NULL),
+        fields.get("per_feature", bool),
+        n_hashes=fields.get("n_hashes", int),
+        missing=fields.get("missing", str),
+        salt=fields.get("salt", list, NULL),
+        mask=fields.get("mask", str, NULL),
+    )
+    try:
+        hasher, _ = options.resolve(plan.names)
+    except InputError as error:
+        raise DamageError(f"'hash' is not one that can be used ({error})") from None
+    if hasher.n_columns != n_columns:
+        raise fields.fault("tables", "do not add up to the output's columns")
+    stride = fields.whole_number("stride", 1, n_columns)
+    return replace(hasher, stride=stride, has_constant=fields.get("constant", bool))

@@ -1,1 +1,0 @@
-"""Sparse least squares and GLMs on row codes; shrinkage."""

@@ -1,0 +1,1 @@
+"""Sparse linear algebra: model matrices, factorisations, iterative solves and rank."""

@@ -1,0 +1,79 @@
+"""The weighted Gram matrix X'WX as an operator, and conjugate gradients on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aliaskit.base.blas import dot
+from aliaskit.base.threads import stop_if_abandoned
+from aliaskit.base.types import Array
+from aliaskit.linalg.model_matrix import ConvergenceError, Model, reciprocal
+
+_MOST_STEPS = 20_000
+# Residuals that are already fitted project to mere rounding, which no singular system can be solved for. A solve's
+# floor must be at least this share of their weighted sum of squares.
+ROUNDING = 1e-22
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """It is never formed in full, and may be singular.
+
+    Where no row has two sparse entries, as with one feature, it is zero but for its diagonal and its `border`, the
+    columns of the dense terms. With those kept, no product reads the rows again.
+    """
+
+    model: Model
+    weights: Array
+    diagonal: Array
+    border: Array | None = None
+
+    @classmethod
+    def of(cls, model: Model, weights: Array) -> "Gram":
+        weights = np.ascontiguousarray(weights, float)
+        if model.is_long_and_narrow and model.has_one_entry_a_row:
+            return cls(model, weights, *model.diagonal_and_border(weights))
+        return cls(model, weights, model.information(weights))
+
+    def times(self, vector: Array) -> Array:
+        if self.border is None:
+            return self.model.gram_times(self.weights, vector)
+        split = self.model.n_sparse
+        of_sparse = self.diagonal[:split] * vector[:split] + self.border[:split] @ vector[split:]
+        return np.append(of_sparse, vector @ self.border)
+
+    def effective_size(self, penalty: float) -> float:
+        """The degrees of freedom that a ridge fit uses, as if its columns were orthogonal: Σ h / (h + λ)."""
+        return float((self.diagonal * reciprocal(self.diagonal + self.model.ridge(penalty))).sum())
+
+    def solve(self, penalty: float, rhs: Array, tolerance: float, floor: float = 0.0) -> Array:
+        """Solve (X'WX + ridge) c = rhs by conjugate gradients, preconditioned by the diagonal.
+
+        It ends once the residual is `tolerance` of `rhs`, or its sum of squares over the diagonal is under `floor`.
+        The loop is in Python so that Ctrl-C ends it.
+        """
+        ridge = self.model.ridge(penalty)
+        scale = reciprocal(self.diagonal + ridge)
+        found = np.zeros(len(rhs))
+        residual = rhs.copy()
+        direction = residual * scale
+        size = dot(residual, direction)
+        target = max(size * tolerance**2, floor)
+        for _ in range(_MOST_STEPS):
+            if size <= target:
+                return found
+            stop_if_abandoned()
+            image = self.times(direction) + ridge * direction
+            curvature = dot(direction, image)
+            if not curvature > 0:
+                break
+            found += size / curvature * direction
+            residual -= size / curvature * image
+            scaled = residual * scale
+            last_size = size
+            size = dot(residual, scaled)
+            direction = scaled + size / last_size * direction
+        raise ConvergenceError(
+            f"The fit did not converge in {_MOST_STEPS:,} steps, because the features barely overlap. "
+            "Set a penalty, or fit fewer features."
+        )

@@ -1,0 +1,286 @@
+"""Generalised inverses of a weighted Gram matrix: its rank, its null space, solutions and parts of the inverse."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from aliaskit.base.compiling import kernel
+from aliaskit.base.threads import in_threads, stop_if_abandoned
+from aliaskit.base.types import Array, Sparse
+from aliaskit.linalg.cholesky import inverse_from_factor, pivoted_factor
+from aliaskit.linalg.elimination import RANK_TOLERANCE, Round, reduce_to_core, short_runs
+from aliaskit.linalg.gram import Gram
+from aliaskit.linalg.model_matrix import Model, reciprocal, unsigned_arrays
+
+# The most columns, after sparse elimination, that are factorised as a dense matrix.
+MAX_DENSE = 8000
+# A design with few entries is cheap to iterate on, so its dense core is held to this, or to 100 cells an entry.
+_MAX_DENSE_IF_SPARSE = 4000
+_MOST_PRODUCTS = 10**8  # To form a Gram matrix that may well prove too large.
+_N_PROBES = 8
+# A contrast that moves less than this along unit random null vectors is estimable.
+ESTIMABLE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Solver(ABC):
+    """Of the matrix X' diag(weights) X + ridge."""
+
+    model: Model
+    weights: Array
+    penalty: float
+
+    @abstractmethod
+    def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
+        """One solution for each column of `rhs`, or for the vector `rhs`."""
+
+    @property
+    @abstractmethod
+    def probes(self) -> Array:
+        """Random vectors of the null space, as columns. A contrast is estimable if it is zero on all of them."""
+
+    @property
+    @abstractmethod
+    def rank(self) -> int: ...
+
+    @abstractmethod
+    def reweighted(self, weights: Array) -> "Solver":
+        """A solver of the same kind, for other weights."""
+
+    @property
+    def rank_is_exact(self) -> bool:
+        return True
+
+    @cached_property
+    def information(self) -> Array:
+        """The matrix's diagonal."""
+        return self.model.information(self.weights) + self.model.ridge(self.penalty)
+
+    def regress(self, scores: Array, tolerance: float = 1e-11) -> Array:
+        """The coefficients that best fit weighted residuals: a vector of them, or each column of a matrix."""
+        return self.solve(self.model.project(scores), tolerance)
+
+    def residualise(self, scores: Array, tolerance: float = 1e-11) -> Array:
+        """What the model leaves of weighted residuals."""
+        fitted = self.model.predict(self.regress(scores, tolerance))
+        fitted *= self.weights if scores.ndim == 1 else self.weights[:, None]
+        return np.subtract(scores, fitted, out=fitted)
+
+    def _null_parts(self, vectors: Array) -> Array:
+        images = self.model.project(self.weights[:, None] * self.model.predict(vectors))
+        return vectors - self.solve(images, 1e-12)
+
+
+def factorise(model: Model, weights: Array, penalty: float = 0.0, *, at_any_cost: bool = False) -> Solver:
+    """A direct solver where its dense core is affordable, and otherwise conjugate gradients."""
+    n_products = float(np.square(np.diff(model.z.indptr), dtype=float).sum())
+    if model.size > MAX_DENSE and n_products > _MOST_PRODUCTS:
+        return IterativeSolver(model, weights, penalty)
+    most = MAX_DENSE
+    if not at_any_cost:
+        most = min(most, max(_MAX_DENSE_IF_SPARSE, int(np.sqrt(100 * model.z.nnz))))
+
+    gram = model.gram(weights)
+    if penalty:
+        gram = sparse.csr_array(gram + sparse.diags_array(model.ridge(penalty)))
+    scale = np.sqrt(reciprocal(gram.diagonal()))
+    gram.data *= np.repeat(scale, np.diff(gram.indptr)) * scale[gram.indices]
+    reduced = reduce_to_core(gram, most)
+    if reduced is None:
+        return IterativeSolver(model, weights, penalty)
+    rounds, core = reduced
+    factor, pivots = pivoted_factor(core, RANK_TOLERANCE)
+    return DirectSolver(model, weights, penalty, scale, rounds, factor, pivots[: len(factor)])
+
+
+@dataclass(frozen=True, eq=False)
+class IterativeSolver(Solver):
+    """Conjugate gradients, at any size. It has no parts of the inverse."""
+
+    @cached_property
+    def _gram(self) -> Gram:
+        return Gram.of(self.model, self.weights)
+
+    def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
+        if rhs.ndim == 1:
+            return self._gram.solve(self.penalty, rhs, tolerance)
+        solutions = in_threads(lambda column: self.solve(column, tolerance), rhs.T)
+        return np.array(solutions).reshape(rhs.shape[::-1]).T
+
+    def regress(self, scores: Array, tolerance: float = 1e-11) -> Array:
+        """The tolerance is a share of the residuals, since their projection may be mere rounding."""
+        if scores.ndim == 2:
+            return np.column_stack(in_threads(lambda column: self.regress(column, tolerance), scores.T))
+        floor = tolerance**2 * (scores**2 / self.weights).sum()
+        return self._gram.solve(self.penalty, self.model.project(scores), tolerance, floor)
+
+    def reweighted(self, weights: Array) -> Solver:
+        return IterativeSolver(self.model, weights, self.penalty)
+
+    @cached_property
+    def _random_split(self) -> tuple[Array, float]:
+        """The null parts of random vectors, and from them an estimate of the null space's dimension."""
+        scale = np.sqrt(np.where(self.information > 0, self.information, 1))[:, None]
+        normal = np.random.default_rng(self.model.size).standard_normal((self.model.size, _N_PROBES))
+        null = self._null_parts(normal / scale)
+        # In the preconditioner's scale the split is orthogonal, so the trace of one part is its dimension.
+        nullity = ((null * scale) ** 2).sum() / _N_PROBES
+        return null * np.sqrt(self.weights.sum()), float(nullity)
+
+    @property
+    def probes(self) -> Array:
+        return self._random_split[0]
+
+    @cached_property
+    def _n_independent_probes(self) -> int:
+        return int((np.linalg.svd(self.probes, compute_uv=False) > 1e-4).sum())
+
+    @property
+    def rank_is_exact(self) -> bool:
+        return self._n_independent_probes < _N_PROBES
+
+    @property
+    def rank(self) -> int:
+        if self.rank_is_exact:
+            return self.model.size - self._n_independent_probes
+        return self.model.size - max(round(self._random_split[1]), _N_PROBES)
+
+
+@dataclass(frozen=True, eq=False)
+class DirectSolver(Solver):
+    """Rounds of sparse elimination and then a pivoted Cholesky factor, of the matrix scaled to a unit diagonal."""
+
+    scale: Array
+    rounds: list[Round]
+    factor: Array
+    pivots: Array  # The columns of the core that `factor` covers. They add up to the others.
+
+    def reweighted(self, weights: Array) -> Solver:
+        return factorise(self.model, weights, self.penalty, at_any_cost=True)
+
+    @property
+    def rank(self) -> int:
+        return len(self.pivots) + sum(int(np.count_nonzero(step.inverse_pivots)) for step in self.rounds)
+
+    def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
+        rest = self.scale[:, None] * rhs.reshape(len(rhs), rhs.size // len(rhs))
+        set_aside = []
+        for step in self.rounds:
+            set_aside.append(rest[step.gone])
+            rest = rest[step.kept] + step.back.T @ set_aside[-1]
+
+        found: Array = np.zeros_like(rest)
+        if self.factor.size and rest.size:
+            found[self.pivots] = lapack.dpotrs(self.factor, rest[self.pivots], lower=True)[0]
+
+        for step in reversed(self.rounds):
+            whole = np.empty((len(step.gone) + len(step.kept), found.shape[1]))
+            whole[step.kept] = found
+            whole[step.gone] = step.inverse_pivots[:, None] * set_aside.pop() + step.back @ found
+            found = whole
+        return (self.scale[:, None] * found).reshape(rhs.shape)
+
+    @cached_property
+    def probes(self) -> Array:
+        vectors = np.zeros((self.model.size, 2))
+        dependent = self._dependent_columns()
+        if not len(dependent):
+            return vectors
+        vectors[dependent] = np.random.default_rng(self.model.size).standard_normal((len(dependent), 2))
+        return self._null_parts(vectors)
+
+    def _dependent_columns(self) -> Array:
+        left = np.arange(self.model.size)
+        found = []
+        for step in self.rounds:
+            found.append(left[step.gone[step.inverse_pivots == 0]])
+            left = left[step.kept]
+        return np.concatenate([*found, np.delete(left, self.pivots)])
+
+    @cached_property
+    def _core_inverse(self) -> Array:
+        return inverse_from_factor(self.factor)
+
+    def _split(self, contrasts: Sparse) -> tuple[list[Sparse], Sparse]:
+        """Matrices F and B such that C G^- C' is the sum of each F F', plus B (the core's inverse) B'."""
+        rest = sparse.csr_array(contrasts @ sparse.diags_array(self.scale))
+        factors = []
+        for step in self.rounds:
+            gone = rest[:, step.gone]
+            rest = sparse.csr_array(rest[:, step.kept] + gone @ step.back)
+            gone.data *= np.sqrt(step.inverse_pivots)[gone.indices]
+            factors.append(gone)
+        return factors, rest[:, self.pivots]
+
+    def variances(self, contrasts: Sparse) -> Array:
+        """The diagonal of C G^- C'."""
+        factors, core = self._split(contrasts)
+        found = np.sum([factor.power(2).sum(axis=1) for factor in factors], axis=0)
+        core = sparse.csr_array(core.tocsc().tocsr())  # The quickest way to sort its indices.
+        ends, columns, values = unsigned_arrays(core)
+        for rows in short_runs(core):
+            stop_if_abandoned()
+            _add_quadratic_forms(ends[rows.start : rows.stop + 1], columns, values, self._core_inverse, found[rows])
+        return np.asarray(found)
+
+    @cached_property
+    def _split_identity(self) -> tuple[Sparse, Sparse]:
+        factors, core = self._split(sparse.csr_array(sparse.eye_array(self.model.size)))
+        return sparse.csr_array(sparse.hstack(factors, "csr")), core
+
+    def inverse_blocks(self, index: Array) -> Array:
+        """For each row of `index`, that square block of the inverse."""
+        factor, core = self._split_identity
+        found = _block_products(factor[index.ravel()], index.shape[1])
+        _add_block_forms(*unsigned_arrays(core), self._core_inverse, np.ascontiguousarray(index, np.intp), found)
+        return found
+
+
+def _block_products(matrix: Sparse, size: int) -> Array:
+    """The diagonal blocks of M M', each of `size` rows."""
+    entries = matrix.tocoo()
+    # With columns of its own for each block, the product has nothing outside the blocks.
+    keys = entries.row.astype(np.int64) // size * matrix.shape[1] + entries.col
+    distinct, column = np.unique(keys, return_inverse=True)
+    apart = sparse.csr_array((entries.data, (entries.row, column)), (matrix.shape[0], len(distinct)))
+    product = (apart @ apart.T).tocoo()
+    found = np.zeros((matrix.shape[0] // size, size, size))
+    found[product.row // size, product.row % size, product.col % size] = product.data
+    return found
+
+
+@kernel
+def _add_quadratic_forms(ends: Array, columns: Array, values: Array, matrix: Array, out: Array) -> None:
+    """Add b M b' for each sparse row b, whose columns are sorted."""
+    for row in range(len(out)):
+        start = ends[row]
+        total = 0.0
+        for left in range(start, ends[row + 1]):
+            source = columns[left]
+            partial = 0.0
+            for right in range(start, left):
+                partial += values[right] * matrix[source, columns[right]]
+            total += values[left] * (2 * partial + values[left] * matrix[source, source])
+        out[row] += total
+
+
+@kernel
+def _add_block_forms(ends: Array, columns: Array, values: Array, matrix: Array, index: Array, out: Array) -> None:
+    """Add to out[g] the rows and columns index[g] of B M B'."""
+    image = np.empty(len(matrix))
+    for group in range(len(index)):
+        for i in range(index.shape[1]):
+            image[:] = 0
+            for left in range(ends[index[group, i]], ends[index[group, i] + 1]):
+                row = matrix[columns[left]]
+                for at in range(len(image)):
+                    image[at] += values[left] * row[at]
+            for j in range(i + 1):
+                total = out[group, i, j]
+                for right in range(ends[index[group, j]], ends[index[group, j] + 1]):
+                    total += values[right] * image[columns[right]]
+                out[group, i, j] = out[group, j, i] = total

@@ -1,0 +1,54 @@
+import os
+
+import numpy as np
+import pytest
+from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from aliaskit.base.blas import serial_blas
+from aliaskit.linalg.cholesky import chi_squares, inverse_from_factor, pivoted_factor
+from aliaskit.linalg.rank_basis import ordered_basis
+
+
+def test_only_the_ordered_basis_tells_epoch_seconds_from_a_constant(rng):
+    """This is why there are two factorisations."""
+    columns = np.column_stack([np.ones(100), 1.7e9 + rng.uniform(0, 10, 100)])
+    columns /= np.linalg.norm(columns, axis=0)
+    assert len(pivoted_factor(columns.T @ columns, 1e-14)[0]) == 1
+    assert ordered_basis(sparse.csr_array(columns), np.full(2, 1e-14)).is_kept.all()
+
+
+@pytest.mark.parametrize(("size", "rank"), [(1, 1), (1, 0), (7, 7), (7, 5), (150, 149), (150, 3)])
+def test_chi_squares_equal_the_pseudo_inverses(rng, size, rank):
+    roots, scale = rng.normal(size=(4, size, rank)), 10 ** rng.uniform(-4, 4, (4, size))
+    covariances, vectors = roots @ roots.swapaxes(1, 2), (roots @ rng.normal(size=(4, rank, 1)))[:, :, 0]
+    expected = np.einsum("gi,gij,gj->g", vectors, np.linalg.pinv(covariances, 1e-12), vectors)
+    found, ranks = chi_squares(vectors * scale, covariances * scale[:, None] * scale[:, :, None], 1e-8 * scale**2)
+    assert found == pytest.approx(expected)
+    assert ranks.tolist() == [rank] * 4
+
+
+@pytest.mark.parametrize("rank", [0, 1, 60, 100])
+def test_the_inverse_of_the_pivoted_block(rng, rank):
+    roots = rng.normal(size=(100, rank))
+    matrix = roots @ roots.T
+    factor, order = pivoted_factor(np.triu(matrix), 1e-9)
+    assert len(factor) == rank
+    block = matrix[np.ix_(order[:rank], order[:rank])]
+    assert inverse_from_factor(factor) @ block == pytest.approx(np.eye(rank), abs=1e-7)
+
+
+def test_overlapping_limits_on_blas_end_with_the_last_or_with_a_fork():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        first, second = serial_blas(), serial_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert 1 in threads()
+        if hasattr(os, "fork"):
+            if not (child := os.fork()):
+                os._exit(threads() != {2})
+            assert os.waitpid(child, 0)[1] == 0
+        second.__exit__(None, None, None)
+        assert threads() == {2}
