@@ -1,100 +1,121 @@
-"""The options that describe a hashed design. Nothing heavy is imported, so that --help is instant."""
+"""The options that describe a hashed design, made from the fields of `HashOptions`.
 
-from dataclasses import dataclass, replace
+Each field's `Flag` names the form in which it is typed, and `_FORMS` says how that form is read. Nothing heavy is
+imported, so that --help is instant.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from typer import Option
 
-from aliaskit.base.errors import InputError
+from aliaskit.base.errors import InputError, option
 from aliaskit.base.wording import quoted
+from aliaskit.hashing.options import Flag, HashOptions
 
-if TYPE_CHECKING:
-    from aliaskit.hashing.options import HashOptions
+Group = TypeVar("Group", bound=type)
 
-_HASH, _FEATURES = "Hashing", "Features"
+
+def _as_typed(value: object, _argument: str) -> object:
+    return value
+
+
+def _names(text: str, argument: str) -> list[str]:
+    from aliaskit.cli.job import parse_names
+
+    return parse_names(text, argument)
+
+
+def _integers(text: str, argument: str) -> int | tuple[int, ...]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise InputError(f"{option(argument)} takes one whole number, or two with a comma; got {quoted(text)}.")
+    numbers = tuple(map(int, text.split(",")))
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _widths(text: str, argument: str) -> int | dict[str, int]:
+    from aliaskit.cli.job import parse_width
+
+    if "=" not in text:
+        return parse_width(text)
+    tables = (item.rpartition("=") for item in _names(text, argument))
+    return {name: parse_width(width) for name, _, width in tables}
+
+
+def _crosses(texts: list[str], argument: str) -> int | list[tuple[str, ...]]:
+    crosses = [cross for text in texts for cross in _names(text, argument)]
+    if len(crosses) == 1 and crosses[0].isdecimal():
+        return int(crosses[0])
+    return [tuple(cross.split("*")) for cross in crosses]
+
+
+def _separators(texts: list[str], argument: str) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        name, _, mark = text.partition(":")
+        if not (name and mark):
+            raise InputError(
+                f"{option(argument)} takes a feature and its separator, as in tags:, and got {quoted(text)}."
+            )
+        found[name] = mark
+    return found
+
+
+# For each form: the type that typer reads, and the function that makes an argument of that.
+_FORMS: dict[str, tuple[Any, Callable[[Any, str], object]]] = {
+    "text": (str, _as_typed),
+    "integer": (int, _as_typed),
+    "switch": (bool, _as_typed),
+    "names": (str, _names),
+    "integers": (str, _integers),
+    "widths": (str, _widths),
+    "crosses": (list[str], _crosses),
+    "separators": (list[str], _separators),
+}
+_FLAGS: dict[str, Flag] = {
+    field.name: flag for field in fields(HashOptions) for flag in getattr(field.type, "__metadata__", ())
+}
+
+
+def _with_a_field_for_each_flag(group: Group) -> Group:
+    generated = {}
+    for name, flag in _FLAGS.items():
+        spelled = flag.spelled or [f"--{name.replace('_', '-')}"]
+        declared = Option(*spelled, help=flag.help, rich_help_panel=flag.panel)
+        generated[name] = Annotated[_FORMS[flag.form][0] | None, declared]
+        setattr(group, name, None)
+    group.__annotations__ = generated | group.__annotations__ | generated
+    return group
 
 
 @dataclass(frozen=True)
-class Crossing:
-    """The features to make from the named columns."""
+@_with_a_field_for_each_flag
+class Hashing:
+    """What was typed for each argument of a design, or None. The fields that other code reads are repeated here."""
 
-    crosses: Annotated[
-        list[str] | None,
-        Option(help="Crosses such as user*item, separated by commas; or 2 for every pair.", rich_help_panel=_FEATURES),
-    ] = None
-    split: Annotated[
-        list[str] | None,
-        Option(help="A feature that is a joined list, and its separator, as in tags:,", rich_help_panel=_FEATURES),
+    n_columns: str | None = None
+    scheme: str | None = None
+    numeric: str | None = None
+    vw: Annotated[
+        str | None, Option(help='A Vowpal Wabbit job\'s options, such as "-b 18 -q ua".', rich_help_panel="Hashing")
     ] = None
 
     def arguments(self) -> dict[str, Any]:
-        """`crosses` and `split`, as the encoders and `compare` take them."""
-        from aliaskit.cli.job import parse_names
+        """The arguments of HashEncoder that were typed, or that --vw implies."""
+        from aliaskit.hashing.vw_options import parse_vw_options
 
-        crosses = [cross for text in self.crosses or [] for cross in parse_names(text)]
-        is_order = len(crosses) == 1 and crosses[0].isdecimal()
-        split = {}
-        for text in self.split or []:
-            name, colon, mark = text.partition(":")
-            if not (name and colon and mark):
-                raise InputError(f"--split takes a feature and its separator, as in tags:, and got {quoted(text)}.")
-            split[name] = mark
-        parents = [tuple(cross.split("*")) for cross in crosses]
-        return {"crosses": int(crosses[0]) if is_order else parents or None, "split": split or None}
-
-
-@dataclass(frozen=True)
-class Hashing(Crossing):
-    numeric: Annotated[
-        str | None, Option(help="Features that are quantities, separated by commas.", rich_help_panel=_FEATURES)
-    ] = None
-    drop: Annotated[
-        str | None, Option(help="Features or crosses to leave out, separated by commas.", rich_help_panel=_FEATURES)
-    ] = None
-    n_columns: Annotated[
-        str | None,
-        Option(
-            "--n-columns",
-            "-n",
-            help="The hashed width, such as 262144, and 1024 by default; or a table each, as in user=50000,item=8000.",
-            rich_help_panel=_HASH,
-        ),
-    ] = None
-    scheme: Annotated[
-        str | None,
-        Option(
-            help="Whose hashing: sklearn (the default), sklearn-string, spark, spark-hashingtf, vw, vw-all, vw-dftovw, "
-            "r-featurehashing, r-text2vec, r-textrecipes, keras, category-encoders, river, modulo or "
-            "quotient-remainder.",
-            rich_help_panel=_HASH,
-        ),
-    ] = None
-    vw: Annotated[
-        str | None, Option(help='A Vowpal Wabbit job\'s options, such as "-b 18 -q ua".', rich_help_panel=_HASH)
-    ] = None
-    signed: Annotated[
-        bool | None, Option("--signed/--unsigned", help="By default, as the tool does.", rich_help_panel=_HASH)
-    ] = None
-    seed: Annotated[int | None, Option(help="The hash's seed, if not the tool's own.", rich_help_panel=_HASH)] = None
-    per_feature: Annotated[
-        bool, Option("--per-feature", help="Give each feature its own block of columns.", rich_help_panel=_HASH)
-    ] = False
-    n_hashes: Annotated[int, Option(help="The columns that each level writes to.", rich_help_panel=_HASH)] = 1
-    missing: Annotated[
-        str, Option(help="skip writes nothing for a missing value; hash makes it a level.", rich_help_panel=_HASH)
-    ] = "skip"
-    salt: Annotated[
-        str | None, Option(help="Keras's salt: one integer, or two with a comma.", rich_help_panel=_HASH)
-    ] = None
-    mask: Annotated[str | None, Option(help="Keras's mask value.", rich_help_panel=_HASH)] = None
+        given = {} if self.vw is None else parse_vw_options(self.vw).arguments()
+        for name, flag in _FLAGS.items():
+            if (typed := getattr(self, name)) is not None:
+                given[name] = _FORMS[flag.form][1](typed, name)
+        return given
 
     @property
     def quantities(self) -> list[str]:
         """The features to read as numbers."""
-        from aliaskit.cli.job import parse_names
-
-        return parse_names(self.numeric) if self.numeric else []
+        return _names(self.numeric, "numeric") if self.numeric else []
 
     def for_files(self, files: list[str], file_format: str | None) -> Self:
         """Vowpal Wabbit's files are hashed as it does by default, unless another hashing is named."""
@@ -103,45 +124,6 @@ class Hashing(Crossing):
             are_vw = file_format == "vw"
         return replace(self, vw="") if are_vw and self.scheme is None and self.vw is None else self
 
-    def options(self) -> "HashOptions":
+    def options(self) -> HashOptions:
         """What the analyses take as `encoder`."""
-        from aliaskit.cli.job import parse_names
-        from aliaskit.hashing.options import HashOptions
-
-        given: dict[str, Any] = self.arguments() | {
-            "n_columns": self._width(),
-            "scheme": self.scheme,
-            "signed": self.signed,
-            "seed": self.seed,
-            "per_feature": self.per_feature,
-            "numeric": self.quantities or None,
-            "drop": parse_names(self.drop) if self.drop else None,
-            "n_hashes": self.n_hashes,
-            "missing": self.missing,
-            "salt": self._salt(),
-            "mask": self.mask,
-        }
-        given = {name: value for name, value in given.items() if value is not None}
-        if self.vw is None:
-            return HashOptions(**given)
-        from aliaskit.hashing.vw_options import parse_vw_options
-
-        return HashOptions(**parse_vw_options(self.vw).arguments() | given)
-
-    def _width(self) -> int | dict[str, int] | None:
-        from aliaskit.cli.job import parse_names, parse_width
-
-        if self.n_columns is None:
-            return None
-        if "=" not in self.n_columns:
-            return parse_width(self.n_columns)
-        tables = (item.rpartition("=") for item in parse_names(self.n_columns))
-        return {name: parse_width(width) for name, _, width in tables}
-
-    def _salt(self) -> int | tuple[int, ...] | None:
-        if self.salt is None:
-            return None
-        if not all(half.strip().isdecimal() for half in self.salt.split(",")):
-            raise InputError(f"--salt takes one whole number, or two with a comma; got {quoted(self.salt)}.")
-        halves = tuple(map(int, self.salt.split(",")))
-        return halves[0] if len(halves) == 1 else halves
+        return HashOptions(**self.arguments())

@@ -74,7 +74,7 @@ def run(
 
     output = _checked_output(output, files, dialect)
     forms = parse_covariates(covariates)
-    given = _arguments(hashing, allocating, family=family, covariates=forms or None)
+    given = hashing.arguments() | _set(**asdict(allocating), family=family, covariates=forms or None)
     if update is not None:
         fitted = _to_update(update, given | _set(encoder=encoder, y=y))
         names = list(fitted.plan_.inputs)
@@ -116,16 +116,6 @@ def _checked_output(output: Path, files: list[str], dialect: str) -> Path:
 
 def _set(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _arguments(hashing: Hashing, allocating: Allocating, **others: object) -> dict[str, Any]:
-    """The encoder's arguments that were given."""
-    given = hashing.options().arguments()
-    if hashing.vw is None:
-        for name in ("n_columns", "scheme"):
-            if getattr(hashing, name) is None:
-                del given[name]
-    return given | _set(**asdict(allocating), **others)
 
 
 def _to_update(path: Path, given: dict[str, Any]) -> "Estimator":

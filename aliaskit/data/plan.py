@@ -91,6 +91,10 @@ class Plan:
         split = {names[name]: mark for name, mark in self.split.items() if name in names}
         return Plan(tuple(names.values()), crosses, renamed(self.numeric), split, renamed(self.hidden))
 
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `checked`, other than the inputs and the crosses, as plain data. Stored files hold them."""
+        return {"numeric": list(self.numeric), "split": dict(self.split)}
+
     def state(self) -> dict[str, Any]:
         """Plain data, from which `from_state` makes the same plan."""
         lists = {name: list(getattr(self, name)) for name in ("inputs", "numeric", "hidden")}

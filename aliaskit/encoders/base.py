@@ -75,6 +75,9 @@ class Encoder(Serving, TransformerMixin, BaseEstimator):  # type: ignore[misc]
             copied.__dict__[name] = value if name == "lookup_" else copy.deepcopy(value, memo)
         return copied
 
+    def _arguments(self) -> dict[str, Any]:
+        return dict(self.get_params(deep=False))
+
     def _table(self, X: Frame) -> Table:
         if isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "iuf":
             raise InputError("X is a 1-D array of numbers. Reshape your data: X.reshape(-1, 1) is one feature.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -22,6 +23,10 @@ class Serving:
     features_: list[str]
     plan_: Plan
     n_columns_: int
+
+    def _arguments(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        raise NotImplementedError
 
     def _require_fitted(self) -> None:
         if "n_columns_" not in vars(self):
@@ -131,7 +136,7 @@ class Serving:
         self._require_fitted()
         if not type(self).__module__.startswith("aliaskit."):
             raise InputError(f"A stored file holds no code, so {type(self).__name__}'s own would be lost. Pickle it.")
-        return write_encoder(path, self._stored_as, vars(self))
+        return write_encoder(path, self._stored_as, self._arguments(), vars(self))
 
 
 class ServingLookup(Serving):

@@ -261,6 +261,19 @@ class Hasher:
             ids = ids << 31 ^ huge.assign(levels).columns.clip(0).sum(axis=1, dtype=np.int64)
         return ids
 
+    def arguments(self) -> dict[str, Any]:
+        """HashEncoder's arguments for this hash, other than the width, as plain data. Stored files hold them."""
+        return {
+            "scheme": self.scheme_name,
+            "signed": self.signed,
+            "seed": self.seed,
+            "per_feature": bool(self.blocks),
+            "n_hashes": self.n_hashes,
+            "missing": "hash" if self.hashes_missing else "skip",
+            "salt": self.salt and list(self.salt),
+            "mask": self.mask,
+        }
+
     def state(self) -> dict[str, Any]:
         """Plain data, from which `from_state` makes the same hasher."""
         return asdict(self)

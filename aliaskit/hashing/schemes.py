@@ -40,6 +40,14 @@ class Scheme:
     cuts_at: str | None = None  # The tool cuts each level here, and writes every piece.
     is_per_feature: bool = False  # The tool always gives each feature a block of its own.
     writes_quotient: bool = False  # Half of the width takes the hash's remainder, and half its quotient.
+    has_salt_and_mask: bool = False
+    is_remainder: bool = False  # An integer identifier is its own hash, so SQL can compute the column.
+    is_in_python: bool = False  # HashEncoder can take the tool's place, so advice needs no steps in the tool.
+    has_layers: bool = False  # The tool's users often give each feature a table of its own, all of one width.
+    reads_numbers_as_numeric: bool = False  # The tool does not take a column of integers for categories.
+    without_constant: str = ""  # The tool's setting that drops its constant.
+    hashing_digits: str | None = None  # If the tool takes digits as their own hash, the scheme that hashes them too.
+    tables_part_keys: bool = False  # A table for each feature is the first remedy for keys that features share.
 
     @property
     def has_own_crosses(self) -> bool:
@@ -123,6 +131,7 @@ _SKLEARN = Scheme(
     has_signs=True,
     signed=True,
     has_quantities=True,
+    is_in_python=True,
 )
 _R = Scheme(
     Spelling("R", booleans=None, floats=_whole_float, dates=False),
@@ -133,6 +142,7 @@ _R = Scheme(
     has_signs=True,
     sign_seed=79193439,
     constant=("R's intercept", 0),
+    without_constant="- 1 in the formula",
     cross=crossing.as_r,
     has_quantities=True,
 )
@@ -144,6 +154,7 @@ _VW = Scheme(
     seed=0,
     powers_of_two=True,
     constant=("Vowpal Wabbit's constant", 11650396),
+    without_constant="--noconstant",
     is_fast=False,
     cross=crossing.as_vowpal_wabbit,
     has_quantities=True,
@@ -163,11 +174,13 @@ _MODULO = Scheme(
     _integers,
     digests.remainder,
     "identifier % {width}",
+    is_remainder=True,
+    is_in_python=True,
     is_fast=False,
 )
 
 SCHEMES = {
-    "sklearn": _SKLEARN,
+    "sklearn": replace(_SKLEARN, tables_part_keys=True),
     "sklearn-string": replace(_SKLEARN, key=""),
     "r-featurehashing": _R,
     "r-text2vec": _TEXT2VEC,
@@ -179,6 +192,7 @@ SCHEMES = {
         is_fast=False,
         cuts_at=" ",
         is_per_feature=True,
+        has_layers=True,
     ),
     "spark": Scheme(
         Spelling("Spark", booleans=("false", "true"), floats=_java_float, dates=False),
@@ -187,6 +201,7 @@ SCHEMES = {
         "hasher.setNumFeatures({width})",
         seed=42,
         has_quantities=True,
+        reads_numbers_as_numeric=True,
     ),
     "spark-hashingtf": Scheme(
         Spelling("Spark's HashingTF", booleans=None, floats=None, dates=False),
@@ -196,7 +211,7 @@ SCHEMES = {
         seed=42,
         hashes_missing=True,
     ),
-    "vw": _VW,
+    "vw": replace(_VW, hashing_digits="vw-all"),
     "vw-all": replace(_VW, key=partial(vw.digest, False), width_code="vw --hash all -b {bits}"),
     "vw-dftovw": replace(_VW, spelling=Spelling("DFtoVW", floats=None), key=vw.digest_as_dftovw, later_key=None),
     "keras": Scheme(
@@ -206,12 +221,16 @@ SCHEMES = {
         "keras.layers.Hashing(num_bins={each})",
         is_fast=False,
         cross=crossing.as_keras,
+        has_salt_and_mask=True,
+        has_layers=True,
+        tables_part_keys=True,
     ),
     "category-encoders": Scheme(
         Spelling("category_encoders", floats=None, dates=False, missing=False),
         lambda feature, _seeds: digests.md5(feature.levels),
         digests.wide_remainder,
         "hashing_encoder.set_params(n_components={width})",
+        is_in_python=True,
         is_fast=False,
     ),
     "river": replace(
@@ -221,6 +240,7 @@ SCHEMES = {
         reduce=digests.signed_remainder,
         width_code="preprocessing.FeatureHasher(n_features={width}, seed={seed})",
         needs_seed=True,
+        is_in_python=False,
     ),
     "modulo": _MODULO,
     "quotient-remainder": replace(_MODULO, width_code="two tables of {half} rows", writes_quotient=True),

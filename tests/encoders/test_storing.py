@@ -19,7 +19,8 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import aliaskit as ak
-from aliaskit.encoders.storage.json_file import ARGUMENTS
+from aliaskit.cli.design import Hashing
+from aliaskit.hashing.options import HashOptions
 from aliaskit.migrations import PICKLED_BY_0_1
 from tests.helpers import HOSTILE, ROOT, level_effects, python, random_frame
 
@@ -115,9 +116,29 @@ def test_data_without_names(tmp_path):
     assert (clone(loaded).fit_transform(rows) != encoder.transform(rows)).nnz == 0
 
 
-def test_every_argument_is_stored():
-    for name, arguments in ARGUMENTS.items():
-        assert set(inspect.signature(getattr(ak, name)).parameters) == set(arguments)
+@pytest.mark.parametrize("design", ["vw", "bands", "effects"])
+def test_every_argument_is_stored_and_a_newer_one_takes_its_default(design, tmp_path):
+    encoder, rows = fitted(design)
+    file = encoder.save(tmp_path / "a.json")
+    document = json.loads(file.read_text("utf-8"))
+    assert set(document["arguments"]) == set(inspect.signature(type(encoder)).parameters)
+    assert_alike(load_changed(document, ["arguments", "split"], ..., file), encoder, rows)
+    with pytest.raises(ak.InputError, match="unknown argument 'colour'"):
+        load_changed(document, ["arguments", "colour"], 1, file)
+    state = encoder.__getstate__()
+    del state["attributes"]["split"]
+    unpickled = object.__new__(type(encoder))
+    unpickled.__setstate__(state)
+    assert_alike(unpickled, encoder, rows)
+
+
+def test_the_arguments_of_a_design_are_declared_once():
+    names = set(HashOptions.names())
+    assert set(inspect.signature(ak.HashEncoder).parameters) == names | {"sparse_output", "dtype"}
+    assert set(inspect.signature(Hashing).parameters) == names - {"vw_options"} | {"vw"}
+    hasher, plan = HashOptions().resolve(["a"])
+    stored_otherwise = {"n_columns", "crosses", "drop", "vw_options"}  # As tables, features and a stride.
+    assert {*hasher.arguments(), *plan.arguments()} == names - stored_otherwise
 
 
 def test_a_splitter_that_was_not_saved_is_not_replaced_in_silence(tmp_path):
@@ -221,7 +242,7 @@ def test_any_one_wrong_field_is_refused_by_name_or_does_no_harm(design, tmp_path
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["version"], 2, "version 2 of the stored format, which is newer"),
+        (["version"], 3, "version 3 of the stored format, which is newer"),
         (["format"], "other", "not a stored encoder"),
         (["encoder"], "os.system", "'encoder' is 'os.system'"),
         (["lookup", "features", 0, "columns", 0], 24, r"'lookup.features\[0\].columns' must be from 0 to 23"),
@@ -259,7 +280,7 @@ def test_files_that_are_not_whole(name, tmp_path):
 
 
 def test_a_newer_pickle_is_refused():
-    state = ak.HashEncoder().__getstate__() | {"version": 2}
+    state = ak.HashEncoder().__getstate__() | {"version": 3}
     with pytest.raises(ak.InputError, match="newer"):
         ak.HashEncoder().__setstate__(state)
 

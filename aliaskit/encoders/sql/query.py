@@ -11,7 +11,7 @@ from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks
 from aliaskit.base.types import Array
-from aliaskit.base.wording import quoted
+from aliaskit.base.wording import listing, quoted
 from aliaskit.data.levels import Feature
 from aliaskit.data.plan import Plan
 from aliaskit.data.spelling import TEXT
@@ -19,10 +19,10 @@ from aliaskit.encoders.indexing import index_names
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.sql.dialects import DIALECTS, MISSING_KEY, Dialect, form_of
 from aliaskit.hashing.assignment import Hasher
+from aliaskit.hashing.schemes import SCHEMES
 
 _MOST_LISTED = 2000  # Engines parse a longer VALUES list slowly, so more levels are packed.
 _SPECIAL = frozenset("\\$;%")  # Some engine or client reads each of these even inside a literal.
-_REMAINDER_SCHEMES = ("modulo", "quotient-remainder")
 _USE_INDICES = "`indices` gives the same columns in DuckDB, Spark, Dask and polars."
 
 
@@ -173,10 +173,11 @@ def _packed(query: _Query, parts: list[list[str | None]], forms: list[str], colu
 
 def _remainders(query: _Query, hasher: Hasher, name: str, parents: Sequence[str]) -> list[str]:
     """The feature's column, or its two, under a scheme that takes an identifier as its own hash."""
-    if hasher.scheme_name not in _REMAINDER_SCHEMES:
+    if not hasher.scheme.is_remainder:
+        computed = listing([quoted(name) for name, scheme in SCHEMES.items() if scheme.is_remainder])
         raise InputError(
-            f"SQL cannot compute the hash of the scheme {quoted(hasher.scheme_name)}, only those of 'modulo' and "
-            f"'quotient-remainder'. {_USE_INDICES}"
+            f"SQL cannot compute the hash of the scheme {quoted(hasher.scheme_name)}, only those of {computed}. "
+            f"{_USE_INDICES}"
         )
     if len(parents) > 1:
         raise InputError(f"SQL cannot compute the hash of the cross {quoted(name)}. {_USE_INDICES}")

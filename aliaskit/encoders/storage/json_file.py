@@ -1,4 +1,9 @@
-"""An encoder in a JSON file: its spec and its arguments. Nothing here imports scikit-learn, or runs stored code."""
+"""Write a fitted encoder to a JSON file, and read it back.
+
+The file holds the constructor's arguments and what the fit learned. Serving needs only the second, so the arguments
+are stored as they are and `fit` checks them if it is ever called again. An argument that the file lacks takes its
+default. Nothing here imports scikit-learn, or runs stored code.
+"""
 
 import gzip
 import json
@@ -15,57 +20,25 @@ from aliaskit.base.plain import plain
 from aliaskit.base.wording import quoted
 from aliaskit.base.writing import write_whole
 from aliaskit.data.response import FAMILIES
-from aliaskit.encoders.storage.fields import NULL, DamageError, Fields
+from aliaskit.encoders.storage.fields import DamageError, Fields
 from aliaskit.encoders.storage.spec import FORMAT, VERSION, Attributes, check_version, from_spec, to_spec
 
 _GZIP_START = b"\x1f\x8b"
 _DTYPES = ("float32", "float64", "longdouble", "float128", "int8", "int16", "int32", "int64")
 
-_SHARED = {"crosses": (int, str, list, NULL), "split": (dict, NULL), "sparse_output": (bool, int), "dtype": (str,)}
-# Each constructor argument, with the types that it can have in JSON. `fit` checks the values, as it always does.
-ARGUMENTS: dict[str, dict[str, tuple[type, ...]]] = {
-    "HashEncoder": {
-        "n_columns": (int, dict),
-        "scheme": (str,),
-        "signed": (bool, int, NULL),
-        "seed": (int, NULL),
-        "per_feature": (bool, int),
-        "numeric": (list, str, int, NULL),
-        "drop": (list, str, NULL),
-        "n_hashes": (int,),
-        "missing": (str,),
-        "salt": (int, list, NULL),
-        "mask": (str, int, NULL),
-        "vw_options": (str, NULL),
-        **_SHARED,
-    },
-    "FrequencyAwareEncoder": {
-        "n_columns": (int,),
-        "tail": (str,),
-        "min_count": (int, NULL),
-        "n_bands": (int,),
-        "reserve": (float, int),
-        **_SHARED,
-    },
-    "EffectAwareEncoder": {
-        "n_columns": (int,),
-        "cv": (int, str, NULL),
-        "random_state": (int, str, NULL),
-        "family": (str, NULL),
-        "covariates": (list, dict, str, int, NULL),
-        **_SHARED,
-    },
-}
+_ENCODERS = ("HashEncoder", "FrequencyAwareEncoder", "EffectAwareEncoder")
 
 
-def write_encoder(path: str | PathLike[str], encoder: str, attributes: Mapping[str, Any]) -> Path:
+def write_encoder(
+    path: str | PathLike[str], encoder: str, arguments: Mapping[str, Any], attributes: Attributes
+) -> Path:
     """`encoder` is the name of the class."""
     target = _as_path(path)
     document = {
         "format": FORMAT,
         "version": VERSION,
         "encoder": encoder,
-        "arguments": _write_arguments(encoder, attributes),
+        "arguments": _write_arguments(arguments, attributes["features_"]),
         **({"family": attributes["family_"]} if "family_" in attributes else {}),
         **to_spec(attributes),
     }
@@ -74,8 +47,8 @@ def write_encoder(path: str | PathLike[str], encoder: str, attributes: Mapping[s
     return target
 
 
-def read_encoder(path: str | PathLike[str]) -> tuple[str, Attributes]:
-    """The name of the class, and the attributes: both the arguments and what was learned."""
+def read_encoder(path: str | PathLike[str]) -> tuple[str, Attributes, Attributes]:
+    """The name of the class, its arguments, and the attributes that were learned."""
     source = _as_path(path)
     what = f"The file {quoted(str(source))}"
     document = _read_json(source, what)
@@ -84,13 +57,14 @@ def read_encoder(path: str | PathLike[str]) -> tuple[str, Attributes]:
     fields = Fields(document)
     try:
         check_version(fields, what)
-        encoder = fields.choice("encoder", ARGUMENTS)
-        attributes = _read_arguments(encoder, fields.object("arguments")) | from_spec(fields, encoder)
+        encoder = fields.choice("encoder", _ENCODERS)
+        arguments = _read_arguments(fields.object("arguments"))
+        attributes = from_spec(fields, encoder)
         if encoder == "EffectAwareEncoder":
             attributes["family_"] = fields.choice("family", FAMILIES)
     except DamageError as damage:
         raise InputError(f"{what} is damaged: {damage}. Save the encoder again.") from None
-    return encoder, attributes
+    return encoder, arguments, attributes
 
 
 def _as_path(path: object) -> Path:
@@ -118,8 +92,8 @@ def _as_list(values: np.ndarray[Any, Any]) -> object:
     return (np.where(np.isfinite(values), values, None) if values.dtype.kind == "f" else values).tolist()  # type: ignore[call-overload]
 
 
-def _write_arguments(encoder: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = {name: plain(attributes[name]) for name in ARGUMENTS[encoder]}
+def _write_arguments(given: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:
+    arguments = {name: plain(value) for name, value in sorted(given.items())}
     arguments["dtype"] = np.dtype(arguments["dtype"]).name
     for name in {"cv", "random_state"} & set(arguments):
         # A refit must not fall back on shuffled folds in silence, so it is left a value that it refuses.
@@ -127,7 +101,7 @@ def _write_arguments(encoder: str, attributes: Mapping[str, Any]) -> dict[str, A
             arguments[name] = f"a {type(arguments[name]).__name__} that was not saved"
     for name, value in arguments.items():
         if isinstance(value, dict):
-            arguments[name] = {_column_name(key, attributes["features_"]): item for key, item in value.items()}
+            arguments[name] = {_column_name(key, columns): item for key, item in value.items()}
     return arguments
 
 
@@ -136,20 +110,22 @@ def _column_name(key: object, columns: list[str]) -> str:
     return columns[key] if isinstance(key, int) and str(key) not in columns else str(key)
 
 
-def _read_arguments(encoder: str, fields: Fields) -> Attributes:
-    kinds = ARGUMENTS[encoder]
-    for name in fields.values.keys() - kinds.keys():
-        raise fields.fault(name, f"is no argument of {encoder}")
-    arguments = {name: fields.get(name, *kinds[name]) for name in kinds}
+def _read_arguments(fields: Fields) -> Attributes:
+    for name in fields.values:
+        if not name.isidentifier() or name != name.strip("_"):
+            raise fields.fault(name, "is not the name of an argument")
+    arguments = {name: _with_tuples(value) for name, value in fields.values.items()}
     arguments["dtype"] = np.dtype(fields.choice("dtype", _DTYPES)).type
-    # JSON has no tuples. These are the arguments that are written with them.
-    if isinstance(arguments["crosses"], list):
-        arguments["crosses"] = list(map(_as_tuple, arguments["crosses"]))
     if "salt" in arguments:
         arguments["salt"] = _as_tuple(arguments["salt"])
-    if isinstance(arguments.get("covariates"), dict):
-        arguments["covariates"] = {name: _as_tuple(form) for name, form in arguments["covariates"].items()}
     return arguments
+
+
+def _with_tuples(value: object) -> object:
+    """JSON has no tuples. Users write them inside lists and dicts, as in `crosses=[("user", "item")]`."""
+    if isinstance(value, dict):
+        return {key: _as_tuple(item) for key, item in value.items()}
+    return list(map(_as_tuple, value)) if isinstance(value, list) else value
 
 
 def _as_tuple(value: object) -> object:

@@ -5,7 +5,9 @@ from os import PathLike
 from typing import Any, SupportsIndex
 
 import aliaskit
+from aliaskit.base.errors import InputError
 from aliaskit.base.types import Estimator
+from aliaskit.base.wording import quoted
 from aliaskit.encoders.serving import Serving, ServingLookup
 from aliaskit.encoders.storage.json_file import read_encoder
 
@@ -39,9 +41,9 @@ def load(path: str | PathLike[str]) -> Estimator:
     ...     load(path).indices(["oak", "yew"]).tolist()
     [[0], [1]]
     """
-    name, attributes = read_encoder(path)
+    name, arguments, attributes = read_encoder(path)
     encoder = (_Loaded if name == "HashEncoder" else _LoadedLookup)()
-    vars(encoder).update(attributes, _stored_as=name)
+    vars(encoder).update(arguments | attributes, _stored_as=name, _stored_arguments=arguments)
     # A stand-in cannot fool `type`, as in type(encoder)(**params), so it is used only where it spares the import.
     return encoder._become_real() if "sklearn.base" in sys.modules else encoder
 
@@ -52,11 +54,19 @@ class _Loaded(Serving):
     A transformer must inherit from scikit-learn's classes, and importing those takes longer than all the rest.
     """
 
+    _stored_arguments: dict[str, Any]
+
+    def _arguments(self) -> dict[str, Any]:
+        return self._stored_arguments
+
     def _become_real(self) -> Estimator:
         real = self.__class__
-        vars(self).update(vars(real()) | vars(self))
+        defaults = vars(real())
+        for name in self._stored_arguments.keys() - defaults.keys():
+            raise InputError(f"The stored {real.__name__} has the unknown argument {quoted(name)}. Upgrade aliaskit.")
+        vars(self).update(defaults | vars(self))  # An argument that is newer than the file has its default.
         vars(object)["__class__"].__set__(self, real)  # Plain assignment would meet the property below.
-        vars(self).pop("_stored_as", None)
+        del self._stored_as, self._stored_arguments
         return self
 
     @property  # type: ignore[misc]

@@ -1,9 +1,11 @@
-"""What a fitted encoder has learned, as plain data: version 1 of the stored format. docs/shipping.md lists the fields.
+"""Turn what a fitted encoder has learned into plain data, and back. docs/format.md lists the fields.
 
-Files and pickles both go through `to_spec` and `from_spec`, so no private name is ever stored.
+Files and pickles both go through `to_spec` and `from_spec`, so no private name is ever stored. Every version of the
+format is read. A field that was added after version 1 may be absent, and then has its default.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -23,7 +25,19 @@ Spec: TypeAlias = dict[str, Any]
 Attributes: TypeAlias = dict[str, Any]
 
 FORMAT = "aliaskit-encoder"
-VERSION = 1
+VERSION = 2
+
+# The arguments of a hash that version 1 has, with their types in JSON.
+_FIRST_HASH_ARGUMENTS = {
+    "scheme": (str,),
+    "signed": (bool,),
+    "seed": (int, NULL),
+    "per_feature": (bool,),
+    "n_hashes": (int,),
+    "missing": (str,),
+    "salt": (list, NULL),
+    "mask": (str, NULL),
+}
 
 # The attributes that a spec stands for.
 FITTED = frozenset(
@@ -38,9 +52,8 @@ def to_spec(fitted: Mapping[str, Any]) -> Spec:
         "input": {"columns": list(fitted["features_"]), "named": "feature_names_in_" in fitted},
         "design": {
             "reads": list(plan.inputs),
-            "split": dict(plan.split),
-            "numeric": list(plan.numeric),
             "features": list(map(list, plan.parents)),
+            **plan.arguments(),
         },
         "output": {"n_columns": int(fitted["n_columns_"]), "names": fitted["_name_style"]},
     }
@@ -91,19 +104,15 @@ def _names(fields: Fields, name: str, among: list[str] | None = None) -> list[st
 
 def _read_plan(design: Fields, columns: list[str]) -> Plan:
     inputs = _names(design, "reads", columns)
-    split = design.object("split")
-    if not all(name in inputs and split.get(name, str) for name in split.values):
-        raise design.fault("split", "must give a separator for columns that are read")
     features = design.items("features", list)
     if not features or not all(parents and all(name in inputs for name in parents) for parents in features):
         raise design.fault("features", "must each list some of the columns that are read")
-    plan = Plan(
-        tuple(inputs),
-        tuple(tuple(parents) for parents in features if len(parents) > 1),
-        tuple(_names(design, "numeric", inputs)),
-        dict(split.values),
-        tuple(name for name in inputs if [name] not in features),
-    )
+    later = {name: design.values[name] for name in Plan(()).arguments() if name in design.values}
+    first = {"numeric": _names(design, "numeric", inputs), "split": design.get("split", dict)}
+    with _checked_as_arguments("design"):
+        plan = Plan.checked(inputs, **later | first)
+    crosses = tuple(tuple(parents) for parents in features if len(parents) > 1)
+    plan = replace(plan, crosses=crosses, hidden=tuple(name for name in inputs if [name] not in features))
     if plan.names != list(map(cross_name, features)) or len(set(plan.names)) < len(features):
         raise design.fault("features", "must list single columns in order, then crosses, and each once")
     return plan
@@ -111,40 +120,27 @@ def _read_plan(design: Fields, columns: list[str]) -> Plan:
 
 def _write_hasher(hasher: Hasher) -> Spec:
     tables = [{"feature": name, "n_columns": width} for name, width in zip(hasher.blocks, hasher.widths, strict=False)]
-    return {
-        "scheme": hasher.scheme_name,
-        "signed": hasher.signed,
-        "seed": hasher.seed,
-        "per_feature": bool(hasher.blocks),
-        "tables": tables or None,
-        "n_hashes": hasher.n_hashes,
-        "missing": "hash" if hasher.hashes_missing else "skip",
-        "salt": hasher.salt and list(hasher.salt),
-        "mask": hasher.mask,
-        "stride": hasher.stride,
-        "constant": hasher.has_constant,
-    }
+    return hasher.arguments() | {"tables": tables or None, "stride": hasher.stride, "constant": hasher.has_constant}
 
 
 def _read_hasher(fields: Fields, plan: Plan, n_columns: int) -> Hasher:
-    """The values pass the checks that HashEncoder's own arguments pass."""
     tables = fields.objects("tables") if fields.has("tables") else []
-    options = HashOptions(
-        {table.get("feature", str): table.get("n_columns", int) for table in tables} or n_columns,
-        fields.get("scheme", str),
-        fields.get("signed", bool),
-        fields.get("seed", int, NULL),
-        fields.get("per_feature", bool),
-        n_hashes=fields.get("n_hashes", int),
-        missing=fields.get("missing", str),
-        salt=fields.get("salt", list, NULL),
-        mask=fields.get("mask", str, NULL),
-    )
-    try:
-        hasher, _ = options.resolve(plan.names)
-    except InputError as error:
-        raise DamageError(f"'hash' is not one that can be used ({error})") from None
+    widths = {table.get("feature", str): table.get("n_columns", int) for table in tables}
+    later = {name: value for name, value in fields.values.items() if name in HashOptions.names()}
+    first = {name: fields.get(name, *kinds) for name, kinds in _FIRST_HASH_ARGUMENTS.items()}
+    first["n_columns"] = widths or n_columns
+    with _checked_as_arguments("hash"):
+        hasher, _ = HashOptions(**later | first).resolve(plan.names)
     if hasher.n_columns != n_columns:
         raise fields.fault("tables", "do not add up to the output's columns")
     stride = fields.whole_number("stride", 1, n_columns)
     return replace(hasher, stride=stride, has_constant=fields.get("constant", bool))
+
+
+@contextmanager
+def _checked_as_arguments(section: str) -> Iterator[None]:
+    """Stored values pass the checks that users' own arguments pass."""
+    try:
+        yield
+    except InputError as error:
+        raise DamageError(f"{section!r} is not one that can be used ({error})") from None
