@@ -56,13 +56,6 @@ def addresses(objects: Array) -> Array:
 
 @cache
 def _announce_compiling() -> None:
-    from numba.core import event
+    from aliaskit.base.numba_internals import on_compiling
 
-    class Announcer(event.Listener):  # type: ignore[misc]
-        def on_start(self, _event: object) -> None:
-            report(COMPILING, 0, 0)
-
-        def on_end(self, _event: object) -> None:
-            return
-
-    event.register("numba:compile", Announcer())
+    on_compiling(lambda: report(COMPILING, 0, 0))

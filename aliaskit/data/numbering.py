@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy import uint64
 
 from aliaskit.base.compiling import kernel, key_buffers
+from aliaskit.base.numba_internals import prefetch, uint64_at
 from aliaskit.base.types import Array, Word
 
 _BATCH = 256
@@ -26,31 +24,6 @@ _KEY = np.dtype([("a", "u8"), ("b", "u8"), ("c", "u8"), ("d", "u8")])
 _MISSING = 32 << 56
 _LONG = 33 << 56
 _KEPT = (np.tri(32, 32, -1, np.uint8) * np.uint8(255)).view(_KEY).ravel()  # For each length, a mask of its bytes.
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, bits: int) -> Any:
-    start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(bits).as_pointer())
-
-
-def _load_unaligned(_context: Any, data: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, 64), align=1)
-
-    return types.uint64(data, at), emit
-
-
-def _ask_for(_context: Any, data: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, flag = _address(context, builder, signature, arguments, 8), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), [address, *map(flag, (0, 3, 1))])
-
-    return types.void(data, at), emit
-
-
-_word_at = intrinsic(_load_unaligned)
-_prefetch = intrinsic(_ask_for)
 
 
 class Numbered(NamedTuple):
@@ -107,10 +80,10 @@ def _pack(data: Array, starts: Array, n_rows: Word, batch: Array) -> int:
         start = starts[at]
         length = uint64(starts[at + uint64(1)] - start) & uint64(31)
         kept = _KEPT[length]
-        a = _word_at(data, start) & kept.a
-        b = _word_at(data, start + 8) & kept.b
-        c = _word_at(data, start + 16) & kept.c
-        d = _word_at(data, start + 24) & kept.d
+        a = uint64_at(data, start) & kept.a
+        b = uint64_at(data, start + 8) & kept.b
+        c = uint64_at(data, start + 16) & kept.c
+        d = uint64_at(data, start + 24) & kept.d
         key = batch[at]
         key.a, key.b, key.c, key.d = a, b, c, d | length << uint64(56)
 
@@ -122,8 +95,8 @@ def _pack(data: Array, starts: Array, n_rows: Word, batch: Array) -> int:
         a = b = c = d = uint64(0)
         if length > _MOST_PACKED:
             for byte in range(start, end - 8, 8):
-                a = (a << uint64(23) | a >> uint64(41)) + _mix(_word_at(data, byte))
-            key.a, key.b, key.c, key.d = a, _word_at(data, end - 8), uint64(start), uint64(_LONG) | length
+                a = (a << uint64(23) | a >> uint64(41)) + _mix(uint64_at(data, byte))
+            key.a, key.b, key.c, key.d = a, uint64_at(data, end - 8), uint64(start), uint64(_LONG) | length
         elif is_near_end:
             for byte in range(end - 1, start - 1, -1):
                 d = d << uint64(8) | c >> uint64(56)
@@ -180,16 +153,16 @@ def _number(
         # Once the keys outgrow the cache, ask for each slot, for its key, and for its text if many are long.
         if n_keys > _CACHED_KEYS:
             for at in range(n_batch):
-                _prefetch(slots, homes[at])
+                prefetch(slots, homes[at])
             for at in range(n_batch):
                 codes[base + at] = max(slots[homes[at]], 0)
-                _prefetch(keys, codes[base + at])
-                _prefetch(count, codes[base + at])
+                prefetch(keys, codes[base + at])
+                prefetch(count, codes[base + at])
             for at in range(n_batch if n_long > _BATCH // 2 else uint64(0)):
                 known = keys[uint64(codes[base + at])]
                 start = np.int64(known.c) if known.d >= uint64(_LONG) else 0
-                _prefetch(data, start)
-                _prefetch(data, start + starts[at + one] - starts[at])
+                prefetch(data, start)
+                prefetch(data, start + starts[at + one] - starts[at])
 
         # Probe until the key or an empty slot turns up.
         for at in range(n_batch):
@@ -213,7 +186,7 @@ def _number(
                 elif not differences:
                     byte = uint64(0)
                     last = (key.d ^ uint64(_LONG)) - uint64(8)
-                    while byte < last and _word_at(data, key.c + byte) == _word_at(data, known.c + byte):
+                    while byte < last and uint64_at(data, key.c + byte) == uint64_at(data, known.c + byte):
                         byte += uint64(8)
                     if byte >= last:
                         break

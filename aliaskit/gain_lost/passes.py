@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from aliaskit.base.numba_internals import N_LANES
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
@@ -20,7 +21,7 @@ from aliaskit.gain_lost.training_rows import Training
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
 _FAMILY_CODES = {"gaussian": online_ridge.GAUSSIAN, "binomial": online_ridge.BINOMIAL, "poisson": online_ridge.POISSON}
-_UNSCORED = np.empty((0, online_ridge.N_LANES))
+_UNSCORED = np.empty((0, N_LANES))
 # Prior variances are in units of one row's noise. That of a feature's coefficient is _STEP ** step.
 _STEP = 10**0.5
 _LEAST_STEP = -16
@@ -113,7 +114,7 @@ class Passes:
         Returns the coefficients (steps by targets by columns) and the deviances (steps by batches).
         """
         states = self._priors(steps, pace)
-        deviances = np.zeros((online_ridge.N_BATCHES, online_ridge.N_LANES))
+        deviances = np.zeros((online_ridge.N_BATCHES, N_LANES))
         stages = [*((rows, _UNSCORED) for rows in fold.learnt), (fold.scored, deviances)]
         family = _FAMILY_CODES[self._training.family]
         start = 0
@@ -130,16 +131,14 @@ class Passes:
     def _priors(self, steps: Array, pace: Array | float) -> Array:
         curvature = self._training.curvature
         n_penalised = self._layout.n_penalised
-        states = np.zeros(
-            (len(curvature), n_penalised + self._training.n_terms + 1, 2, online_ridge.N_LANES), np.float32
-        )
+        states = np.zeros((len(curvature), n_penalised + self._training.n_terms + 1, 2, N_LANES), np.float32)
         variance = _STEP**steps / curvature.mean()
         states[:, :n_penalised, 1] = variance
         # Levels that are seen once teach nothing, but they damp each step of the intercept and the covariates, and so
         # spare the model those steps' noise. That would pass for a gain, so the free variance makes up for it.
         noise = 1 / curvature[:, None, None] + self._training.lone * variance * bool(n_penalised)
         states[:, n_penalised:, 1] = _FREE_VARIANCE * noise * pace
-        return states.reshape(len(curvature), -1, online_ridge.N_LANES)
+        return states.reshape(len(curvature), -1, N_LANES)
 
     def _blocks(self) -> Iterable[tuple[Block, Matrix]]:
         shelf = self._training.shelf
@@ -179,7 +178,7 @@ def cross_validated(runs: Sequence[tuple[Fold, Passes]], guess: float) -> tuple[
     found: dict[int, Array] = {}
     first = math.floor(guess) - 1
     while True:
-        steps = np.arange(first, first + online_ridge.N_LANES)
+        steps = np.arange(first, first + N_LANES)
         deviances = np.sum([passes.run(fold, steps)[1] for fold, passes in runs], axis=0)
         found |= dict(zip(steps.tolist(), deviances, strict=True))
         best = min(sorted(found), key=lambda step: found[step].sum())
@@ -187,7 +186,7 @@ def cross_validated(runs: Sequence[tuple[Fold, Passes]], guess: float) -> tuple[
             break
         if not _LEAST_STEP < best < _MOST_STEP:
             return best, found[best]
-        first = best + 1 if best == max(found) else best - online_ridge.N_LANES
+        first = best + 1 if best == max(found) else best - N_LANES
     around = np.array([found[step] for step in (best - 1, best, best + 1)])
     below, middle, above = around.sum(axis=1)
     shift = float((below - above) / (2 * (below - 2 * middle + above)))

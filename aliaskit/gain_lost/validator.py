@@ -14,6 +14,7 @@ import numpy as np
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base import checks
+from aliaskit.base.numba_internals import N_LANES
 from aliaskit.base.progress import report
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array, Column
@@ -21,7 +22,6 @@ from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.gain_lost import refits as refits
 from aliaskit.gain_lost.level_costs import signal_lost
-from aliaskit.gain_lost.online_ridge import N_LANES
 from aliaskit.gain_lost.passes import Fold, Passes, cross_validated, fifths, least_pace, usual_folds
 from aliaskit.gain_lost.reading import Reader
 from aliaskit.gain_lost.training_rows import Training, read_training

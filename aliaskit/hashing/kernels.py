@@ -4,32 +4,13 @@ Everything that calls the mixing steps lives here, because numba's cache does no
 callee in another file. Each step is cast back to 32 bits, since numba widens integer arithmetic.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy import uint32, uint64
 
 from aliaskit.base.compiling import kernel
+from aliaskit.base.numba_internals import uint32_at, uint64_at
 from aliaskit.base.types import Array, Word
 
-
-def _unaligned_load(kind: Any) -> Any:
-    def load(_context: Any, data: Any, at: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-            address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(kind.bitwidth).as_pointer())
-            return builder.load(address, align=1)
-
-        return kind(data, at), emit
-
-    return intrinsic(load)
-
-
-_word_at = _unaligned_load(types.uint32)
-_two_words_at = _unaligned_load(types.uint64)
 _TILE = 256
 
 
@@ -117,11 +98,11 @@ def _load_tile(data: Array, starts: Array, n_held: int, held: Word, lengths: Arr
     for pair in range(len(words)):
         loaded = words[pair]
         for key in range(n_keys):
-            loaded[key] = _two_words_at(data, starts[key] + (8 * pair - n_held))
+            loaded[key] = uint64_at(data, starts[key] + (8 * pair - n_held))
     for key in range(n_keys if len(words) else 0):
         words[0, key] = words[0, key] & not_held | held
     for key in range(n_keys):
-        tails[key] = _word_at(data, starts[key + 1] - (lengths[key] & 3))
+        tails[key] = uint32_at(data, starts[key + 1] - (lengths[key] & 3))
     for key in range(n_keys):
         tail = uint32(tails[key] & uint32(not_held) | held) if lengths[key] < 4 else tails[key]
         tails[key] = tail & uint32(
@@ -152,7 +133,7 @@ def _hash_one_by_one(data: Array, starts: Array, held: Word, n_prefix: int, open
         state, pending, n_pending = uint32(opening), held, n_prefix % 4
         while at < end:
             n_bytes = 4 if at + 4 <= end else 1
-            pending |= (uint64(_word_at(data, at)) if n_bytes == 4 else uint64(data[at])) << uint64(8 * n_pending)
+            pending |= (uint64(uint32_at(data, at)) if n_bytes == 4 else uint64(data[at])) << uint64(8 * n_pending)
             at += n_bytes
             n_pending += n_bytes
             if n_pending >= 4:

@@ -4,22 +4,12 @@ Levels are counted on bit sets. A table has, for each sign and each 64 columns, 
 "holds a level" and one for "holds several".
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy import uint32, uint64
 
 from aliaskit.base.compiling import kernel
+from aliaskit.base.numba_internals import count_bits
 from aliaskit.base.types import Array, Word
-
-
-def _population_count(_context: Any, _word: Any) -> Any:
-    return types.int64(types.uint64), lambda _c, builder, _s, arguments: builder.ctpop(arguments[0])
-
-
-_bits_set = intrinsic(_population_count)
 
 
 @kernel
@@ -60,9 +50,9 @@ def count_occupancy(hashes: Array, widths: Array, out: Array) -> None:
             used = alone = alone_with_sign = 0
             for word in range(0, 4 * ((width + 63) // 64), 4):
                 plus, pluses, minus, minuses = table[word], table[word + 1], table[word + 2], table[word + 3]
-                used += _bits_set(plus | minus)
-                alone += _bits_set((plus ^ minus) & ~(pluses | minuses))
-                alone_with_sign += _bits_set(plus ^ pluses) + _bits_set(minus ^ minuses)
+                used += count_bits(plus | minus)
+                alone += count_bits((plus ^ minus) & ~(pluses | minuses))
+                alone_with_sign += count_bits(plus ^ pluses) + count_bits(minus ^ minuses)
             out[repeat, at, 0], out[repeat, at, 1], out[repeat, at, 2] = used, alone, alone_with_sign
 
 
@@ -176,7 +166,7 @@ def count_several(hashes: Array, widths: Array, weight: Array, out: Array) -> No
             weight_aliased += weight[level] * is_aliased
         n_used = 0
         for word in held:
-            n_used += _bits_set(word)
+            n_used += count_bits(word)
         twins = _twins(
             hashes, twins if at == 0 or width % widths[at - 1] == 0 else np.arange(len(hashes)), width, False
         )
