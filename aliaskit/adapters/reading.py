@@ -19,7 +19,7 @@ from aliaskit.base.types import Column, Estimator
 from aliaskit.base.wording import listing, quoted
 from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_series
-from aliaskit.data.response import read_weights_with_gaps
+from aliaskit.data.response import read_some_weights
 from aliaskit.encoders.base import AllocatingEncoder, Encoder
 from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder
 from aliaskit.encoders.hashed import HashEncoder
@@ -130,7 +130,7 @@ def _fitted_copy(
     frame = table.to_pandas(list(dict.fromkeys([*names, *_covariates_of(encoder, table)])))
     by_row = {}
     if weights is not None and counts is None and isinstance(encoder, AllocatingEncoder):
-        by_row["sample_weight"] = read_weights_with_gaps(as_series(weights, "weights", table.n_rows))
+        by_row["sample_weight"] = read_some_weights(as_series(weights, "weights", table.n_rows))
     if isinstance(y, pd.Series) and y.hasnans:
         has_outcome = y.notna().to_numpy()
         frame = frame[has_outcome]

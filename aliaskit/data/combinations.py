@@ -1,4 +1,7 @@
-"""The combinations of several features' levels, found from their codes alone."""
+"""Find the distinct combinations of several features' levels, and write or read a combination as text.
+
+Each row's codes are packed into one integer, so that finding combinations is finding distinct integers.
+"""
 
 import math
 import re
@@ -23,6 +26,7 @@ def _packed(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
 
 
 def _unpacked(keys: Array, sizes: Sequence[int]) -> list[Array]:
+    """The inverse of `_packed`."""
     digits = []
     for size in reversed(sizes[1:]):
         rest = keys // size
@@ -38,7 +42,7 @@ def number_combinations(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[l
     """
     if not len(codes[0]):
         return list(codes), codes[0]
-    if math.prod(sizes) >= 2**63:  # Number the first two alone, which leaves at most one value an entry.
+    if math.prod(sizes) >= 2**63:  # Too many for 64 bits, so first replace two features by their combinations.
         first, position = number_combinations(codes[:2], sizes[:2])
         rest, position = number_combinations([position, *codes[2:]], [len(first[0]), *sizes[2:]])
         return [*(part[rest[0]] for part in first), *rest[1:]], position
@@ -52,10 +56,6 @@ def count_combinations(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[li
         found, position = number_combinations(codes, sizes)
         return found, np.bincount(position)
     keys = _packed(codes, sizes)
-    if math.prod(sizes) <= len(keys) // 2:
-        count = np.bincount(keys)
-        used = np.flatnonzero(count)
-        return _unpacked(used, sizes), count[used]
     keys.sort()  # Several times quicker than a hash table, when no entry needs its position.
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     return _unpacked(keys[firsts], sizes), np.diff(firsts, append=len(keys))

@@ -1,4 +1,7 @@
-"""The cells of a cross, from those of its parents. No text is joined."""
+"""Build a cross (an interaction of features) from the integer codes of the features that it crosses, its parents.
+
+A level of a cross is a combination of its parents' codes. Their text is never joined, which keeps crosses fast.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +23,7 @@ MAX_ENTRIES_OF_A_CROSS = 300_000_000
 
 
 def check_size(crosses: Sequence[Sequence[str]], inputs: Mapping[str, Coded], are_kept: bool = True) -> None:
-    """Refuse crosses that memory could not hold. Unless they `are_kept`, each is counted and let go."""
+    """Refuse crosses that would not fit in memory. The limit is higher if each is freed once it has been counted."""
     sizes = [_n_entries([inputs[name] for name in parents]) for parents in crosses]
     for parents, size in zip(crosses, sizes, strict=True):
         if size > MAX_ENTRIES_OF_A_CROSS:
@@ -43,17 +46,17 @@ def _n_entries(parents: Sequence[Coded]) -> float:
     n_repeats = 0
     for at, (_, cells) in enumerate(parents):
         # A list of k crossed with itself r times has k (k + 1) ... (k + r - 1) / r! entries.
-        n_repeats = n_repeats + 1 if _repeats_the_last(parents, at) else 0
+        n_repeats = n_repeats + 1 if _is_same_as_previous(parents, at) else 0
         by_row *= (cells.lengths() + n_repeats) / (n_repeats + 1)
     return float(by_row.sum())
 
 
-def _repeats_the_last(parents: Sequence[Coded], at: int) -> bool:
+def _is_same_as_previous(parents: Sequence[Coded], at: int) -> bool:
     return at > 0 and parents[at][0] is parents[at - 1][0]
 
 
 def every_entry(parents: Sequence[Coded]) -> Coded:
-    """A cross with a level for each entry, so that equal combinations are not yet one level.
+    """A cross in which each entry has a level of its own. `numbered` then merges the equal ones.
 
     A row has every combination of its parents' entries, and their values multiply. A list that is crossed with
     itself pairs each entry with itself and with those after it, as in Vowpal Wabbit.
@@ -69,7 +72,7 @@ def every_entry(parents: Sequence[Coded]) -> Coded:
 
 
 def _combined_entries(parents: Sequence[Coded]) -> tuple[list[Array | slice], Array | None]:
-    """For each parent, which of its entries each entry of the cross takes; and the rows' ends."""
+    """For each parent, which of its entries each entry of the cross uses. Also where each row's entries end."""
     if all(cells.ends is None for _, cells in parents):
         return [slice(None)] * len(parents), None
     n_rows = parents[0][1].n_rows
@@ -77,7 +80,7 @@ def _combined_entries(parents: Sequence[Coded]) -> tuple[list[Array | slice], Ar
     entries: list[Array] = []
     for at, (_, cells) in enumerate(parents):
         ends = cells.row_ends()
-        first = entries[-1] if _repeats_the_last(parents, at) else ends[row]
+        first = entries[-1] if _is_same_as_previous(parents, at) else ends[row]
         lengths = ends[row + 1] - first
         entries = [*(np.repeat(entry, lengths) for entry in entries), runs(first, lengths)]
         row = np.repeat(row, lengths)
@@ -90,7 +93,14 @@ def numbered(feature: Feature, cells: Cells) -> Coded:
     return Feature.crossing(feature.parents, parent_codes), replace(cells, codes=codes)
 
 
-def count_cross(parents: Sequence[Coded], repeats: Array | None = None, weights: Array | None = None) -> Levels:
+def count_feature(parents: Sequence[Coded], repeats: Array | None = None, weights: Array | None = None) -> Levels:
+    """The levels and counts of a cross, or of a plain feature if there is one parent.
+
+    A row stands for `repeats` rows, whose total weight is `weights`.
+    """
+    if len(parents) == 1:
+        feature, cells = parents[0]
+        return cells.counted(feature, repeats, weights)
     feature, cells = every_entry(parents)
     if repeats is None and weights is None and cells.values is None:
         parent_codes, count = count_combinations(feature.parent_codes, list(map(len, feature.parents)))

@@ -1,4 +1,9 @@
-"""The distinct values of one column, with their counts or with a code for each row."""
+"""Find the distinct values of one column, with their counts or with an integer code for each row.
+
+This is `pandas.factorize` and `value_counts` for every kind of column, and most of an audit's time is spent here.
+`plain` first reduces a column to one of a few forms. A long one is then split among threads, each of which runs a hash
+table (Arrow's, or for text and integers a compiled one), and their results are merged.
+"""
 
 import math
 from contextlib import suppress
@@ -15,10 +20,9 @@ from aliaskit.base.threads import blocks, in_threads, n_threads
 from aliaskit.base.types import Array
 from aliaskit.data.spelling import TEXT
 
-# Below this many rows, threads and short cuts cost more than they save.
-LARGE = 100_000
-_LEAST_FOR_KERNEL = 200_000
+LARGE = 100_000  # Below this many rows, starting threads costs more than it saves.
 LEAST_SHARE = 300_000  # A thread with fewer rows saves less than merging its result costs.
+_LEAST_FOR_KERNEL = 200_000  # Fewer rows are counted in less time than numba takes to load.
 
 
 def plain(column: Any) -> Any:
@@ -67,9 +71,9 @@ def _widened(column: pa.DictionaryArray | pa.ChunkedArray) -> pa.DictionaryArray
 
 
 def _from_numpy_text(column: Array) -> Any:
-    """A long column is numbered by its raw bytes, so that each level is decoded once."""
+    """NumPy's fixed-width text is numbered by its raw bytes, so that each distinct value is decoded only once."""
     column = np.ascontiguousarray(column)
-    if len(column) < LARGE or not column.itemsize:
+    if not column.nbytes:
         return _decoded(column)
     raw = pa.Array.from_buffers(pa.binary(column.itemsize), len(column), [None, pa.py_buffer(column.view(np.uint8))])
     values, codes = _factorize_arrow(raw)
@@ -124,7 +128,10 @@ def _as_text(objects: Array) -> pa.Array:
 
 
 def factorize(column: Any) -> tuple[Any, Array]:
-    """Typed values and each row's position among them. Mixed objects may repeat among the values."""
+    """The distinct values of a plain column, and each row's position among them.
+
+    Objects of mixed types are returned as they are, so those values can repeat.
+    """
     if isinstance(column, pd.Categorical):
         used, codes = _factorize_integers(column.codes)
         return _take_categories(column, used), codes
@@ -144,7 +151,7 @@ def factorize(column: Any) -> tuple[Any, Array]:
 
 
 def count_values(column: Any) -> tuple[Any, Array]:
-    """Typed values and how many rows hold each. Mixed objects may repeat among the values."""
+    """The same values as `factorize` gives, and how many rows hold each."""
     if not (isinstance(column, pa.Array) and column.type == TEXT):
         values, codes = factorize(column)
         return values, count_codes(codes, len(values))
@@ -196,6 +203,7 @@ def merge_equal(values: pa.Array, share_of: int = 0) -> tuple[pa.Array, Array]:
 
 
 def add_up(values: pa.Array, count: Array) -> tuple[pa.Array, Array]:
+    """The distinct values, each with the total of its counts."""
     values, codes = merge_equal(values)
     return values, np.bincount(codes, count).astype(np.int64)
 
@@ -231,6 +239,7 @@ def _shares_to_merge(column: pa.Array) -> list[slice]:
 
 
 def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
+    """Each thread numbers its own rows, and their values are then merged."""
     shares = _shares_to_merge(column)
     parts = in_threads(lambda rows: merge_equal(column[rows], len(column)), shares)
     if len(parts) == 1:
@@ -245,6 +254,7 @@ def _factorize_arrow(column: pa.Array) -> tuple[pa.Array, Array]:
 
 
 def _factorize_integers(column: Array) -> tuple[Array, Array]:
+    """Integers in a narrow range index an array directly, and need no hash table."""
     low, high = int(column.min()), int(column.max())
     if high - low > 4 * len(column) or high >= 2**63:
         values, codes = _factorize_arrow(pa.array(column))

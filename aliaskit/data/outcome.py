@@ -1,4 +1,7 @@
-"""Values that come one a row, such as an outcome or weights, as a series and as numbers."""
+"""Read a column that has one plain value for each row, such as an outcome or weights, as numbers or as labels.
+
+Users pass these as lists, arrays or series of any library, and a placeholder can have turned numbers into text.
+"""
 
 from typing import Any
 
@@ -13,7 +16,7 @@ _NUMERIC = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", 
 
 
 def as_series(values: Any, argument: str, n_rows: int) -> pd.Series:
-    """One value a row, matched by position."""
+    """An argument with one value for each row, as a series. Rows are matched by position, never by index."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     elif isinstance(values, pd.Categorical | pd.CategoricalIndex):
@@ -22,14 +25,14 @@ def as_series(values: Any, argument: str, n_rows: int) -> pd.Series:
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
         if array.ndim != 1:
-            raise InputError(f"{argument} must hold one value a row; got the shape {array.shape}.")
+            raise InputError(f"{argument} must hold one value for each row; got the shape {array.shape}.")
         values = pd.Series(array, copy=False)
     if len(values) != n_rows:
         raise InputError(f"{argument} has {len(values):,} values and the data has {n_rows:,} rows.")
-    return with_nan_as_gap(values).reset_index(drop=True)
+    return with_nan_as_missing(values).reset_index(drop=True)
 
 
-def with_nan_as_gap(series: pd.Series) -> pd.Series:
+def with_nan_as_missing(series: pd.Series) -> pd.Series:
     """Arrow's floats and nullable ones can hold a NaN that `isna` and `dropna` pass over."""
     if series.dtype.kind != "f" or isinstance(series.dtype, np.dtype):
         return series
@@ -37,7 +40,7 @@ def with_nan_as_gap(series: pd.Series) -> pd.Series:
 
 
 def as_numbers(series: pd.Series, what: str) -> Array | None:
-    """Floats, or None if the values are labels. There must be no gaps."""
+    """Floats, or None if the values are labels. No value may be missing."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
     if series.dtype.kind not in "biuf" and pd.api.types.infer_dtype(series) not in _NUMERIC:
@@ -61,7 +64,10 @@ def is_number(labels: list[str]) -> Array:
 
 
 def marks_among_numbers(labels: list[str]) -> list[str]:
-    """The few labels, such as "?", that have turned a column of numbers into text. A word needs many numbers."""
+    """The few placeholders, such as "?" or "n/a", that have turned a column of numbers into text.
+
+    A word among a few numbers is more likely a category, as in 1, 2, "more". So a word counts only among many.
+    """
     marks = [label for label, is_fine in zip(labels, is_number(labels), strict=True) if not is_fine]
     has_word = any(letter.isalnum() for mark in marks for letter in mark)
     least_numbers = 11 if has_word else 2

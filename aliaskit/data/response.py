@@ -99,7 +99,8 @@ def read_response(
 
 
 def read_weights(weights: pd.Series, argument: str = "weights") -> Array:
-    """Finite numbers of 0 or more, which need not be whole."""
+    """The weights of all rows. None may be missing, and at least one must be above 0."""
+    _refuse_missing(weights, option(argument))
     numbers = read_some_weights(weights, argument)
     if not numbers.any():
         raise InputError(f"{option(argument)} is zero in every row. Give at least one row a positive weight.")
@@ -107,24 +108,18 @@ def read_weights(weights: pd.Series, argument: str = "weights") -> Array:
 
 
 def read_some_weights(weights: pd.Series, argument: str = "weights") -> Array:
-    """The same for a part of the rows, which may all weigh nothing."""
-    numbers = read_row_numbers(weights, argument)
-    if numbers.min() < 0:
+    """Finite numbers of 0 or more, which need not be whole. A missing weight is 0, and all may be 0."""
+    is_given = weights.notna().to_numpy()
+    numbers = np.zeros(len(weights))
+    if is_given.any():
+        numbers[is_given] = read_row_numbers(weights[is_given], argument)
+    if (numbers < 0).any():
         raise InputError(f"{option(argument)} holds {numbers.min():g}. A weight must be 0 or more.")
     return numbers
 
 
-def read_weights_with_gaps(weights: pd.Series, argument: str = "weights") -> Array:
-    """The same where a row with no weight is left out, and so weighs nothing."""
-    is_given = weights.notna().to_numpy()
-    numbers = np.zeros(len(weights))
-    if is_given.any():
-        numbers[is_given] = read_some_weights(weights[is_given], argument)
-    return numbers
-
-
 def read_row_numbers(series: pd.Series, argument: str) -> Array:
-    _refuse_gaps(series, option(argument))
+    _refuse_missing(series, option(argument))
     numbers = as_numbers(series, option(argument))
     if numbers is None:
         raise InputError(f"{option(argument)} must hold numbers; got values such as {quoted(series.iloc[0])}.")
@@ -132,21 +127,21 @@ def read_row_numbers(series: pd.Series, argument: str) -> Array:
 
 
 def _read_clusters(clusters: pd.Series) -> Array:
-    _refuse_gaps(clusters, option("clusters"))
+    _refuse_missing(clusters, option("clusters"))
     codes, labels = number_labels(clusters, option("clusters"))
     if len(labels) < 2:
         raise InputError(f"{option('clusters')} puts every row in one group. It needs at least two.")
     return codes
 
 
-def _refuse_gaps(series: pd.Series, what: str) -> None:
+def _refuse_missing(series: pd.Series, what: str) -> None:
     if n_gaps := int(series.isna().sum()):
         raise InputError(f"{what} is missing (NaN) in {n_gaps:,} of its rows. Drop those rows first.")
 
 
 def _read_outcome(series: pd.Series, family: str | None, name: str, event: object) -> Response:
     what = f"The outcome {quoted(name)}"
-    _refuse_gaps(series, what)
+    _refuse_missing(series, what)
     numbers = as_numbers(series, what)
     is_categorical = isinstance(series.dtype, pd.CategoricalDtype) and family is None
     if numbers is None or is_categorical or family == "multinomial" or event is not None:

@@ -1,4 +1,8 @@
-"""Rows by levels: the first of a design's two sparse matrices."""
+"""Which levels each row holds: the one-hot matrix of the data, stored as integer codes.
+
+`Cells` is one feature's part of that matrix, in a form like CSR, and `Rows` is all of them. Multiplying it by the
+matrix of levels by columns that an encoder defines gives the encoded data.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +60,7 @@ class Cells:
         return Cells(self.codes[entries], ends, None if self.values is None else self.values[entries])
 
     def where(self, is_kept: Array) -> "Cells":
-        """Without some entries."""
+        """The same rows with only the entries that are kept."""
         if is_kept.all():
             return self
         values = None if self.values is None else self.values[is_kept]
@@ -70,7 +74,7 @@ class Cells:
         return sparse.csr_array((values, self.codes, self.row_ends()), (self.n_rows, n_levels), copy=True)
 
     def counted(self, feature: Feature, repeats: Array | None = None, weights: Array | None = None) -> Levels:
-        """The feature's levels with their counts. A row stands for `repeats` rows, which weigh `weights` in all."""
+        """The feature's levels with their counts. A row stands for `repeats` rows, of total weight `weights`."""
         if repeats is None:
             count = count_codes(self.codes, len(feature))
         else:
@@ -93,13 +97,14 @@ def determines(codes: Array, n_levels: int, values: Array) -> bool:
 
 
 def ends_of(lengths: Array) -> Array:
+    """0 and then the running total, as in the `indptr` of a CSR matrix."""
     ends = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=ends[1:])
     return ends
 
 
 def runs(starts: Array, lengths: Array) -> Array:
-    """The numbers from each start on, `lengths` of them, one run after another."""
+    """The ranges from each start to start + length, joined into one array."""
     ends = ends_of(lengths)
     return np.asarray(np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1]))
 
@@ -122,12 +127,12 @@ class Rows:
 
     @property
     def codes(self) -> tuple[Array, ...]:
-        """For each feature, each row's level. Only rows that are single have these."""
+        """For each feature, each row's level. Needs `is_single`."""
         assert self.is_single
         return tuple(cells.codes for cells in self.cells)
 
     def level_index(self) -> Array:
-        """Rows by features: each cell's position in `levels`. Only rows that are single have these."""
+        """Rows by features: each cell's position in `levels`. Needs `is_single`."""
         found = np.empty((self.levels.n_rows, len(self.cells)), np.int32)
         for at, code in enumerate(self.codes):
             np.add(code, int(self.levels.starts[at]), out=found[:, at], casting="unsafe")
@@ -163,4 +168,5 @@ class Rows:
         return Rows(levels, tuple(replace(cells, codes=gather(code[span], cells.codes)) for span, cells in pairs))
 
     def in_table_order(self) -> "Rows":
+        """The same rows, with each feature's levels numbered from the most frequent down."""
         return self.with_levels(self.levels.ranking())

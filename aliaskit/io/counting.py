@@ -1,4 +1,8 @@
-"""From a table to its levels and their counts: in memory, or in the engine that holds the table."""
+"""Count how often each level of each feature occurs, which is all that an audit without an outcome needs.
+
+A table in memory is counted here. A lazy frame (polars, DuckDB, Dask or Spark) is counted by its own engine, with one
+group-by for each feature or cross, so that only one row for each level comes back.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -15,7 +19,7 @@ from aliaskit.base.wording import quoted
 from aliaskit.data import crosses, distinct
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.plan import Plan
-from aliaskit.data.response import read_weights_with_gaps
+from aliaskit.data.response import read_some_weights
 from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.io import grouping
 from aliaskit.io.cells import is_list, may_repeat, read_cells
@@ -39,7 +43,7 @@ def count_levels(
     A row whose weight is 0 or missing is left out.
     """
     plan = Plan.of(wanted)
-    if not _is_for_the_engine(table, plan, counts):
+    if not table.is_lazy:
         levels = _count_in_memory(table, plan, spelling, counts, weights)
     elif grouping.needs_partitions(table, plan):
         columns = list(dict.fromkeys([*plan.inputs, *filter(None, [counts, weights])]))
@@ -62,21 +66,12 @@ def require_counted_rows(levels: Levels, table: Table, weights: str | None) -> N
     require_rows(levels.n_rows, table.argument)
 
 
-def _is_for_the_engine(table: Table, plan: Plan, counts: str | None) -> bool:
-    if table.engine is None or table.is_lazy:
-        return table.is_lazy
-    if not table.engine.implementation.is_polars() or not plan.is_plain or grouping.list_inputs(table, plan):
-        return False
-    # polars takes longer to plan a group-by than we take to count a small frame.
-    return counts is not None or table.n_rows > distinct.LARGE
-
-
 def read_row_weights(table: Table, counts: str | None, weights: str | None) -> tuple[Array | None, Array | None]:
-    """How many rows each row stands for, and what they weigh in all."""
+    """For each row, how many rows it stands for and their total weight. None means 1 in every row."""
     repeats = read_counts(table.series(counts), counts) if counts else None
     if weights is None:
         return repeats, None
-    weight = read_weights_with_gaps(table.series(weights))
+    weight = read_some_weights(table.series(weights))
     if repeats is None:
         return None if weight.all() else (weight > 0).astype(np.int64), weight
     return repeats * (weight > 0), repeats * weight
@@ -90,38 +85,27 @@ def _count_in_memory(table: Table, plan: Plan, spelling: Spelling, counts: str |
 
     def count(parents: tuple[str, ...]) -> Levels:
         if len(parents) > 1:
-            return crosses.count_cross([inputs[name] for name in parents], repeats, weight)
+            return crosses.count_feature([inputs[name] for name in parents], repeats, weight)
         name = parents[0]
         column = table.column(name)
         is_plain = name not in plan.numeric and not is_list(name, column, plan)
-        if is_plain and name not in inputs and weight is None:  # No row needs its code.
-            return _spelled(name, *_count_values(distinct.plain(column), repeats), spelling)
-        feature, cells = inputs.get(name) or read_cells(name, column, plan, spelling)
-        return cells.counted(feature, repeats, weight)
+        if is_plain and name not in inputs and repeats is None and weight is None:  # No row needs its code.
+            return _levels_of(name, *distinct.count_values(distinct.plain(column)), spelling)
+        return crosses.count_feature([inputs.get(name) or read_cells(name, column, plan, spelling)], repeats, weight)
 
     return Levels.joined(each_feature(count, table, plan.parents, _TASK))
 
 
-def _count_values(column: pa.Array, repeats: Array | None) -> tuple[pa.Array, Array]:
-    if repeats is None:
-        return distinct.count_values(column)
-    values, codes = distinct.factorize(column)
-    return values, np.bincount(codes, repeats, len(values)).astype(np.int64)
-
-
-def _spelled(name: str, values: pa.Array, count: Array, spelling: Spelling) -> Levels:
-    """From distinct values and their counts. A value with no rows need not have a spelling."""
-    if not count.all():
-        values = values.take(np.flatnonzero(count))
-        count = count[count > 0]
+def _levels_of(name: str, values: pa.Array, count: Array, spelling: Spelling) -> Levels:
+    """One feature's levels, from its distinct values and their counts. Values with the same text are one level."""
     levels, kind = spelling.spell(name, values)
-    if may_repeat(values, levels, kind) and len(count):
+    if may_repeat(values, levels, kind):
         levels, count = distinct.add_up(levels, count)
     return Levels((Feature(name, levels, kind),), count, int(count.sum()))
 
 
 def _count_in_engine(table: Table, plan: Plan, spelling: Spelling, counts: str | None, weights: str | None) -> Levels:
-    """One group-by a feature, whose groups are then read as rows that each stand for many."""
+    """One group-by for each feature. Its groups are then read as rows that each stand for many."""
     lists = grouping.list_inputs(table, plan)
     is_single = not (lists or plan.numeric)
     n_rows = grouping.check_and_count(table, counts, weights) if counts or weights or not is_single else None
@@ -130,22 +114,19 @@ def _count_in_engine(table: Table, plan: Plan, spelling: Spelling, counts: str |
         groups = grouping.group_by(table, parents, plan, lists, counts, weights)
         if n_rows is None:
             require_rows(len(groups.count), table.argument)
-        if len(parents) == 1 and groups.weight is None and parents[0] not in lists:
+        if n_rows is None and len(parents) == 1:
             values = distinct.plain(groups.columns[parents[0]])
-            if isinstance(values, pa.DictionaryArray):  # Arrow groups by code, and a dictionary may repeat a value.
-                return _spelled(parents[0], *_count_values(values, groups.count), spelling)
-            return _spelled(parents[0], distinct.typed(values), groups.count, spelling)
+            if not isinstance(values, pa.DictionaryArray):  # The groups are distinct, unless a dictionary repeats one.
+                return _levels_of(parents[0], distinct.typed(values), groups.count, spelling)
         coded = {name: read_cells(name, column, plan, spelling) for name, column in groups.columns.items()}
-        if len(parents) > 1:
-            return crosses.count_cross([coded[name] for name in parents], groups.count, groups.weight)
-        feature, cells = coded[parents[0]]
-        return cells.counted(feature, groups.count, groups.weight)
+        return crosses.count_feature([coded[name] for name in parents], groups.count, groups.weight)
 
     levels = Levels.joined(in_turn(count, plan.parents, _TASK))
     return levels if n_rows is None else Levels(levels.features, levels.count, n_rows, levels.squares)
 
 
 def read_counts(column: pd.Series, name: str) -> Array:
+    """A column that says how many rows each row stands for, as integers."""
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     is_count = (values >= 0) & (values < 2**53) & (values == np.floor(values))
     if not is_count.all():

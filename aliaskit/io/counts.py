@@ -1,4 +1,8 @@
-"""Counts that were made elsewhere, as the input of an audit."""
+"""Audit data that aliaskit cannot read, from counts that the user made where the data is.
+
+`from_counts` takes each feature's levels and their counts, and `Counts.levels` reads them as if they were rows that
+each stand for many.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +26,7 @@ from aliaskit.io.frames import Table, require_rows
 
 
 @dataclass(frozen=True)
-class _Counted:
+class _FeatureCounts:
     values: Array  # Objects: a cross's are tuples, or text as in `Audit.levels`.
     count: Array
     weight: Array | None = None
@@ -32,7 +36,7 @@ class _Counted:
 class Counts:
     """The levels of some features with their counts. `from_counts` makes one, and `audit` takes it."""
 
-    features: Mapping[str, _Counted]
+    features: Mapping[str, _FeatureCounts]
 
     def __repr__(self) -> str:
         return f"<Counts: {', '.join(map(quoted, self.features))}>"
@@ -55,7 +59,7 @@ class Counts:
                     f"The counts hold the cross {quoted(name)}, and the encoder does not. Add it to crosses."
                 )
         levels = Levels.joined([self._feature(parents, plan, spelling) for parents in plan.parents])
-        # A feature with gaps that were not counted has fewer rows than the data, and a list may have more.
+        # A feature whose missing values were not counted adds up to fewer rows than the data has.
         totals = [int(found.count.sum()) for name, found in self.features.items() if not self._is_cross(name)]
         require_rows(max(totals), "The counts")
         return replace(levels, n_rows=max(totals)).without_weightless()
@@ -69,7 +73,7 @@ class Counts:
         found = self.features[name]
         if set(parents) & set(plan.numeric) and found.weight is None:
             raise InputError(
-                f"{quoted(name)} is a quantity, so the counts need its sum of squares, in a column weight."
+                f"{quoted(name)} is a numeric feature, so the counts need its sum of squares. Add the column 'weight'."
             )
         values: Any = found.values
         if len(parents) > 1:
@@ -84,10 +88,7 @@ class Counts:
 
         unsplit = replace(plan, split={})
         coded = [read_cells(parent, column(at), unsplit, spelling) for at, parent in enumerate(parents)]
-        if len(parents) > 1:
-            return crosses.count_cross(coded, found.count, found.weight)
-        feature, cells = coded[0]
-        return cells.counted(feature, found.count, found.weight)
+        return crosses.count_feature(coded, found.count, found.weight)
 
 
 def from_counts(table: Frame) -> Counts:
@@ -98,7 +99,8 @@ def from_counts(table: Frame) -> Counts:
     table : frame or dict
         A frame with the columns feature, level and count, and perhaps weight, as in `Audit.levels`. Or a dict from each
         feature to its counts by level, such as `value_counts(dropna=False)` gives. A cross is named "user*item", and
-        its levels are tuples.
+        its levels are tuples. A level's weight is the sum of its rows' weights, or for a numeric feature the sum of
+        its squared values. A level whose weight is 0 or missing is left out.
 
     Returns
     -------
@@ -120,8 +122,10 @@ def from_counts(table: Frame) -> Counts:
     frame = source.with_rows(wanted, "from_counts").to_pandas(wanted)
     features = {}
     for name, rows in frame.groupby("feature", sort=False, dropna=False, observed=True):
-        weight = read_some_weights(rows["weight"], "The column weight") if "weight" in rows else None
-        features[str(name)] = _Counted(rows["level"].to_numpy(object), read_counts(rows["count"], "count"), weight)
+        weight = read_some_weights(rows["weight"], "The column 'weight'") if "weight" in rows else None
+        features[str(name)] = _FeatureCounts(
+            rows["level"].to_numpy(object), read_counts(rows["count"], "count"), weight
+        )
     return Counts(features)
 
 
@@ -129,9 +133,9 @@ def _name(name: object) -> str:
     return cross_name(list(map(str, name))) if isinstance(name, tuple) else str(name)
 
 
-def _of_mapping(name: object, counts: Mapping[object, int] | pd.Series) -> _Counted:
+def _of_mapping(name: object, counts: Mapping[object, int] | pd.Series) -> _FeatureCounts:
     require_rows(len(counts), f"The counts of {quoted(name)}")
     if isinstance(counts, pd.Series):
-        return _Counted(counts.index.to_numpy(object), read_counts(counts.infer_objects(), _name(name)))
+        return _FeatureCounts(counts.index.to_numpy(object), read_counts(counts.infer_objects(), _name(name)))
     values = np.fromiter(counts, object, len(counts))
-    return _Counted(values, read_counts(pd.Series(list(counts.values())), _name(name)))
+    return _FeatureCounts(values, read_counts(pd.Series(list(counts.values())), _name(name)))

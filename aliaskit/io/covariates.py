@@ -1,4 +1,8 @@
-"""Covariates: the unhashed columns of a model, as numbers, categories, splines or bins."""
+"""Turn covariates, the columns of a model that are not hashed, into columns of a model matrix.
+
+A covariate enters as a number, as indicators of its categories or bins, or as a spline. `Covariate` holds one as it
+was read, and `Terms` the matrix of several. Knots and bin edges come from the training rows alone.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +39,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Covariate:
+    """One covariate's value in each row, and the form in which it enters a model."""
+
     name: str
     kind: str  # One of FORMS.
     values: Array  # Numbers, or codes into `labels`.
@@ -51,7 +57,7 @@ class Covariate:
             return cls._of_categories(name, series)
         numbers = as_numbers(series, f"The covariate {quoted(name)}")
         if numbers is None and kind == "auto":
-            _refuse_numbers_with_marks(name, series)
+            _refuse_numbers_with_placeholders(name, series)
             return cls._of_categories(name, series)
         if numbers is None:
             raise InputError(f"The covariate {quoted(name)} holds text, and {kind!r} needs numbers. Convert it.")
@@ -66,7 +72,7 @@ class Covariate:
         if len(feature) > MAX_TERMS:
             raise InputError(
                 f"The covariate {quoted(name)} has {len(feature):,} levels, past the limit of {MAX_TERMS}. List it "
-                f"in {option('features')}, or convert it to numbers if it is a quantity."
+                f"in {option('features')}, or convert it to numbers if it is numeric."
             )
         order = feature.alphabetical()
         labels = tuple(feature.take(order).levels.to_pylist())
@@ -160,8 +166,8 @@ class Terms:
         return sparse.csr_array(both)[:, self.position]
 
 
-def _refuse_numbers_with_marks(name: str, series: pd.Series) -> None:
-    """Numbers that a mark such as "?" has turned into text are not categories. Numbers that are all text may be."""
+def _refuse_numbers_with_placeholders(name: str, series: pd.Series) -> None:
+    """Numbers that a placeholder such as "?" has turned into text would be read as categories by mistake."""
     feature, _ = code_feature(name, series)
     if marks := marks_among_numbers(feature.levels.to_pylist()):
         raise InputError(

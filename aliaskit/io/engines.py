@@ -1,7 +1,7 @@
-"""Columns out of polars, DuckDB, Spark and Dask, exactly as a hash would see them.
+"""Select and unpack columns in polars, DuckDB, Spark and Dask, without letting the engine reinterpret them.
 
-Engines read some names as patterns or as paths into a struct, and may compare text without regard to case. narwhals
-passes both through, so these steps use each engine's own interface.
+Engines read some column names as patterns or as paths into a struct, and a collation can make them treat "Paris" and
+"paris" as equal, which a hash does not. narwhals passes both through, so these steps use each engine's own interface.
 """
 
 import re
@@ -76,7 +76,7 @@ def unpacked_items(frame: Frame, name: str, mark: str | None) -> Frame:
 
 
 def literal(text: str | None) -> str:
-    """Text in SQL."""
+    """Text as a literal in DuckDB's SQL."""
     return "NULL" if text is None else "'" + text.replace("'", "''") + "'"
 
 

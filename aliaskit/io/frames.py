@@ -1,8 +1,11 @@
-"""Whatever users call a table, as named columns."""
+"""Give one interface, `Table`, to everything that users pass as data.
+
+That is a pandas frame, an array, a list, a dict of columns, or a frame of any library that narwhals reads. A lazy or
+distributed frame stays in its engine, and is collected only when a caller asks for its rows.
+"""
 
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import chain
 from os import PathLike
 from typing import Any
@@ -17,7 +20,7 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Column, Frame
 from aliaskit.base.wording import listing, quoted
 from aliaskit.data import distinct
-from aliaskit.data.outcome import with_nan_as_gap
+from aliaskit.data.outcome import with_nan_as_missing
 from aliaskit.data.spelling import dates_in_range
 from aliaskit.io.engines import by_position
 
@@ -46,9 +49,9 @@ class Table:
             self._local = _matrix(data, argument)
             self._labels = list(range(self._local.shape[1]))
         self.is_named = bool(self._labels) and all(isinstance(label, str) for label in self._labels)
-        self.names: list[str] = self._labels if self.is_named else self._made_up_names(rename)
+        self.names: list[str] = self._labels if self.is_named else self._default_names(rename)
 
-    def _made_up_names(self, rename: object) -> list[str]:
+    def _default_names(self, rename: object) -> list[str]:
         is_array = isinstance(self._local, np.ndarray)
         names = [f"x{at}" if is_array or label is None else str(label) for at, label in enumerate(self._labels)]
         wanted = as_list(rename)
@@ -94,9 +97,10 @@ class Table:
         return self._local[:, at] if isinstance(self._local, np.ndarray) else self._local[self._labels[at]]
 
     def series(self, name: str) -> pd.Series:
+        """One column as a pandas Series, indexed from 0. Integers stay exact, and NaN is missing."""
         column = self.column(name)
         series = _from_arrow(name, column) if isinstance(column, pa.Array | pa.ChunkedArray) else pd.Series(column)
-        return with_nan_as_gap(series).reset_index(drop=True).rename(name)
+        return with_nan_as_missing(series).reset_index(drop=True).rename(name)
 
     def select(self, names: Sequence[str]) -> Frame:
         """The engine's frame of these columns, named c0, c1 and so on. Never hand an engine a user's name."""
@@ -133,7 +137,7 @@ def out_of_engine(column: Any) -> Any:
 
 
 def _from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pd.Series:
-    """pandas would turn integers into floats beside a gap, inside lists too."""
+    """pandas would turn integers into floats if one is missing, inside lists too."""
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.UuidType):
         return _as_series(column)
     if pa.types.is_dictionary(column.type):
@@ -148,14 +152,14 @@ def _from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pd.Series:
 def few_cells(data: Any, names: list[str]) -> list[Any]:
     """The values of a short table whose columns are `names`, row after row; none for any other data.
 
-    Opening a Table takes longer than encoding such rows.
+    A server encodes a row or two at a time, and opening a Table would take longer than encoding them.
     """
     if isinstance(data, pd.DataFrame):
         is_short = len(data) <= _FEW_ROWS and data.columns.tolist() == names
         return list(data.to_numpy(object).ravel().tolist()) if is_short else []
     if type(data) is np.ndarray:
         is_short = data.ndim == 2 and len(data) <= _FEW_ROWS and data.dtype.kind in "UOiu"
-        return data.ravel().tolist() if is_short and names == _array_names(data.shape[1]) else []
+        return data.ravel().tolist() if is_short and names == [f"x{at}" for at in range(data.shape[1])] else []
     if type(data) is list:
         is_short = len(data) <= _FEW_ROWS and all(type(row) is dict and list(row) == names for row in data)
         return [value for row in data for value in row.values()] if is_short else []
@@ -165,11 +169,6 @@ def few_cells(data: Any, names: list[str]) -> list[Any]:
         is_plain = is_short and not any(kind.is_temporal() or kind.is_nested() for kind in data.dtypes)
         return list(chain.from_iterable(data.rows())) if is_plain else []
     return []
-
-
-@cache
-def _array_names(width: int) -> list[str]:
-    return [f"x{at}" for at in range(width)]
 
 
 def require_rows(n_rows: int, argument: str) -> None:
@@ -197,7 +196,7 @@ def _framed(data: Any, argument: str) -> Any:
 
 
 def _as_series(values: Column) -> pd.Series:
-    """pandas would turn integers into floats beside a gap, which can change their keys."""
+    """pandas would turn integers into floats if one is missing, which can change how they are hashed."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pd.Series(pd.arrays.ArrowExtensionArray(values))
     if isinstance(values, np.ma.MaskedArray):

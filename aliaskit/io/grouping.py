@@ -1,4 +1,7 @@
-"""Group-bys in the user's own engine, so that only one row a level comes back."""
+"""Run group-bys in the engine that holds a lazy frame, so that only one row for each level comes back.
+
+The queries are written once, in narwhals, and run in polars, DuckDB, Dask and Spark.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from aliaskit.base.types import Array, Column, Frame
 from aliaskit.base.wording import quoted
 from aliaskit.data.levels import cross_name
 from aliaskit.data.plan import Plan
-from aliaskit.data.response import read_weights_with_gaps
+from aliaskit.data.response import read_some_weights
 from aliaskit.io.cells import infinite_values
 from aliaskit.io.engines import unpacked_items, without_collations
 from aliaskit.io.frames import Table, out_of_engine
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Groups:
-    """A row a group, with the rows that it stands for and, unless that is the same, what they weigh."""
+    """The result of a group-by: each group's values, its number of rows, and its weight (None if that is the same)."""
 
     columns: dict[str, Column]
     count: Array
@@ -40,18 +43,16 @@ def not_counts(name: str, found: str) -> InputError:
     )
 
 
-def _types(table: Table, names: Sequence[str]) -> dict[str, "nw.dtypes.DType"]:
-    return dict(zip(names, table.select(names).collect_schema().dtypes(), strict=True))
-
-
 def list_inputs(table: Table, plan: Plan) -> list[str]:
-    return [name for name, kind in _types(table, plan.inputs).items() if name in plan.split or kind.is_nested()]
+    """The columns in which a row can hold several levels."""
+    kinds = table.select(plan.inputs).collect_schema().dtypes()
+    return [name for name, kind in zip(plan.inputs, kinds, strict=True) if name in plan.split or kind.is_nested()]
 
 
 def needs_partitions(table: Table, plan: Plan) -> bool:
     """Whether each of Dask's workers must count its partitions as pandas frames.
 
-    Dask cannot unpack lists. Its group-by turns objects into floats beside a gap, and fails on some of Arrow's types.
+    Dask cannot unpack lists. Its group-by turns objects into floats if one is missing, and fails on some Arrow types.
     """
     native = table.engine.to_native()
     if not hasattr(native, "to_delayed"):
@@ -67,6 +68,7 @@ def _is_grouped_exactly(kind: object) -> bool:
 
 
 def map_partitions(table: Table, columns: Sequence[str], work: Callable[[Table], Done]) -> list[Done]:
+    """Run `work` on Dask's workers, once for each partition that has rows."""
     import dask
 
     def on_partition(part: Frame) -> list[Done]:
@@ -78,7 +80,7 @@ def map_partitions(table: Table, columns: Sequence[str], work: Callable[[Table],
 
 
 def check_and_count(table: Table, counts: str | None, weights: str | None) -> int:
-    """The number of rows that weigh anything, once the counts and weights are known to be usable."""
+    """Check the columns of counts and weights in the engine, and count the rows whose weight is above 0."""
     import narwhals as nw
 
     frame = table.select([*filter(None, [counts, weights])] or table.names[:1]).lazy()
@@ -89,7 +91,7 @@ def check_and_count(table: Table, counts: str | None, weights: str | None) -> in
         if not _holds_numbers(schema[alias]):
             raise InputError(f"{option('weights')} must hold numbers, and {quoted(weights)} does not. Cast it.")
         frame = _where_not_zero(frame, _number(alias))
-        totals |= {"lightest": _number(alias).min(), "heaviest": _number(alias).max()}
+        totals |= {"least": _number(alias).min(), "greatest": _number(alias).max()}
     if counts:
         if not schema["c0"].is_numeric():
             raise not_counts(counts, "values that are not numbers")
@@ -100,14 +102,18 @@ def check_and_count(table: Table, counts: str | None, weights: str | None) -> in
     if counts and found["n_bad"]:
         raise not_counts(counts, "missing, negative or fractional values")
     if weights:  # If the extremes pass, all do.
-        read_weights_with_gaps(pd.Series([found["lightest"], found["heaviest"]]))
+        read_some_weights(pd.Series([found["least"], found["greatest"]]))
     return int(found["n_rows"] or 0)
 
 
 def group_by(
     table: Table, parents: Sequence[str], plan: Plan, lists: Collection[str], counts: str | None, weights: str | None
 ) -> Groups:
-    """The distinct combinations of a feature's columns. A list is unpacked first, and values are summed as squares."""
+    """The distinct combinations of the columns `parents`, with their counts and weights.
+
+    A list is first unpacked to a row for each item. A group's weight is the sum of count * weight * value² over its
+    rows, where the value is that of a numeric feature or of a (level, value) pair, and otherwise 1.
+    """
     import narwhals as nw
 
     names = list(dict.fromkeys(parents))
@@ -183,7 +189,7 @@ def _can_unpack(kind: "nw.dtypes.DType", name: str, plan: Plan) -> bool:
 
 
 def _unpacked(frame: Frame, alias: str, mark: str | None) -> tuple[Frame, "nw.Expr | None"]:
-    """A row an item, and the items' values if they are (level, number) pairs."""
+    """A row for each item, and the items' values if they are (level, value) pairs."""
     import narwhals as nw
 
     frame = unpacked_items(frame, alias, mark)
@@ -197,6 +203,7 @@ def _unpacked(frame: Frame, alias: str, mark: str | None) -> tuple[Frame, "nw.Ex
 
 
 def _one_item_each(items: Column) -> Column:
+    """Each item as a list of one, so that the feature is still read as a list."""
     if isinstance(items, np.ndarray):
         return np.fromiter(([item] for item in items), object, len(items))
     items = items.combine_chunks() if isinstance(items, pa.ChunkedArray) else pa.array(items)

@@ -1,4 +1,7 @@
-"""The rows that a model is fitted to: features, response and covariates, less the incomplete rows."""
+"""Read the rows that a model is fitted to in memory: the features, the outcome and the covariates.
+
+Each column's role is checked, and rows that lack an outcome, a weight or a covariate are dropped and counted.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +25,8 @@ _MAY_BE_FEATURES = ("clusters", "groups")
 
 @dataclass(frozen=True)
 class Sample:
+    """The complete rows of a table, split by the role of each column."""
+
     features: pd.DataFrame
     response: Response
     covariates: list[Covariate]
@@ -63,8 +68,8 @@ def read_sample(
 ) -> Sample:
     """`y`, `groups`, `weights`, `offset` and `clusters` are each a column's name, or a value for every row.
 
-    A row is dropped if its weight is 0, or if it has a gap anywhere but in the features and `groups`. The cells of
-    the features stay as they came.
+    A row is dropped if its weight is 0, or if any value other than a feature or `groups` is missing. The
+    features' values are not converted.
     """
     if y is None:
         raise InputError(f"{purpose} needs {option('y')}: the name of the outcome's column, or its values.")

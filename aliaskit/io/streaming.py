@@ -1,4 +1,7 @@
-"""A table's rows a chunk at a time, from any engine, and columns that are understood only once all have been seen."""
+"""Read a table one chunk of rows at a time, from any engine, so that memory need not hold all of it.
+
+`chunks` yields the pieces. `Recorder` turns an outcome or a covariate into numbers as its chunks arrive.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -21,7 +24,7 @@ _BATCH_ROWS = 2**16  # An engine holds several batches of its own at a time, so 
 def chunks(table: Table, names: Sequence[str], n_rows: int, as_fingerprints: Collection[str] = ()) -> Iterator[Table]:
     """Tables in memory with the columns `names` and about `n_rows` rows each, in the table's own order.
 
-    The columns `as_fingerprints` are among those for which `fingerprints` gave an index.
+    The columns `as_fingerprints` come as DuckDB's hashes of their text, to be looked up in `fingerprints`.
     """
     names = list(dict.fromkeys(names))
     if not table.is_lazy:
@@ -45,9 +48,9 @@ def chunks(table: Table, names: Sequence[str], n_rows: int, as_fingerprints: Col
 
 
 def fingerprints(table: Table, features: Sequence[Feature]) -> dict[str, pd.Index]:
-    """DuckDB's own hash of each level, for those features that are its columns of text and whose hashes all differ.
+    """DuckDB's own 64-bit hash of each level, for the text features of a relation in which those hashes all differ.
 
-    It hands over hashes several times as fast as it does the text, and they are quicker to look up.
+    DuckDB hands over hashes several times as fast as text, and they are quicker to look up.
     """
     if not (table.is_lazy and table.engine.implementation.is_duckdb()):
         return {}
@@ -98,6 +101,7 @@ def _spark_batches(frame: Frame) -> Iterator[pa.RecordBatch]:
 
 
 def _gathered(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Table]:
+    """Join small batches into tables of at least `n_rows` rows. The last may be shorter."""
     held: list[pa.RecordBatch] = []
     n_held = 0
     for batch in batches:
@@ -114,8 +118,8 @@ def _gathered(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Tab
 class Recorder:
     """Turns the chunks of one column into floats: its numbers, or else codes for its labels.
 
-    What kind of outcome or covariate a column is depends on all of its rows. `witness` is a short series on which
-    the rules for whole columns decide as they would on this one.
+    Whether a column is binary, continuous or a set of classes depends on all of its rows. So the recorder keeps a
+    few values, its `witness`, that lead to the same decision as the whole column would.
     """
 
     def __init__(self, name: str, as_labels: bool = False) -> None:
@@ -125,7 +129,7 @@ class Recorder:
         self._seen: pd.Index = pd.Index([], dtype=object)
 
     def record(self, series: pd.Series) -> Array:
-        """`series` has no gaps."""
+        """The next chunk as floats. It must have no missing values."""
         self._is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
         is_settled = len(self._seen) > 0
         if not (self.has_labels or self._is_categorical):
