@@ -1,5 +1,6 @@
 """Results, notes and progress on a terminal. Nothing here reads users' text as markup."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from aliaskit.base.progress import COMPILING, progress_hidden, showing_progress, watching
+from aliaskit.base.progress import COMPILING, showing_progress, watching
 from aliaskit.base.wording import printable
 from aliaskit.reporting.opening import Case
 from aliaskit.reporting.summaries import main_grid, unseen_grid
@@ -19,16 +20,16 @@ from aliaskit.reporting.tables import Cell, Grid
 Block: TypeAlias = list[str | Text | Grid]
 
 
-def _console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 110
     return console
 
 
 def say(message: str, stderr: bool = False) -> None:
-    with progress_hidden():
-        _console(stderr).print(printable(message), soft_wrap=True)
+    """Print one line. While a progress bar shows, rich prints what goes to stderr above it."""
+    print(printable(message), file=sys.stderr if stderr else sys.stdout)
 
 
 def _table(grid: Grid, room: int) -> Table:

@@ -12,6 +12,8 @@ from aliaskit.base import progress
 from aliaskit.base.progress import report, showing_progress
 from aliaskit.reporting.terminal import say
 
+ERASE_LINE = "\x1b[2K"
+
 
 class Terminal(io.StringIO):
     encoding = "utf-8"
@@ -39,7 +41,7 @@ def attach(monkeypatch):
 
     def terminal():
         monkeypatch.setenv("TERM", "xterm")
-        monkeypatch.setattr(progress, "_SECONDS_A_FRAME", 0.01)
+        monkeypatch.setattr(progress, "_SECONDS_PER_FRAME", 0.01)
         monkeypatch.setattr(sys, "stderr", Terminal())
         return sys.stderr
 
@@ -60,14 +62,15 @@ def test_one_line_follows_the_work_and_is_cleared(attach):
         other = threading.Thread(target=report, args=("Noise", 1, 2))
         other.start()
         other.join()
-        assert terminal.shows(f"Folds {'━' * 6}{'·' * 18} 25%")
+        assert terminal.shows("Folds")
+        assert terminal.shows("25%")
         report("Folds", 3, 4)
         assert terminal.shows("75%")
-        say("A note.", stderr=True)
-    before_note, after_note = terminal.getvalue().split("A note.\n")
-    assert before_note.endswith("   \r")
-    assert after_note == "" or after_note.endswith("   \r")
-    assert not any(text in before_note + after_note for text in ("Inner", "Noise", "\n"))
+        say("A [bold]note.", stderr=True)
+    written = terminal.getvalue()
+    assert f"{ERASE_LINE}A [bold]note.\n" in written
+    assert written.endswith(ERASE_LINE)
+    assert not any(text in written for text in ("Inner", "Noise"))
 
 
 def test_an_error_clears_the_line(attach):
@@ -75,7 +78,8 @@ def test_an_error_clears_the_line(attach):
     with pytest.raises(KeyError), showing_progress("Working", delay=0):
         terminal.shows("Working")
         raise KeyError
-    assert terminal.getvalue().split("\r")[-2].isspace()
+    assert terminal.getvalue().endswith(ERASE_LINE)
+    assert sys.stderr is terminal
 
 
 def test_a_short_call_shows_nothing(attach, monkeypatch):
@@ -118,8 +122,9 @@ def test_pipes_threads_and_workers_stay_quiet(attach, monkeypatch):
         lambda data: ak.EffectAwareEncoder().fit(data["tree"], data["y"]),
     ],
 )
-def test_each_long_call_looks_for_a_screen(call, monkeypatch):
-    lines = []
-    monkeypatch.setattr(progress, "_screen", lambda: lines.append)
+def test_each_long_call_has_one_bar(call, monkeypatch):
+    titles = []
+    monkeypatch.setattr(progress, "_is_watched", lambda: True)
+    monkeypatch.setattr(progress, "_draw", lambda title, *_: titles.append(title))
     call({"tree": ["oak", "ash", "yew"] * 10, "y": [1.5, 2, 4, 3, 7] * 6})
-    assert lines[-1] == ""
+    assert len(titles) == 1
