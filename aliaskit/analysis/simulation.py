@@ -1,4 +1,9 @@
-"""How much aliasing to expect: real keys, really hashed, beside the closed forms."""
+"""The collision experiment: how many levels collide at each width, under a binary hash and under a signed one.
+
+Each repeat draws distinct random keys, hashes them with MurmurHash3 as scikit-learn does, and counts the collisions at
+every width. The result holds the mean of each measure, its standard error over the repeats, and the value that theory
+gives for an ideal hash.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -82,44 +87,36 @@ class Curves(Result):
 
     @property
     def verdict(self) -> list[str]:
-        row = self.summary
-        n_hashes = self.n_hashes
-        counts = f"with skewed counts (Zipf, exponent {self.zipf:g})" if self.zipf else "with equal counts"
-        lead = f"Hashing {counted(self.n_levels, 'level')} {counts} into {counted(row['n_columns'], 'column')}"
-        if n_hashes[0] == 1:
-            outcome = (
-                f"leaves {percent(row['levels_aliased'])} of them sharing a column, and is expected to lose about "
-                f"{percent(row['signal_lost'])} of their signal."
-            )
-        else:
-            outcome = f"{n_hashes[0]} times each leaves {percent(row['levels_aliased'])} with no column to themselves."
-        signs = (
-            f"With signs, {percent(row['levels_identical'])} are still identical to another level, and the "
-            "share that is aliased does not change: a column has one coefficient, whatever its signs."
-        )
-        sentences = [f"{lead} {outcome}", signs]
-        if len(n_hashes) > 1 and self.n_levels > 1:
-            sentences.append(self._what_hashes_buy(n_hashes[1]))
+        """Binary against signed at the width of `summary`, and what a sign does not change."""
+        signed = self.summary
+        fewest, *others = self.n_hashes
+        same_width = self.table.query(f"n_hashes == {fewest} and n_columns == {signed['n_columns']}")
+        if_binary, if_signed = map(percent, same_width["levels_identical"])
+        aliased = percent(signed["levels_aliased"])
+        sentences = [
+            f"Of {counted(self.n_levels, 'level')} in {counted(signed['n_columns'], 'column')}, "
+            f"{if_binary} collide when binary and {if_signed} when signed.",
+            "A sign separates the levels' codes, but not their coefficients.",
+        ]
+        if fewest > 1:
+            return [
+                *sentences,
+                f"Each level has {fewest} hashes, and either way {aliased} have no column of their own.",
+            ]
+        sentences.append(f"Either way, {aliased} are aliased: they share a column, and so one coefficient.")
+        if others and self.n_levels > 1:
+            width = columns_needed(self.n_levels, _FEW_ALIASED)
+            sentences.append(f"With one hash, it takes {width:,} columns to bring that share to {_FEW_ALIASED:.0%}.")
         return sentences
-
-    def _what_hashes_buy(self, n_hashes: int) -> str:
-        fewest = self.n_hashes[0]
-        before, after = (columns_needed(self.n_levels, _FEW_ALIASED, n_hashes=number) for number in (fewest, n_hashes))
-        return (
-            f"Under an ideal hash, leaving only {_FEW_ALIASED:.0%} of the levels with no column to themselves takes "
-            f"{after:,} columns with {n_hashes} hashes a level, and {before:,} with {fewest}."
-        )
 
     @property
     def advice(self) -> list[Advice]:
+        """The fewest columns, with any of the simulated numbers of hashes, that leave 5% of the levels aliased."""
         needed = {number: columns_needed(self.n_levels, _FEW_ALIASED, n_hashes=number) for number in self.n_hashes}
         n_hashes = min(needed, key=needed.__getitem__)
         width = min(needed[n_hashes], checks.MAX_COLUMNS)
-        several = f" and {n_hashes} hashes, which needs HashEncoder" if n_hashes > 1 else ""
-        text = (
-            f"To keep aliased levels under {_FEW_ALIASED:.0%}, use {counted(needed[n_hashes], 'column')}{several}. "
-            "For real counts, audit your data."
-        )
+        several = f" and {n_hashes} hashes" if n_hashes > 1 else ""
+        text = f"To leave only {_FEW_ALIASED:.0%} aliased, use {counted(needed[n_hashes], 'column')}{several}."
         return [Advice(text, f"import aliaskit as ak\nencoder = ak.HashEncoder({width}, n_hashes={n_hashes})")]
 
     def _state(self) -> dict[str, Any]:
@@ -177,7 +174,7 @@ def collision_curves(
     random_state : int or None
         One value gives one result, at any number of threads.
     n_hashes : int or list of ints
-        The columns that each level writes to. A list gives rows for each.
+        The number of columns that each level gets. With a list, the table has rows for each number.
 
     Returns
     -------
@@ -210,8 +207,8 @@ def collision_curves(
 
     weight = np.arange(1, n_levels + 1) ** -zipf if zipf else None
     experiment = _Experiment(n_levels, key_length, widths, weight, _salts(seed, repeats, key_length))
-    parts = list(map(experiment.columns, numbers))
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    tables = list(map(experiment.columns, numbers))
+    columns = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
     return Curves(n_levels, key_length, repeats, zipf, seed, columns)
 
 
@@ -232,7 +229,11 @@ def _binary_and_signed(signed: Tally, identical_if_binary: Array | float) -> Arr
 
 @dataclass(frozen=True)
 class _Experiment:
-    """`salts` has a row for each repeat, which decides its keys. `weight` is None for equal counts."""
+    """The settings of one simulation.
+
+    `salts` has a row of random numbers for each repeat, from which its keys are generated. `weight` holds the levels'
+    relative counts, or is None if they are equal.
+    """
 
     n_levels: int
     key_length: int

@@ -1,4 +1,4 @@
-"""`aliaskit simulate`"""
+"""`aliaskit simulate`, which is also `python -m aliaskit.simulate`: the collision experiment as a command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,20 +14,25 @@ EXAMPLE = "Example: aliaskit simulate --n-levels 50000 --n-columns 4096,65536 --
 
 
 def run(
-    n_levels: Annotated[int, Option("--n-levels", "--levels", help="Distinct random categories.")] = 10_000,
-    key_length: Annotated[int, Option(help="Characters in each category.")] = 20,
-    repeats: Annotated[int, Option(help="Runs to average.")] = 10,
+    n_levels: Annotated[
+        int, Option("--n-levels", "--levels", help="How many distinct random levels to hash.")
+    ] = 10_000,
+    key_length: Annotated[int, Option(help="How many characters each level has.")] = 20,
+    repeats: Annotated[int, Option(help="How many runs to average.")] = 10,
     n_columns: Annotated[
         list[str] | None,
         Option("--n-columns", "--widths", "-n", help="Widths, separated by commas. 2^8 to 2^20 by default."),
     ] = None,
-    n_hashes: Annotated[str, Option(help="The columns that each level writes to; several with commas.")] = "1,3",
-    zipf: Annotated[float, Option(help="Skew of the levels' counts; 0 makes them equal.")] = 0.0,
+    n_hashes: Annotated[str, Option(help="How many columns each level gets. Separate numbers with commas.")] = "1,3",
+    zipf: Annotated[float, Option(help="The Zipf exponent of the levels' counts. 0 makes them equal.")] = 0.0,
     random_state: opt.RandomState = 0,
     output: opt.Output = None,
     json: opt.Json = False,
 ) -> None:
-    """Simulate collisions against width, binary, signed and with three hashes, and write collision-curves.html."""
+    """Simulate how many levels collide at each width, under a binary and a signed hash.
+
+    It prints a table, and writes the page collision-curves.html unless you pass --output or --json.
+    """
     from aliaskit.cli.job import Job, parse_widths
 
     with Job(output or (None if json else Path("collision-curves.html")), json) as job:

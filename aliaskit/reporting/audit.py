@@ -1,4 +1,7 @@
-"""The panels and figures of an audit."""
+"""An audit's sections of a page: its findings, the loss at other widths, the worst collisions and unseen levels.
+
+Sections that rarely change a decision are folded, so that they are one click away.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from aliaskit.analysis.design import Design
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, percent, quoted
 from aliaskit.reporting.curves import SEVERAL_HASHES, SIGNS, draw_closed_form, series_of
-from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel, Part, Stack
+from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel, Segment, Stack
 from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
 from aliaskit.reporting.summaries import count_unit, main_grid, share_unit, unit_headers, unseen_grid
 from aliaskit.reporting.tables import grid
@@ -53,7 +56,7 @@ def _gain_lost(audit: Audit, ax: Axes) -> None:
     widths = curve["n_columns"].tolist()
     loss = curve["gain_lost"]
     if len(curve) > 1:
-        margin = 2 * curve["gain_lost_se"].fillna(0)
+        margin = 1.96 * curve["gain_lost_se"].fillna(0)
         ax.fill_between(widths, loss - margin, loss + margin, color=ORANGE, alpha=0.2, linewidth=0)
         ax.plot(widths, loss, "o-", color=ORANGE, linewidth=1.5, markersize=3.5, label="Other widths")
     _mark_design(audit, ax, audit.summary["gain_lost"])
@@ -70,7 +73,7 @@ def _gain_lost(audit: Audit, ax: Axes) -> None:
 def _signal_lost(audit: Audit, ax: Axes) -> None:
     curve = audit.curve.set_index("n_columns")
     ax.plot(curve["signal_lost_expected"], "--", color=BLUE, linewidth=1.5, label="Ideal hash")
-    ax.plot(curve["signal_lost_floor"], "-.", color=GREEN, linewidth=1.5, label="Floor")
+    ax.plot(curve["signal_lost_floor"], "-.", color=GREEN, linewidth=1.5, label="Best possible")
     if curve["signal_lost"].notna().all():
         ax.plot(curve["signal_lost"], "o", color=ORANGE, markersize=3.5, label="Other widths")
     _mark_design(audit, ax, audit.worst_signal_lost)
@@ -111,8 +114,8 @@ def side_by_side(audits: Mapping[str, Audit]) -> Iterator[Panel]:
     known = {name: audit for name, audit in audits.items() if not isnan(audit.summary["gain_lost"])}
     if len(known) > 1:
         text = (
-            "Each audit's gain lost, against width. Each is a share of what one-hot gains with that audit's own "
-            "features and rows, so where those differ, the smaller loss need not be the better model."
+            "Each loss is a share of what one-hot gains with that audit's own features and rows. If the audits differ "
+            "in those, the one with the smaller loss may not be the better model."
         )
         chart = Chart(partial(_several, known), "Stars mark the audited widths.", (PHONE_WIDTH, 3.2 + 0.2 * len(known)))
         yield Panel("The audits side by side", text, charts=[chart], link="Side by side")
@@ -126,9 +129,9 @@ def audit_panels(audit: Audit, decision: Decision) -> Iterator[Panel]:
     yield _unseen(audit)
     yield _vanishing(audit)
     if audit.design.hasher is not None:
-        caption = f"If an ideal hash put the {counted(len(audit.design.levels), 'level')} of all features in one table."
+        caption = f"In theory, for {counted(len(audit.design.levels), 'level')} in one table."
         chart = Chart(partial(_levels_aliased, audit), caption, (PHONE_WIDTH, 4.0))
-        yield Panel("What signs and more hashes buy", bullets=[SIGNS, SEVERAL_HASHES], charts=[chart])
+        yield Panel("Would signs or more hashes help?", bullets=[SIGNS, SEVERAL_HASHES], charts=[chart], is_folded=True)
 
 
 def _width(audit: Audit, decision: Decision) -> Panel:
@@ -138,7 +141,7 @@ def _width(audit: Audit, decision: Decision) -> Panel:
     charts = []
     if not isnan(loss):
         if is_measured:
-            caption = "Measured on these rows. A band reaches two standard errors."
+            caption = "Measured with a ridge model. The band is a 95% interval."
         else:
             caption = "A forecast from the counts alone."
         charts.append(Chart(partial(_gain_lost, audit), caption, _SIZE, "The whole design"))
@@ -149,21 +152,22 @@ def _width(audit: Audit, decision: Decision) -> Panel:
                 "takes its figure from the cross-validation under “Encoders compared”."
             )
     if audit.design.assignment.is_single:
-        caption = "No way of giving each level one column goes below the floor. Mixing need not cost a model as much."
+        caption = "This shows how mixed the feature's levels are. A model often loses less."
         title = f"The most mixed feature, {quoted(audit.worst_feature)}"
         charts.append(Chart(partial(_signal_lost, audit), caption, _SIZE, title))
     if not charts:
-        text = "This audit has no share of gain to set against width."
-    return Panel("What width buys", text, charts=charts, link="Width")
+        text = "This audit has no estimate of the loss at other widths."
+    return Panel("The loss at other widths", text, charts=charts, link="Width")
 
 
 def _stack(entries: Design, members: Array) -> Stack:
     levels = entries.levels
     shown = members[:5]
-    parts = [Part(levels.phrase(at), entries.assignment.sign[at] < 0, entries.sharing.column_share[at]) for at in shown]
+    shares = entries.sharing.column_share
+    segments = [Segment(levels.phrase(at), entries.assignment.sign[at] < 0, shares[at]) for at in shown]
     is_one_a_row = len(np.unique(levels.feature_index[members])) == 1
     size = counted(levels.count[members].sum(), count_unit(levels) if is_one_a_row else "occurrence")
-    return Stack(int(entries.assignment.column[members[0]]), size, parts, len(members) - len(shown))
+    return Stack(int(entries.assignment.column[members[0]]), size, segments, len(members) - len(shown))
 
 
 def _collisions(audit: Audit) -> Iterator[Panel]:
@@ -176,20 +180,21 @@ def _collisions(audit: Audit) -> Iterator[Panel]:
         return
     members = [entries.members_in(column) for column in worst["column"][:6]]
     text = (
-        f"Each bar is one column, split between its levels by their {share_unit(design.levels)}. They all get one "
-        "coefficient, times their sign, and it mostly reflects the widest part."
+        f"Each bar is one column, split between its levels by their {share_unit(design.levels)}. The levels share "
+        "one coefficient, which mostly reflects the largest of them. A level marked − gets it with the sign reversed."
     )
     if not design.assignment.is_single:
-        text += " A level also writes to other columns, which can make up for this one."
+        text += " Each level also has other columns, which can make up for this one."
     yield Panel("Who shares a column", text, stacks=[_stack(entries, found) for found in members], link="Collisions")
 
     if worst["gain_lost"].notna().any():
-        text = "The columns that cost most. Their parts are shares of one-hot's gain, and each is a noisy estimate."
+        text = "These columns lose the most gain. Each figure is a rough estimate."
     else:
-        text = "The columns in which most signal is mixed."
+        text = "These columns mix the most signal."
     columns = ["column", "gain_lost", "part_of_mixing", "n_levels", "count", "members"]
     n_shared = max(design.pooled_tally.columns_shared, len(worst))
-    yield Panel("The worst collisions", text, grids=[grid(worst, columns, 10, n_shared, _column_headers(design))])
+    table = grid(worst, columns, 10, n_shared, _column_headers(design))
+    yield Panel("The worst collisions", text, grids=[table], is_folded=True)
 
 
 def _column_headers(design: Design) -> dict[str, str]:
@@ -202,29 +207,37 @@ def _unseen(audit: Audit) -> Panel:
     levels = audit.design.levels
     worst = levels.features[int(shares.argmax())]
     share = f"{percent(shares.max())} of the {'occurrences' if worst.is_list else 'rows'}"
-    feature = quoted(worst.name) + ", the most of any feature" * (len(shares) > 1)
     if audit.has_new_rows:
-        text = f"In the new data, {share} have an unseen level of {feature}. Beside it is the Good-Turing estimate."
+        text = f"In the new data, {share} have a level of {quoted(worst.name)} that was unseen in training."
     else:
-        text = f"In later data, {share} should have an unseen level of {feature}. That is the Good-Turing estimate."
+        text = f"In later data, expect {share} to have an unseen level of {quoted(worst.name)}."
+        text += " That assumes that the data does not drift."
+    if len(shares) > 1:
+        text += " No other feature has more."
     if audit.design.hasher is not None:
-        text += " A hash still gives such a level a column. If that is occupied, the level inherits its coefficient."
-    return Panel("Unseen levels", text, grids=[unseen_grid(audit)], link="Unseen")
+        text += " If the hash puts an unseen level in another level's column, it gets that level's coefficient."
+    return Panel("Unseen levels", text, grids=[unseen_grid(audit)], link="Unseen", is_folded=not audit.has_new_rows)
 
 
 def _vanishing(audit: Audit) -> Panel:
     columns = audit.columns
     fragile = columns[columns["p_zero_bootstrap"] >= 0.01].sort_values("count", kind="stable")
     headers = _column_headers(audit.design)
-    share = fragile["count"].sum() / max(columns["count"].sum(), 1)
-    text = (
-        f"Of the {counted(len(columns), 'occupied column')}, {columns['near_zero_variance'].sum():,} have near-zero "
-        f"variance: their commonest value is over {audit.parameters['frequency_ratio']:g} times as frequent as the "
-        "next. That is normal in a wide design. What matters is whether resampling can leave a column all zero: "
-        f"{len(fragile):,} have a chance of 1% or more in a bootstrap sample, and they hold {percent(share)} of the "
-        f"{headers['count'].lower()}."
-    )
-    if columns["approximate"].any():
-        text += " These chances are approximate: a row writes to several columns."
-    names = ["column", "p_zero_bootstrap", "p_zero_cv", "n_levels", "count"]
-    return Panel("Columns that can vanish", text, grids=[grid(fragile, names, 5, headers=headers)])
+    text = "A column with very few rows can be all zeros in a resample, and then it has no coefficient. "
+    if fragile.empty:
+        text += "Every column here has enough rows to make that unlikely."
+    else:
+        share = percent(fragile["count"].sum() / columns["count"].sum())
+        text += (
+            f"That happens in at least 1% of bootstrap samples to {len(fragile):,} of the "
+            f"{counted(len(columns), 'occupied column')}, with {share} of the {headers['count'].lower()}."
+        )
+        if columns["approximate"].any():
+            text += " The chances are approximate, because each row is in several columns."
+    if n_sparse := columns["near_zero_variance"].sum():
+        text += (
+            f" A filter for near-zero variance would flag {counted(n_sparse, 'column')}, in which one value is over "
+            f"{audit.parameters['frequency_ratio']:g} times as frequent as the next. That is normal in a wide design."
+        )
+    table = grid(fragile, ["column", "p_zero_bootstrap", "p_zero_cv", "n_levels", "count"], 5, headers=headers)
+    return Panel("Columns with very few rows", text, grids=[table], is_folded=True)

@@ -1,4 +1,8 @@
-"""Each result's main figure, and any figure as a file or as part of a page."""
+"""Drawing figures: on the user's own axes, into a PNG, SVG or PDF file, or as SVG inside a page.
+
+A drawing is a function that takes matplotlib axes. Files are drawn with matplotlib's default settings and carry no
+date, so the same result always gives the same bytes.
+"""
 
 import io
 import re
@@ -6,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from functools import partial
+from html import unescape
 from typing import Any
 
 import matplotlib
@@ -67,3 +72,8 @@ def inline_svg(chart: Chart, salt: str) -> str:
         return text
 
     return re.sub(r"<[^>]+>", restyle, svg[svg.index("<svg") :])
+
+
+def labels_in(svg: str) -> list[str]:
+    """The text of a figure's labels, ticks and legend."""
+    return [unescape(text) for text in re.findall(r">([^<]+)</text>", svg)]

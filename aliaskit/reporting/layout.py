@@ -1,4 +1,8 @@
-"""From results to the HTML of one page."""
+"""From results to the HTML of one page.
+
+The page opens with the verdict and the advice. Each result then adds its own sections, and the definitions come last.
+This module collects those pieces, and templates/page.html arranges them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +19,7 @@ from aliaskit.reporting.audit import audit_panels, side_by_side
 from aliaskit.reporting.comparison import comparison_panels
 from aliaskit.reporting.curves import curves_panels
 from aliaskit.reporting.effects import effects_panels
-from aliaskit.reporting.figures import inline_svg
+from aliaskit.reporting.figures import inline_svg, labels_in
 from aliaskit.reporting.glossary import Glossary
 from aliaskit.reporting.opening import Case
 from aliaskit.reporting.parts import Panel
@@ -76,6 +80,7 @@ def render_page(
         in_notebook=in_notebook,
         glossary=Glossary(),
         svg=inline_svg,
+        labels_in=labels_in,
         version=aliaskit.__version__,
     )
 

@@ -1,4 +1,7 @@
-"""The parts that a page is made of."""
+"""What a page is made of: sections that hold sentences, charts, bars and tables.
+
+Each kind of result describes its sections with these plain records, and the templates turn them into HTML.
+"""
 
 from dataclasses import dataclass, field
 
@@ -11,6 +14,8 @@ PHONE_WIDTH = 4.0
 
 @dataclass(frozen=True)
 class Chart:
+    """A figure that is drawn when the page is written. `size` is in inches."""
+
     drawing: Drawing
     caption: str
     size: tuple[float, float] = (PHONE_WIDTH, 3.5)
@@ -18,8 +23,8 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Part:
-    """A level's part of its column."""
+class Segment:
+    """One level's share of a column, as a segment of a bar."""
 
     phrase: str
     is_negative: bool
@@ -28,21 +33,25 @@ class Part:
 
 @dataclass(frozen=True)
 class Stack:
-    """A column, split between its heaviest levels and `n_others`."""
+    """A stacked bar: one column, split between its most frequent levels and `n_others` more."""
 
     column: int
     size: str
-    parts: list[Part]
+    segments: list[Segment]
     n_others: int
 
     @property
     def others_share(self) -> float:
-        return max(1 - sum(part.share for part in self.parts), 0)
+        return max(1 - sum(segment.share for segment in self.segments), 0)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """A section. `link` is its short name in the navigation, if it has a place there."""
+    """A section of a page.
+
+    `link` is its short name in the navigation, if it has a place there. A folded section shows only its title until
+    the reader opens it.
+    """
 
     title: str
     text: str = ""
@@ -52,3 +61,4 @@ class Panel:
     grids: list[Grid] = field(default_factory=list)
     formulas: list[str] = field(default_factory=list)
     link: str = ""
+    is_folded: bool = False

@@ -1,4 +1,8 @@
-"""The levels that a page's search box can find, within a budget of bytes."""
+"""The index behind a page's search box, which shows who shares a column with any level.
+
+A page must stay small, so the index has a budget of bytes. It lists whole columns: first those that the page names,
+and then those of the most frequent levels.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -19,7 +23,7 @@ def search_index(design: Design, budget: int, named_columns: Sequence[int], labe
     """JSON for search.js, and a sentence on what it leaves out. `named_columns` are in the page, so they come first.
 
     A column is [column, n_levels, levels], and a level is [feature, count, sign, text], with a text for each parent
-    of a cross. Column -1 holds levels that write nothing.
+    of a cross. Column -1 holds the levels that are encoded as all zeros.
     """
     entries = design.by_entry
     columns = []
@@ -45,7 +49,7 @@ def search_index(design: Design, budget: int, named_columns: Sequence[int], labe
     if not is_listed.all():
         left_out = (
             f"To keep this page small, search covers {n_listed:,} of the {len(design.levels):,} levels: the most "
-            "frequent and their partners. An audit's explain method or a CSV export finds any."
+            "frequent ones, and those that share their columns. In Python, audit.explain finds any level."
         )
     return f'{{"about":{_json(about | {"leftOut": left_out})},"columns":[{",".join(columns)}]}}', left_out
 

@@ -1,6 +1,7 @@
 """What all figures share: colours that colour-blind readers can tell apart, and the look of axes and legends."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeAlias
 
@@ -31,6 +32,22 @@ def label_text(text: str, most: int = 22) -> str:
     """Users' text must not be read as mathematics, nor hidden from a legend by a leading underscore."""
     text = printable(text, most).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def row_labels(texts: Sequence[str], most: int = 22) -> list[str]:
+    """Short labels that stay distinct.
+
+    Where shortening would make labels equal, they show the place at which their texts first differ. Any that are still
+    equal get their row's number.
+    """
+    short = [printable(text, most) for text in texts]
+    labels = []
+    for text, label in zip(texts, short, strict=True):
+        alike = {other for other, its_label in zip(texts, short, strict=True) if its_label == label}
+        shared = os.path.commonprefix(list(alike))  # noqa: RUF071 (these are not paths)
+        start = max(len(shared) - 3, 0)
+        labels.append(label_text(f"{text[: most // 4]}…{text[start:]}" if len(alike) > 1 else text, most))
+    return [f"{label} ({row})" if labels.count(label) > 1 else label for row, label in enumerate(labels, 1)]
 
 
 def style_axes(ax: Axes, x: str, y: str = "", grid: Literal["x", "y", "both"] = "y") -> None:

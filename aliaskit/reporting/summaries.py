@@ -1,6 +1,7 @@
 """The short tables that sum up each result, in a page and in the terminal alike."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,21 +49,21 @@ def unseen_grid(audit: "Audit") -> Grid:
 
 
 def _curves(curves: "Curves") -> Grid:
-    """A row a width, with the numbers of hashes side by side. Without signs, being aliased is being identical."""
-    table = curves.table.query("signed")
-    by_hashes = dict(list(table.groupby("n_hashes")))
-    fewest = by_hashes[curves.n_hashes[0]]
-    found = grid(fewest, ["n_columns"], 100)
-    for name, word, signs in (
-        ("levels_aliased", "aliased", "Binary or signed"),
-        ("levels_identical", "identical", "Signed"),
-    ):
-        for n_hashes, rows in by_hashes.items():
-            header = f"{signs}: {word}" if n_hashes == 1 else f"{n_hashes} hashes: {word}"
-            found = found.beside(grid(rows, [name, f"{name}_expected"], 100, headers={name: header}))
-    if len(by_hashes) > 1:
-        return found.beside(grid(fewest, ["signal_lost"], 100, headers={"signal_lost": "1 hash: signal lost"}))
-    return found.beside(grid(fewest, ["signal_lost", "columns_used"], 100))
+    """A row for each width: binary beside signed, then the same in theory, then the other numbers of hashes."""
+    table = curves.table.set_index(["n_hashes", "signed", "n_columns"]).sort_index()
+    binary, signed = (table.loc[curves.n_hashes[0], is_signed] for is_signed in (False, True))
+    columns = {
+        "Binary": binary["levels_identical"],
+        "Signed": signed["levels_identical"],
+        "Binary in theory": binary["levels_identical_expected"],
+        "Signed in theory": signed["levels_identical_expected"],
+    }
+    for n_hashes in sorted(set(curves.n_hashes) - {1}):
+        columns[f"Aliased with {n_hashes} hashes"] = table.loc[n_hashes, True]["levels_aliased"]
+    if curves.zipf:  # Skewed counts change none of the figures above.
+        columns["Signal lost"] = signed["signal_lost"]
+    found = grid(pd.DataFrame(columns), ["n_columns", *columns], 100)
+    return replace(found, title="Levels that collide, which means that another level has the same code:")
 
 
 def _structure(structure: "AliasStructure") -> Grid:

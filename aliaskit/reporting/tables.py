@@ -1,4 +1,7 @@
-"""Tables as labelled, formatted cells, which pages and the terminal both draw."""
+"""Turning a result's tables into text that a page and a terminal can both show.
+
+`grid` picks columns from a data frame, and gives each a heading in plain words and a format that suits its figures.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -67,22 +70,19 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "n_columns": ("Columns", _whole),
     "columns_used": ("Columns used", _whole),
     "levels_aliased": ("Levels aliased", _share),
-    "levels_aliased_expected": ("Closed form", _share),
-    "levels_identical": ("Identical, signed", _share),
-    "levels_identical_expected": ("Closed form", _share),
     "rows_aliased": ("Rows aliased", _share),
     "signal_lost": ("Signal lost", _share),
-    "signal_lost_expected": ("Lost, ideal hash", _share),
-    "signal_lost_floor": ("Lost, floor", _share),
+    "signal_lost_expected": ("Signal lost, ideal hash", _share),
+    "signal_lost_floor": ("Signal lost, best possible", _share),
     "gain_lost": ("Gain lost", _share),
-    "part_of_mixing": ("Part of all mixing", _share),
-    "p_zero_cv": ("All zero in a training fold", _share),
-    "p_zero_bootstrap": ("All zero in a bootstrap", _share),
+    "part_of_mixing": ("Share of all mixing", _share),
+    "p_zero_cv": ("Chance of all zeros, training fold", _share),
+    "p_zero_bootstrap": ("Chance of all zeros, bootstrap", _share),
     "unseen_rows": ("Rows unseen", _share),
-    "unseen_rows_expected": ("Expected", _share),
+    "unseen_rows_expected": ("Expected by chance", _share),
     "unseen_levels": ("Unseen levels", _whole),
-    "unseen_rows_inherit": ("Inherit a coefficient", _share),
-    "unseen_rows_empty": ("Land in an empty column", _share),
+    "unseen_rows_inherit": ("In another level's column", _share),
+    "unseen_rows_empty": ("In an empty column", _share),
     "encoded": ("Encoded", None),
     "reference": ("One-hot", None),
     "reference_se": ("SE of one-hot", None),
@@ -125,16 +125,19 @@ class Cell:
 
 @dataclass(frozen=True)
 class Grid:
+    """A formatted table. `names` are the frame's own names for the columns, and `headers` are those shown."""
+
     names: list[str]
     headers: list[str]
     is_numeric: list[bool]
     rows: list[list[Cell]]
     n_omitted: int = 0
+    title: str = ""
 
-    def beside(self, other: "Grid") -> "Grid":
-        rows = [mine + theirs for mine, theirs in zip(self.rows, other.rows, strict=True)]
-        is_numeric = self.is_numeric + other.is_numeric
-        return Grid(self.names + other.names, self.headers + other.headers, is_numeric, rows, self.n_omitted)
+    @property
+    def key(self) -> int:
+        """The column that names each row. It stays in view when a phone scrolls the table sideways."""
+        return self.names.index("level") if "level" in self.names else 0
 
     def numbers(self, name: str) -> list[float | None]:
         return [row[self.names.index(name)].number for row in self.rows] if name in self.names else []
@@ -149,13 +152,16 @@ def grid(
 ) -> Grid:
     """The first `most` rows, of `total` if the frame is already cut. `headers` replace the usual ones.
 
+    A column that is not in `_COLUMNS` holds shares, and its name is its header.
+
     A figure that is absent shows as a dash, and a column with no figures is left out. A phone shows only the first
     three columns or so without scrolling, so put the key figure second.
     """
     shown = flat(frame[:most])
     names = [name for name in columns if name in shown and (name == "level" or shown[name].notna().any())]
     is_numeric = [shown[name].dtype.kind in "iuf" for name in names]
-    formats = {name: _COLUMNS[name][1] or _estimates(shown[name]) for name in names}
+    styles = {name: _COLUMNS.get(name, (name, _share)) for name in names}
+    formats = {name: styles[name][1] or _estimates(shown[name]) for name in names}
 
     def cell(name: str, value: Any, numeric: bool) -> Cell:
         if numeric and pd.isna(value):
@@ -163,5 +169,5 @@ def grid(
         return Cell(formats[name](value), float(f"{min(value, 1e300):.12g}") if numeric else None)
 
     rows = [[*map(cell, names, row, is_numeric)] for row in shown[names].itertuples(index=False)]
-    labels = [(headers or {}).get(name, _COLUMNS[name][0]) for name in names]
+    labels = [(headers or {}).get(name, styles[name][0]) for name in names]
     return Grid(names, labels, is_numeric, rows, (total or len(frame)) - len(rows))

@@ -33,7 +33,7 @@ def say(message: str, stderr: bool = False) -> None:
 
 
 def _table(grid: Grid, room: int) -> Table:
-    """Headers wrap and then gaps shrink, so that figures never have to."""
+    """Headers wrap and then the padding shrinks, so that figures never have to."""
     least = [
         max(len(word) for text in [header, *(row[at].text for row in grid.rows)] for word in text.split() or [""])
         for at, header in enumerate(grid.headers)
@@ -97,6 +97,8 @@ def describe(result: Any) -> str:
             items = [item for item in block if not isinstance(item, Grid) or item.rows]
             for item in items:
                 if isinstance(item, Grid):
+                    if item.title:
+                        console.print(item.title)
                     console.print(_table(item, console.width))
                 elif isinstance(item, Text):
                     console.print(item, soft_wrap=True)

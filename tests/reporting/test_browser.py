@@ -26,6 +26,7 @@ def visit(browser, report):
             page.on(event, lambda item: events.append(item))
         page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
         page.goto(path.as_uri())
+        page.locator("section details").evaluate_all("(all) => all.forEach((folded) => folded.open = true)")
         return page
 
     yield open_page
@@ -71,7 +72,11 @@ def test_search_finds_a_level_as_the_page_spells_it(visit, results):
 def test_search_says_when_nothing_matches_exactly(visit, results):
     page = visit()
     assert search(page, "no such level") == [["No level is exactly “no such level”."], []]
-    for query, level in [("birch ", "birch"), ("BIRCH", "birch"), ("middle", LONG), ("7*7", HOSTILE[-1])]:
+    for query in ("birch ", "BIRCH"):
+        (status,), listed = search(page, query)
+        assert re.match(r"Found in column \d+, ignoring case", status)
+        assert listed[0] == "'birch'"
+    for query, level in [("middle", LONG), ("7*7", HOSTILE[-1])]:
         (status,), listed = search(page, query)
         assert status.startswith(f"No level is exactly “{query}”.")
         assert listed[0] == f"'{level}'"
@@ -103,6 +108,35 @@ def test_search_of_two_crossed_audits_that_do_not_fit(visit, tmp_path, monkeypat
     status = search(page, "u49")[0][1]
     assert "No level that this page lists is exactly “u49”" in status
     assert "search covers" in status
+
+
+def test_search_finds_what_people_type(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "_SEARCH_BYTES", 8000)
+    trips = {"origin": ["JFK"] * 50 + [f"o{at}" for at in range(500)], "dest": ["SFO"] * 550}
+    audit = ak.audit(trips, encoder=ak.HashEncoder(2**16, crosses=2))
+    page = visit(ak.write_report(tmp_path / "page.html", audit))
+    queries = ["JFK × SFO", "SFO*JFK", "JFK SFO", "jfk x sfo", 'dest = "SFO", origin = "JFK"']
+    for query, level in (dict.fromkeys(queries, "'JFK' × 'SFO'") | {"origin = JFK": "'JFK'"}).items():
+        (status,), listed = search(page, query)
+        assert status.startswith(("Exact match", "Found")), query
+        assert "small" not in status
+        assert listed[0] == level
+
+
+def test_results_close_when_the_focus_leaves_them(visit):
+    page = visit()
+    search(page, "birch")
+    assert page.locator(".found").is_visible()
+    while page.evaluate("document.querySelector('.search').contains(document.activeElement)"):
+        page.keyboard.press("Tab")
+    assert not page.locator(".found").is_visible()
+
+
+def test_a_level_stays_in_view_when_a_phone_scrolls_its_table(visit):
+    box = visit(viewport=PHONE).locator(".scroll", has_text="Sign flips")
+    box.evaluate("(box) => box.scrollLeft = box.scrollWidth")
+    assert box.evaluate("(box) => box.scrollLeft") > 100
+    assert 0 <= box.get_by_role("button", name="Level").bounding_box()["x"] < 50
 
 
 def test_it_reads_without_javascript(visit):

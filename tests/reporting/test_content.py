@@ -21,6 +21,7 @@ from aliaskit.cli.job import Job
 from aliaskit.reporting import layout
 from aliaskit.reporting.effects import effects_panels
 from aliaskit.reporting.glossary import Glossary
+from aliaskit.reporting.style import row_labels
 from aliaskit.reporting.summaries import biased_levels, main_grid
 from aliaskit.reporting.tables import grid
 from aliaskit.reporting.terminal import describe
@@ -137,14 +138,39 @@ def test_an_audit_draws_gain_lost_against_width(data):
     np.testing.assert_array_equal(ax.lines[0].get_xydata(), audit.curve[["n_columns", "gain_lost"]])
 
 
+def test_the_simulator_shows_binary_beside_signed_in_80_characters():
+    text = describe(ak.collision_curves(n_hashes=[1, 3]))
+    assert max(map(len, text.splitlines())) <= 80
+    assert re.search(r"Columns +Binary +Signed ", text)
+    assert "A sign separates the levels' codes, but not their coefficients." in text
+    in_theory = 100 * (1 - np.exp(-10_000 / np.array([8192, 2 * 8192])))
+    headline = re.match(r"Of 10,000 levels in 8,192 columns, (\d+)% .* binary and (\d+)% when signed", text)
+    for shown in (headline, re.search(r"8,192 +([\d.]+)% +([\d.]+)%", text)):
+        assert list(map(float, shown.groups())) == pytest.approx(in_theory, abs=1)
+
+
+def test_long_labels_stay_distinct():
+    names = [f"C(treatment)[T.{arm}]:C(hospital)[T.{place}]" for arm in ("low", "mid", "top") for place in "ab"]
+    labels = row_labels([*names, "dose"], 18)
+    assert len(set(labels)) == 7
+    assert max(map(len, labels)) <= 18
+    assert all(arm in label for arm, label in zip(("low", "mid", "top"), labels[::2], strict=False))
+    assert len(set(row_labels([f"{'x' * 30}{a}{'y' * 30}{b}{'z' * 30}" for a in "12" for b in "12"], 18))) == 4
+
+
+def test_terms_in_figures_and_facts_are_defined(report, tmp_path):
+    assert {"Ideal hash", "Scheme"} <= set(re.findall(r'<dt id="term[^>]+>([^<]+)', report.read_text("utf-8")))
+    structure = ak.alias_structure({"a": list("xyxyzz"), "b": list("uuvvuv")}, "a + b")
+    assert "a[T.1] is the column" in layout.render_page([structure])
+
+
 def test_three_hashes_stand_beside_one_with_their_closed_form():
     curves = ak.collision_curves(1000, n_columns=[2048, 8192], repeats=2, n_hashes=[1, 3])
-    table = main_grid(curves)
-    at = table.headers.index("3 hashes: aliased")
-    assert table.rows[1][at].number == pytest.approx(curves.table["levels_aliased"].iloc[-1])
-    assert table.rows[1][at + 1].number == pytest.approx((1 - np.exp(-3 * 1000 / 8192)) ** 3, rel=0.02)
+    assert main_grid(curves).numbers("Aliased with 3 hashes")[1] == pytest.approx(
+        curves.table["levels_aliased"].iloc[-1]
+    )
     lines = {line.get_label(): line for line in curves.plot(Figure().subplots()).lines}
-    widths, shares = lines["Aliased: 3 hashes"].get_data()
+    widths, shares = lines["3 hashes: aliased"].get_data()
     np.testing.assert_allclose(shares, (1 - np.exp(-3 * 1000 / np.array(widths))) ** 3, rtol=0.02)
 
 

@@ -4,7 +4,8 @@ const [MOST_COLUMNS, MOST_LEVELS] = [10, 50];
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const quoted = (text) => (text === null ? "(missing)" : `'${text}'`);
-const folded = (text) => text.trim().toLowerCase();
+// The words of a level or a query, without the marks that people put between a cross's parts, or after a name.
+const wordsOf = (text) => text.toLowerCase().split(/[\s×*=,'"]+/).filter(Boolean);
 
 // The index spells invisible characters as Python does, so a pasted level must be spelled likewise.
 function printable(text) {
@@ -23,19 +24,30 @@ function readLevel([at, count, sign, ...parts], features) {
   const text = parents.length ? crossed : (parts[0] ?? "(missing)");
   const phrase = (parents.length ? parents : [name]).map((owner, i) => `${owner}=${quoted(parts[i])}`).join(" × ");
   const spellings = [text, shown, `${name}=${text}`, phrase];
-  if (!parents.length && text === name) spellings.push(`the quantity ${name}`);
-  return { name, shown, count, sign, spellings, folded: spellings.map(folded) };
+  if (parents.length) spellings.push(parts.join(" × "), parts.join(" "));
+  else if (text === name) spellings.push(`the numeric feature ${name}`);
+  const words = wordsOf(parts.map((part) => part ?? "(missing)").join(" "));
+  return { name, shown, count, sign, spellings, words, nameWords: wordsOf(name) };
+}
+
+// Whether the words of a query hold each word of a level, as often as the level does.
+function isComplete(level, words) {
+  const times = (word, among) => among.filter((other) => other === word).length;
+  return level.words.every((word) => times(word, words) >= times(word, level.words));
 }
 
 // How well a level answers a query. The page shortens long levels with …, which stands for any text.
 function matcher(query) {
   const pieces = query.split("…").map((piece) => piece.replace(/[^\w\s]/g, "\\$&"));
   const shortened = pieces.length > 1 && new RegExp(`^${pieces.join(".*")}$`);
-  const loose = folded(query);
+  const compact = query.replace(/\s*=\s*/g, "=");
+  const words = wordsOf(query.replace(/ x /g, " "));
   const inside = query.toLowerCase();
   return (level) => {
-    if (level.spellings.some((text) => text === query || (shortened && shortened.test(text)))) return EXACT;
-    if (level.folded.includes(loose)) return ALIKE;
+    if (level.spellings.some((text) => text === query || text === compact || (shortened && shortened.test(text)))) return EXACT;
+    const hasEveryWord = words.every((word) => level.words.includes(word) || level.nameWords.includes(word));
+    const namesLevel = (word) => words.includes(word);
+    if (hasEveryWord && level.words.some(namesLevel)) return isComplete(level, words) ? ALIKE : PARTIAL;
     const texts = query.includes("=") ? level.spellings : level.spellings.slice(0, 2);
     return texts.some((text) => text.toLowerCase().includes(inside)) ? PARTIAL : 0;
   };
@@ -48,13 +60,18 @@ function columnSentence(number, index) {
   return index.about.isWhole ? `Column ${number} is empty.` : `Column ${number} is empty, or left out of this page.`;
 }
 
+function columnList(hits) {
+  const numbers = hits.slice(0, MOST_COLUMNS).map(({ column }) => (column.number < 0 ? "none (all zeros)" : column.number));
+  return `column${hits.length > 1 ? "s" : ""} ${numbers.join(", ")}${hits.length > MOST_COLUMNS ? " and more" : ""}`;
+}
+
 function levelSentences(query, hits, { isWhole }) {
-  const among = (rank) => hits.filter((hit) => hit.rank === rank);
-  const exact = among(EXACT).map(({ column }) => (column.number < 0 ? "none (it writes nothing)" : column.number));
-  const sentences = [`No level ${isWhole ? "" : "that this page lists "}is exactly “${query}”.`];
-  if (exact.length) sentences[0] = `Exact match in column${exact.length > 1 ? "s" : ""} ${exact.slice(0, MOST_COLUMNS).join(", ")}${exact.length > MOST_COLUMNS ? " and more" : ""}.`;
-  if (among(ALIKE).length) sentences.push(`Matches but for case or spaces in ${counted(among(ALIKE).length, "column")}.`);
-  if (among(PARTIAL).length) sentences.push(`Partial matches in ${counted(among(PARTIAL).length, "column")}.`);
+  const [exact, alike, partial] = [EXACT, ALIKE, PARTIAL].map((rank) => hits.filter((hit) => hit.rank === rank));
+  const sentences = [];
+  if (exact.length) sentences.push(`Exact match in ${columnList(exact)}.`);
+  if (alike.length) sentences.push(`Found in ${columnList(alike)}, ignoring case, punctuation and order.`);
+  if (!sentences.length) sentences.push(`No level ${isWhole ? "" : "that this page lists "}is exactly “${query}”.`);
+  if (partial.length) sentences.push(`Partial matches in ${counted(partial.length, "column")}.`);
   return sentences;
 }
 
@@ -92,7 +109,7 @@ function answer(query, index) {
     .filter((hit) => hit.rank)
     .sort((a, b) => b.rank - a.rank);
   let sentences = levelSentences(query, hits, index.about);
-  let isFound = hits[0]?.rank === EXACT;
+  let isFound = hits[0]?.rank >= ALIKE;
 
   // A bare number may be a level or a column, so it gets both answers, the exact level first.
   const [, word, digits] = query.match(/^\s*(column\s+)?(\d[\d,]*)\s*$/i) ?? [];
@@ -131,6 +148,9 @@ for (const kind of ["input", "focus"]) {
     found.replaceChildren(...(target.value ? indexes.flatMap((index) => answer(target.value, index)) : []));
   });
 }
-document.addEventListener("click", ({ target }) => {
-  if (!searchBox.contains(target)) found.hidden = true;
-});
+// The results cover part of the page, so they close as soon as the reader goes elsewhere.
+for (const kind of ["click", "focusin", "keydown"]) {
+  document.addEventListener(kind, ({ target, key }) => {
+    if (!searchBox.contains(target) || key === "Escape") found.hidden = true;
+  });
+}
