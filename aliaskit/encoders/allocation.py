@@ -1,6 +1,14 @@
-"""Spending a budget of columns by frequency."""
+"""Sharing out a budget of columns by how often levels occur, without looking at any outcome.
 
-from dataclasses import dataclass
+The most frequent levels get a column each. The other levels of a feature, its tail, share a few columns: by default
+bands of similar count, since rarity itself often predicts. Levels that arrive later get one more column, which no
+training row uses, so a model gives them no effect and never that of some unrelated rare level.
+
+Everything here is a function of sums by level, so rows can be counted in any engine, or streamed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +20,12 @@ from aliaskit.encoders.lookup import Lookup, spread
 
 TAILS = ("bands", "pool", "hash")
 DEFAULT_BANDS = 8  # Measured by `python -m simulations.quality`.
+_HALF_LIFE = 0.1  # As a share of all rows. Measured by `python -m simulations.later_rows`.
+
+
+def recency(share_later: Array) -> Array:
+    """How much a row counts, given the share of all rows that are later than it: 1 for the latest, and then less."""
+    return np.asarray(0.5 ** (share_later / _HALF_LIFE))
 
 
 def checked_budget(n_columns: object, n_features: int) -> int:
@@ -25,23 +39,32 @@ def checked_budget(n_columns: object, n_features: int) -> int:
 
 
 def allocate(
-    levels: Levels, n_columns: int, tail: str = "bands", min_count: int = 1, n_bands: int = DEFAULT_BANDS
+    levels: Levels,
+    n_columns: int,
+    tail: str = "bands",
+    min_count: int = 1,
+    n_bands: int = DEFAULT_BANDS,
+    recent: Array | None = None,
 ) -> Lookup:
-    """Give the heaviest levels columns of their own, and each feature's other levels its tail columns.
+    """A table of at most `n_columns`, in which the most frequent levels have columns of their own.
 
-    Each feature has a run of columns: first those of its own levels, from the heaviest down, and then its tail.
+    Each feature has a run of columns: those of single levels, from the most frequent down, then its tail, and last the
+    column for unseen levels. If `recent` is given, it ranks the levels. It is each level's sum over its rows of
+    weight times `recency`.
     """
-    n_features = len(levels.features)
-    free = checked_budget(n_columns, n_features) - n_features  # Every feature keeps a column for unseen levels.
+    free = checked_budget(n_columns, len(levels.features)) - len(levels.features)  # Each feature has one column anyway.
+    # Rounding to single precision keeps ties that the order of summing would break.
+    score = frequency(levels) if recent is None else recent.astype(np.float32)
     eligible = np.flatnonzero(is_eligible(levels, min_count))
-    ranked = levels.heaviest(eligible, frequency(levels)[eligible], free)
-    tail_widths = 1 + _further_tail_columns(levels, ranked, free, tail, n_bands)
-    own = ranked[: n_features + free - int(tail_widths.sum())]
+    ranked = levels.heaviest(eligible, score[eligible], free)
+    tail_widths = _tail_widths(levels, ranked, free, tail, n_bands)
+    left = free - int((tail_widths - 1).sum())
+    own = _affordable(levels, ranked, tail_widths, left) if tail == "bands" else ranked[:left]
     return _laid_out(levels, own, tail_widths, tail)
 
 
 def frequency(levels: Levels) -> Array:
-    """What levels are ranked by: their weight, which is their count unless rows are weighted or have values."""
+    """Each level's weight, which is its count unless rows are weighted or have values."""
     return levels.count if levels.squares is None else levels.squares
 
 
@@ -50,41 +73,83 @@ def is_eligible(levels: Levels, min_count: int) -> Array:
     return np.asarray((levels.count >= min_count) | (frequency(levels) >= min_count))
 
 
+def side_by_side(levels: Levels, parts: Sequence[Lookup]) -> Lookup:
+    """One lookup from a lookup for each feature of `levels`. Each part's columns are that feature's table."""
+    firsts = np.cumsum([0, *(part.n_columns for part in parts)]).tolist()
+    placed = list(zip(firsts, parts, strict=False))
+    return replace(
+        parts[0],
+        levels=levels,
+        column=np.concatenate([first + part.column for first, part in placed]),
+        n_columns=firsts[-1],
+        unseen=tuple(range(first + part.unseen[0].start, first + part.unseen[0].stop) for first, part in placed),
+        pools={
+            first + column: (at, name)
+            for at, (first, part) in enumerate(placed)
+            for column, (_, name) in part.pools.items()
+        },
+        reserved=tuple(first + column for first, part in placed for column in part.reserved),
+        tables=tuple(range(first, first + part.n_columns) for first, part in placed),
+    )
+
+
 def _is_left_out(levels: Levels, own: Array) -> Array:
     found = np.ones(len(levels), bool)
     found[own] = False
     return found
 
 
-def _further_tail_columns(levels: Levels, ranked: Array, free: int, tail: str, n_bands: int) -> Array:
-    """For each feature, its tail columns past the first. They take half of the free columns at most, or any unused."""
+def _owners(levels: Levels, positions: Array) -> Array:
+    return np.searchsorted(levels.starts, positions, side="right") - 1
+
+
+def _tail_widths(levels: Levels, ranked: Array, free: int, tail: str, n_bands: int) -> Array:
+    """The most columns for each feature's tail. Past the first, they take half of the free columns, or any unused."""
     spare = max(free // 2, free - len(ranked))
     in_tail = _is_left_out(levels, ranked)
     tails = [frequency(levels)[span][in_tail[span]] for span in levels.spans]
     if tail == "pool":
-        return np.zeros(len(tails), int)
+        return np.ones(len(tails), int)
     if tail == "bands":
         wanted = np.array([len(_band_floors(count, n_bands)) - 1 for count in tails])
+        n_banded = int(np.count_nonzero(wanted))  # Each needs one more column, for unseen levels.
+        spare = min(spare, max(free - n_banded, 0))
     else:
         wanted = np.array([max(len(count) - 1, 0) for count in tails])
     takes_all_spare = tail == "hash" and len(ranked) == free
     if takes_all_spare or wanted.sum() > spare:
-        return np.asarray(wanted * spare // max(wanted.sum(), 1))
-    return wanted
+        wanted = wanted * spare // max(wanted.sum(), 1)
+    return np.asarray(1 + wanted)
+
+
+def _affordable(levels: Levels, ranked: Array, tail_widths: Array, left: int) -> Array:
+    """As many of `ranked` as `left` columns pay for, along with the columns for unseen levels.
+
+    While all levels of a feature share one column, unseen levels can safely join them. Once any are told apart, unseen
+    levels need a column of their own. So a feature's first level costs two columns, unless its bands have paid for
+    that already, and its last level costs none, because it frees the tail's column.
+    """
+    owner = _owners(levels, ranked)
+    cost = np.ones(len(ranked), int)
+    for at, feature in enumerate(levels.features):
+        places = np.flatnonzero(owner == at)
+        cost[places[:1]] += tail_widths[at] == 1
+        cost[places[len(feature) - 1 :]] -= 1
+    return ranked[: np.searchsorted(np.cumsum(cost), left - np.count_nonzero(tail_widths > 1), side="right")]
 
 
 @dataclass(frozen=True)
 class _Tail:
-    """One feature's tail, with its columns numbered from 0."""
+    """One feature's shared columns, numbered from 0."""
 
     names: list[str]
-    column: Array | int  # Of each level in it.
+    column: Array | int  # Of each level in the tail.
     unseen: range
 
 
 def _laid_out(levels: Levels, own: Array, tail_widths: Array, tail: str) -> Lookup:
     in_tail = _is_left_out(levels, own)
-    owner = np.searchsorted(levels.starts, own, side="right") - 1
+    owner = _owners(levels, own)
     column = np.empty(len(levels), np.int32)
     pools: dict[int, tuple[int, str]] = {}
     unseen = []
@@ -95,10 +160,14 @@ def _laid_out(levels: Levels, own: Array, tail_widths: Array, tail: str) -> Look
         first += len(mine)
 
         is_rest = in_tail[span]
-        if tail == "hash" and is_rest.any():
+        if not is_rest.any():
+            rest = _Tail(["unseen"], 0, range(1))
+        elif tail == "hash":
             rest = _hashed_tail(feature.take(np.flatnonzero(is_rest)), int(tail_widths[at]))
         else:
             rest = _banded_tail(frequency(levels)[span][is_rest], int(tail_widths[at]))
+            if tail == "bands" and len(mine) + len(rest.names) > 1:
+                rest = _Tail([*rest.names, "unseen"], rest.column, range(len(rest.names), len(rest.names) + 1))
         column[span][is_rest] = first + rest.column
         unseen.append(range(first + rest.unseen.start, first + rest.unseen.stop))
         pools |= {first + slot: (at, name) for slot, name in enumerate(rest.names)}
@@ -111,12 +180,12 @@ def _hashed_tail(feature: Feature, width: int) -> _Tail:
 
 
 def _banded_tail(count: Array, most_bands: int) -> _Tail:
-    """The most frequent band comes first, and unseen levels join the last."""
+    """The most frequent band comes first."""
     floors = _band_floors(count, most_bands)
     band = np.zeros(len(count), np.int32)
     for floor in floors[1:]:
         band += count < floor
-    return _Tail(_band_names(floors, count)[::-1], band, range(len(floors) - 1, len(floors)))
+    return _Tail(_band_names(floors, count)[::-1], band, range(1))
 
 
 def _band_floors(count: Array, n_bands: int) -> Array:
@@ -131,7 +200,7 @@ def _band_floors(count: Array, n_bands: int) -> Array:
 
 def _band_names(floors: Array, count: Array) -> list[str]:
     if len(floors) == 1:
-        return ["rare" if len(count) else "unseen"]
+        return ["rare"]
     if count.dtype.kind == "f" and (count % 1).any():
         return [f"weight_from_{floor:.4g}" for floor in floors]
     lows = floors.astype(np.int64).tolist()

@@ -158,9 +158,9 @@ class Encoder(Serving, TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Examples
         --------
-        >>> encoder = aliaskit.FrequencyAwareEncoder(2).fit({"time": ["9:30", "9:30", "10:00"]})
+        >>> encoder = aliaskit.FrequencyAwareEncoder(3).fit({"time": ["9:30", "9:30", "10:00"]})
         >>> encoder.get_feature_names_out().tolist()
-        ['time=9_30', 'time__rare']
+        ['time=9_30', 'time=10_00', 'time__unseen']
         """
         self._require_fitted()
         names = self.features_ if input_features is None else [str(name) for name in input_features]

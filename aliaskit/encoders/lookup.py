@@ -37,7 +37,8 @@ class Lookup:
     uses_outcome: bool = False
     details: dict[str, Array] = field(default_factory=dict)  # Further columns for `table`.
     reserved: tuple[int, ...] = ()  # Columns that nothing writes until an update gives them out.
-    recent: Array | None = None  # After an update: each level's weight, with older rows counting for less.
+    tables: tuple[range, ...] = ()  # Each feature's columns, if it has a width of its own. An update keeps to them.
+    recent: Array | None = None  # With a time or after an update: each level's weight, older rows counting less.
     recent_rows: float = 0.0  # The rows behind `recent`, counted in the same way.
     changes: tuple[Change, ...] = ()  # Those of the last update.
 

@@ -5,6 +5,7 @@ clearly if the difference is over some standard errors, taking counts as Poisson
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,12 @@ class _Evidence:
     shares: Array  # Of its feature's entries: in the earlier rows, and in the new ones.
 
 
+class _Move(NamedTuple):
+    level: int
+    column: int
+    evicted: int | None  # The level that had the column, unless it was reserved.
+
+
 def updated(lookup: Lookup, new: Levels, min_count: int) -> Lookup:
     """The lookup after the rows counted in `new`. Only levels that gain or lose a column of their own move."""
     levels = lookup.levels + new
@@ -48,7 +55,9 @@ def updated(lookup: Lookup, new: Levels, min_count: int) -> Lookup:
     has_surged = rise > np.where(earlier > 0, _SURGE, _SURGE_FROM_NOTHING)
     shares = np.column_stack([_shares(levels, earlier), _shares(levels, arrived)])
     evidence = _Evidence(recent / unit, rise, has_surged, shares)
-    moves = _choose_moves(standing, evidence, is_eligible(levels, min_count))
+    may_gain = is_eligible(levels, min_count)
+    tables = lookup.tables or [range(lookup.n_columns)]
+    moves = [move for table in tables for move in _choose_moves(standing, evidence, may_gain, table)]
     return replace(_moved(standing, moves), recent=recent, recent_rows=memory * earlier_rows + new.n_rows)
 
 
@@ -74,23 +83,25 @@ def _is_clearly_more(first: float, second: float) -> bool:
     return bool(first - second > _CLEAR * (first + second) ** 0.5)
 
 
-def _choose_moves(lookup: Lookup, evidence: _Evidence, may_gain: Array) -> list[tuple[int, int | None]]:
-    """Each level that gains a column, and the level that gives it up, or None if the column was reserved."""
+def _choose_moves(lookup: Lookup, evidence: _Evidence, may_gain: Array, table: range) -> list[_Move]:
+    """The moves within one table. Reserved columns are given out before any level loses its column."""
     levels = lookup.levels
     recent = evidence.recent
-    owners = np.flatnonzero(lookup.is_own)
+    in_table = (lookup.column >= table.start) & (lookup.column < table.stop)
+    may_gain = may_gain & in_table
+    owners = np.flatnonzero(lookup.is_own & in_table)
     weakest_last = levels.heaviest(owners, recent[owners], len(owners)).tolist()
-    n_reserved = len(lookup.reserved)
-    has_room_for_all = np.count_nonzero(may_gain & ~lookup.is_own) <= n_reserved
+    reserved = sorted((column for column in lookup.reserved if column in table), reverse=True)
+    has_room_for_all = np.count_nonzero(may_gain & ~lookup.is_own) <= len(reserved)
     to_beat = 0.0 if has_room_for_all or not len(owners) else recent[owners].min()
 
-    moves: list[tuple[int, int | None]] = []
+    moves = []
     moved = np.zeros((len(levels.features), 2))
-    for level in _challengers(lookup, evidence, may_gain):
+    for level in _challengers(lookup, evidence, may_gain | (lookup.is_own & in_table), len(owners) + len(reserved)):
         is_frequent = evidence.rise[level] > _CLEAR or _is_clearly_more(recent[level], to_beat)
-        if n_reserved and is_frequent:
+        if reserved and is_frequent:
             evicted = None
-        elif not n_reserved and weakest_last and _is_clearly_more(recent[level], recent[weakest_last[-1]]):
+        elif not reserved and weakest_last and _is_clearly_more(recent[level], recent[weakest_last[-1]]):
             evicted = weakest_last[-1]
         else:
             continue
@@ -102,39 +113,35 @@ def _choose_moves(lookup: Lookup, evidence: _Evidence, may_gain: Array) -> list[
         if is_too_much and not (is_first or evidence.has_surged[level]):
             continue
         moved += cost
-        moves.append((level, evicted))
-        if evicted is None:
-            n_reserved -= 1
-        else:
-            weakest_last.pop()
+        moves.append(_Move(level, reserved.pop() if reserved else int(lookup.column[weakest_last.pop()]), evicted))
     return moves
 
 
-def _challengers(lookup: Lookup, evidence: _Evidence, may_gain: Array) -> list[int]:
+def _challengers(lookup: Lookup, evidence: _Evidence, is_rival: Array, n_places: int) -> list[int]:
     """Pooled levels of the new rows that a fit on the recent weights would give a column. Surges come first."""
-    rivals = np.flatnonzero(may_gain | lookup.is_own)
-    best = lookup.levels.heaviest(rivals, evidence.recent[rivals], lookup.n_columns - len(lookup.pools))
+    rivals = np.flatnonzero(is_rival)
+    best = lookup.levels.heaviest(rivals, evidence.recent[rivals], n_places)
     pooled = best[~lookup.is_own[best] & (evidence.shares[best, 1] > 0)]
     return list(pooled[np.argsort(~evidence.has_surged[pooled], kind="stable")].tolist())
 
 
-def _moved(lookup: Lookup, moves: list[tuple[int, int | None]]) -> Lookup:
+def _moved(lookup: Lookup, moves: list[_Move]) -> Lookup:
     """A level that loses its column goes where unseen levels go."""
     levels = lookup.levels
     column = lookup.column.copy()
-    reserved = sorted(lookup.reserved, reverse=True)
-    losers = np.sort(np.array([evicted for _, evicted in moves if evicted is not None], np.intp))
-    movers = np.concatenate([np.array([level for level, _ in moves], np.intp), losers])
+    losers = np.sort(np.array([move.evicted for move in moves if move.evicted is not None], np.intp))
+    movers = np.concatenate([np.array([move.level for move in moves], np.intp), losers])
     owners = [levels.features[at].name for at in levels.feature_index[movers]]
     called = dict(zip(movers.tolist(), zip(owners, levels.text_at(movers).to_pylist(), strict=True), strict=True))
 
     changes = []
-    for level, evicted in moves:
-        column[level] = reserved.pop() if evicted is None else lookup.column[evicted]
+    for level, target, evicted in moves:
+        column[level] = target
         previous = (None, None) if evicted is None else called[evicted]
-        changes.append(Change(int(column[level]), *called[level], *previous))
+        changes.append(Change(target, *called[level], *previous))
     evicted_levels = levels.take(losers)
     for feature, span, unseen in zip(evicted_levels.features, evicted_levels.spans, lookup.unseen, strict=True):
         if len(feature):
             column[losers[span]] = spread(feature, unseen)
+    reserved = set(lookup.reserved) - {move.column for move in moves}
     return replace(lookup, column=column, reserved=tuple(sorted(reserved)), changes=tuple(sorted(changes)))

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 import sklearn
 from scipy import sparse
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
 import aliaskit as ak
@@ -51,13 +52,74 @@ def test_promises_hold_on_random_data(tail, seed):
         assert -1e-12 <= found["signal_lost"] - counts[budget:].sum() / counts.sum() <= displaced + 1e-12
 
 
-def test_bands_hold_similar_counts_and_unseen_levels_join_the_rarest(rng):
+def test_bands_hold_similar_counts(rng):
     frame = random_frame(rng, 20_000, (2000,))
     encoder = ak.FrequencyAwareEncoder(64, n_bands=3).fit(frame)
     bands = encoder.mapping_.groupby("column")["count"].agg(["min", "max", "size"]).query("size > 1")
     assert len(bands) == 3
     assert (bands["min"].to_numpy()[:-1] > bands["max"].to_numpy()[1:]).all()
-    assert encoder.transform({"f0": ["new"]}).indices[0] == bands.index[-1] == encoder.unseen_columns_["f0"][0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_unseen_levels_share_a_column_with_no_level_or_with_all(seed):
+    rng = np.random.default_rng(seed)
+    frame = random_frame(rng, 300, rng.integers(1, 25, 3), rng.uniform(0, 1.5))
+    n_levels = frame.nunique().sum()
+    for budget in range(3, n_levels + 5):
+        encoder = ak.FrequencyAwareEncoder(budget).fit(frame)
+        assert min(budget - 1, n_levels) * 0.6 <= encoder.n_columns_ <= budget
+        for name, columns in encoder.mapping_.groupby("feature")["column"]:
+            assert columns.isin(encoder.unseen_columns_[name]).nunique() == 1
+    assert encoder.mapping_["column"].is_unique
+
+
+def test_later_ratings_are_predicted_better_than_under_a_hash():
+    from simulations.later_designs import BY_NAME
+
+    frame = BY_NAME["movielens"].frame
+    train, test = frame[:80_000], frame[80_000:]
+
+    def later_log_loss(encoder, columns):
+        model = make_pipeline(encoder, LogisticRegression(solver="liblinear")).fit(train[columns], train["y"])
+        return log_loss(test["y"], model.predict_proba(test[["userId", "movieId"]]))
+
+    hashed = later_log_loss(ak.HashEncoder(2048), ["userId", "movieId"])
+    by_count = later_log_loss(ak.FrequencyAwareEncoder(2048), ["userId", "movieId"])
+    by_time = later_log_loss(ak.FrequencyAwareEncoder(2048, time="timestamp"), ["userId", "movieId", "timestamp"])
+    assert max(by_time, by_count) < min(hashed, np.log(2))
+
+
+def test_time_ranks_levels_by_their_recent_rows_in_any_engine(rng):
+    frame = random_frame(rng, 600, (40,)).assign(day=rng.integers(0, 50, 600), w=rng.integers(3, size=600))
+    frame["f0"] += (frame["day"] // 10).astype(str)
+    counted = frame.query("w > 0")
+    share_later = (counted["day"].to_numpy() > counted[["day"]].to_numpy()).mean(axis=1)
+    recent = (counted["w"] * 0.5 ** (10 * share_later)).groupby(counted["f0"]).sum()
+    expected = [f"f0={level}" for level in recent.nlargest(7).index]
+
+    dates = (pd.Timestamp("2023-12-10") + pd.to_timedelta(frame["day"], "D")).dt.strftime("%m/%d/%Y")
+    dated = pl.from_pandas(frame.assign(day=dates))
+    encoder = ak.FrequencyAwareEncoder(8, "pool", time="day")
+    for data in (frame, dated.lazy(), duckdb.from_arrow(dated.to_arrow())):
+        assert encoder.fit(data, sample_weight="w").get_feature_names_out()[:7].tolist() == expected
+    written = encoder.fit_transform(frame[["day", "f0"]], sample_weight=frame["w"])
+    assert encoder.get_feature_names_out()[:7].tolist() == expected
+    assert (written != encoder.transform(frame[["f0"]])).nnz == 0
+
+
+def test_rows_with_no_time_count_as_the_earliest():
+    frame = {"f": list("aaab"), "t": [None, None, None, 1]}
+    assert ak.FrequencyAwareEncoder(2, "pool", time="t").fit(frame).get_feature_names_out()[0] == "f=b"
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_a_width_for_each_feature_is_an_encoder_for_each(tail, rng):
+    frame = random_frame(rng, 500, (60, 30))
+    widths = {"f1": 12, "f0": 20}
+    encoder = ak.FrequencyAwareEncoder(widths, tail, reserve=0.1).fit(frame[:300])
+    each = [ak.FrequencyAwareEncoder(widths[name], tail, reserve=0.1).fit(frame[[name]][:300]) for name in frame]
+    expected = sparse.hstack([one.transform(frame[one.feature_names_in_]) for one in each])
+    assert (encoder.transform(frame) != expected).nnz == 0
 
 
 def test_min_count_denies_a_column():
@@ -67,7 +129,7 @@ def test_min_count_denies_a_column():
 
 def test_no_level_name_is_reserved():
     levels = ["other"] * 9 + ["rare"] * 8 + [None] * 7 + ["missing"] * 6 + ["a", "b"]
-    names = ak.FrequencyAwareEncoder(5).fit({"f": levels}).get_feature_names_out()
+    names = ak.FrequencyAwareEncoder(5, "pool").fit({"f": levels}).get_feature_names_out()
     assert names.tolist() == ["f=other", "f=rare", "f__missing", "f=missing", "f__rare"]
     assert len(set(ak.FrequencyAwareEncoder().fit({"a": ["b=c"], "a=b": ["c"]}).get_feature_names_out())) == 4
 
@@ -83,6 +145,14 @@ def test_a_few_rows_get_the_columns_that_many_do(tail, rng):
 def test_bad_options():
     with pytest.raises(ak.InputError, match="too small for 2 features"):
         ak.FrequencyAwareEncoder(1).fit({"a": ["x"], "b": ["y"]})
+    with pytest.raises(ak.InputError, match="gives no width for 'b'"):
+        ak.FrequencyAwareEncoder({"a": 4}).fit({"a": ["x"], "b": ["y"]})
+    with pytest.raises(ak.InputError, match="Unknown time column 'ts'"):
+        ak.FrequencyAwareEncoder(time="ts").fit({"a": ["x"], "t": [1]})
+    with pytest.raises(ak.InputError, match="'t' is missing in every row"):
+        ak.FrequencyAwareEncoder(time="t").fit({"a": ["x"], "t": [None]})
+    with pytest.raises(ak.InputError, match="partial_fit cannot be used with time"):
+        ak.FrequencyAwareEncoder(time="t").partial_fit({"a": ["x"], "t": [1]})
     with pytest.raises(ak.InputError, match="Did you mean 'bands'"):
         ak.FrequencyAwareEncoder(tail="band").fit(TREES)
     with pytest.raises(ak.InputError, match="Reserve a smaller share"):
@@ -125,7 +195,7 @@ def test_whole_weights_are_repeated_rows_in_any_engine(tail, rng):
 
 def test_weights_are_routed():
     with sklearn.config_context(enable_metadata_routing=True):
-        encoder = ak.FrequencyAwareEncoder(2, min_count=4).set_fit_request(sample_weight=True)
+        encoder = ak.FrequencyAwareEncoder(2, "pool", min_count=4).set_fit_request(sample_weight=True)
         pipeline = make_pipeline(encoder, Ridge().set_fit_request(sample_weight=True))
         pipeline.fit([["a"], ["a"], ["b"]], [0, 0, 1], sample_weight=np.array([1, 1, 5]))
     assert encoder.get_feature_names_out().tolist() == ["x0=b", "x0__rare"]

@@ -314,7 +314,11 @@ def test_encoders_that_0_1_1_stored_with_joblib(tmp_path):
             if "mapping" in record:
                 assert encoder.mapping_.astype(object).replace({np.nan: None}).to_dict("list") == record["mapping"]
             if "after_partial_fit" in record:
-                assert dense(encoder.partial_fit(rows).transform(rows)) == record["after_partial_fit"]
+                counts = [
+                    each.mapping_.set_index(["feature", "level"])["count"] for each in (encoder, clone(old).fit(rows))
+                ]
+                added = encoder.partial_fit(rows).mapping_.set_index(["feature", "level"])["count"]
+                assert added.sub(counts[0], fill_value=0).sub(counts[1], fill_value=0).eq(0).all()
                 assert any(name.startswith("shop:") for name in encoder.get_feature_names_out())
         assert clone(old).get_params() == old.get_params()
     assert isinstance(stored["encoders"][4]["encoder"].transform(rows), pd.DataFrame)

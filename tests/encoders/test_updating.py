@@ -29,7 +29,7 @@ def test_reserved_columns_go_first_and_then_those_of_the_most_faded():
 
 
 def test_a_small_lead_evicts_nothing():
-    encoder = ak.FrequencyAwareEncoder(2).fit(rows(a=100, b=95))
+    encoder = ak.FrequencyAwareEncoder(2, "pool").fit(rows(a=100, b=95))
     assert changes(encoder.update(rows(a=95, b=110))) == []
     assert changes(encoder.update(rows(a=60, b=140))) == [("b", "a")]
 
@@ -48,7 +48,7 @@ def test_a_level_that_arrives_a_row_at_a_time_gets_its_column():
 
 
 def test_moves_past_the_limit_wait_for_later_updates():
-    encoder = ak.FrequencyAwareEncoder(3).fit(rows(a=30, b=30, c=20, d=20))
+    encoder = ak.FrequencyAwareEncoder(3, "pool").fit(rows(a=30, b=30, c=20, d=20))
     found = [changes(encoder.update(rows(a=5, b=10, c=45, d=40))) for _ in range(2)]
     assert found == [[("c", "a")], [("d", "b")]]
 
@@ -66,7 +66,7 @@ def test_min_count_holds_in_an_update():
 
 def test_the_scale_of_weights_does_not_matter():
     for weight in (1e-3, 1e3):
-        encoder = ak.FrequencyAwareEncoder(2).fit(rows(a=100, b=95), sample_weight=np.full(195, weight))
+        encoder = ak.FrequencyAwareEncoder(2, "pool").fit(rows(a=100, b=95), sample_weight=np.full(195, weight))
         assert changes(encoder.update(rows(a=95, b=110), sample_weight=np.full(205, weight))) == []
         assert changes(encoder.update(rows(a=60, b=140), sample_weight=np.full(200, weight))) == [("b", "a")]
 
@@ -95,6 +95,25 @@ def test_only_the_listed_levels_move(tail, seed):
         assert encoder.mapping_.query("column in @changed")["column"].is_unique
     whole = clone(encoder).fit(pd.concat([every, later]))
     pd.testing.assert_frame_equal(encoder.partial_fit(later).mapping_, whole.mapping_)
+
+
+def test_an_update_keeps_each_feature_in_its_table(tmp_path):
+    def two(first, second):
+        return {"f": rows(**first)["f"], "g": rows(**second)["f"]}
+
+    encoder = ak.FrequencyAwareEncoder({"f": 4, "g": 4}, reserve=0.25)
+    encoder.fit(two({"a": 100, "b": 100}, {"a": 190, "b": 10}))
+    encoder = ak.load(encoder.save(tmp_path / "tables.json"))
+    encoder.update(two({"c": 110, "d": 90}, {"a": 200}))
+    assert encoder.changes_["column"].tolist() == [1, 3]
+    assert encoder.get_feature_names_out()[4:].tolist() == ["g=a", "g=b", "g__unseen", "reserved_7"]
+
+
+def test_an_update_goes_on_from_the_recent_counts_of_a_fit_with_time():
+    history = rows(old=800, a=100, b=100) | {"t": range(1000)}
+    encoder = ak.FrequencyAwareEncoder(4, time="t").fit(history | {"f": ["x", *history["f"][1:]]})
+    assert encoder.get_feature_names_out().tolist() == ["f=b", "f=a", "f__rare", "f__unseen"]
+    assert changes(encoder.update(rows(old=1, b=60, c=60))) == [("c", "a")]
 
 
 def test_a_year_of_flights():

@@ -37,9 +37,9 @@ def load(path: str | PathLike[str]) -> Estimator:
     --------
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = aliaskit.FrequencyAwareEncoder(2).fit(["oak", "oak", "ash"]).save(f"{folder}/trees.json")
+    ...     path = aliaskit.FrequencyAwareEncoder(3).fit(["oak", "oak", "ash"]).save(f"{folder}/trees.json")
     ...     load(path).indices(["oak", "yew"]).tolist()
-    [[0], [1]]
+    [[0], [2]]
     """
     name, arguments, attributes = read_encoder(path)
     encoder = (_Loaded if name == "HashEncoder" else _LoadedLookup)()

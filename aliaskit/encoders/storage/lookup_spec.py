@@ -34,7 +34,8 @@ def _write_feature(lookup: Lookup, at: int) -> dict[str, Any]:
     span = levels.spans[at]
     return {
         "name": feature.name,
-        "unseen": {"first": int(lookup.unseen[at].start), "n_columns": len(lookup.unseen[at])},
+        "unseen": _write_range(lookup.unseen[at]),
+        **({"table": _write_range(lookup.tables[at])} if lookup.tables else {}),
         "pools": [
             {"column": int(column), "name": name} for column, (owner, name) in lookup.pools.items() if owner == at
         ],
@@ -45,6 +46,10 @@ def _write_feature(lookup: Lookup, at: int) -> dict[str, Any]:
         "recent": None if lookup.recent is None else lookup.recent[span],
         "effects": {name: values[span] for name, values in lookup.details.items()},
     }
+
+
+def _write_range(columns: range) -> dict[str, int]:
+    return {"first": int(columns.start), "n_columns": len(columns)}
 
 
 def _write_levels(feature: Feature) -> dict[str, Any]:
@@ -74,16 +79,18 @@ def read_lookup(fields: Fields, plan: Plan, n_columns: int) -> Lookup:
         name: np.concatenate([part.object("effects").numbers(name, size) for part, size in sized])
         for name in {name: None for part in stored for name in part.get("effects", dict)}
     }
+    has_tables = any("table" in part.values for part in stored)
     lookup = Lookup(
         Levels(features, counts, fields.whole_number("n_rows", 0, _MAX_COUNT), weights),
         np.concatenate([part.whole_numbers("columns", size, n_columns) for part, size in sized]).astype(np.int32),
         n_columns,
-        tuple(_read_unseen(part.object("unseen"), n_columns) for part in stored),
+        tuple(_read_range(part.object("unseen"), n_columns) for part in stored),
         _read_pools(stored, n_columns),
         on_purpose=fields.get("shared_on_purpose", bool),
         uses_outcome=fields.get("uses_outcome", bool),
         details=effects,
         reserved=tuple(fields.whole_numbers("reserved", None, n_columns).tolist()),
+        tables=tuple(_read_range(part.object("table"), n_columns) for part in stored) if has_tables else (),
         recent=recent,
         recent_rows=0.0 if recent is None else fields.get("recent_rows", float, int),
         changes=tuple(_read_change(change, n_columns) for change in fields.objects("changes")),
@@ -112,7 +119,7 @@ def _read_levels(fields: Fields, name: str) -> Feature:
     return Feature(name, fields.distinct_texts("levels"), fields.choice("type", _TYPES), fields.get("list", bool))
 
 
-def _read_unseen(fields: Fields, n_columns: int) -> range:
+def _read_range(fields: Fields, n_columns: int) -> range:
     first = fields.whole_number("first", 0, n_columns - 1)
     return range(first, first + fields.whole_number("n_columns", 1, n_columns - first))
 
