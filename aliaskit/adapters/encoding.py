@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from aliaskit.adapters.origin import Origin
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Estimator
 from aliaskit.base.wording import listing, quoted
@@ -37,6 +38,7 @@ class Encoding:
     fails_on_missing: tuple[str, ...] = ()  # Features whose gaps the encoder writes as NaN, or raises on.
     reads_text: bool = False  # The encoder cuts documents into tokens itself, which ours cannot do in its place.
     weighting: str | None = None  # For text: how tokens are weighed, if not by what the encoder writes.
+    origin: Origin | None = None  # Set if the encoder is a step of a larger object, or belongs to another tool.
 
     @classmethod
     def of_options(cls, options: HashOptions, names: Sequence[str], encoder: Estimator = None) -> "Encoding":
@@ -86,8 +88,8 @@ class Encoding:
     def state(self) -> dict[str, Any]:
         """Plain data and the user's encoder, for `encoding_from_state`."""
         names = ("label", "encoder", "width_option", "fitted_names", "fails_on_missing", "reads_text", "weighting")
-        options = self.options and asdict(self.options)
-        return {name: getattr(self, name) for name in names} | {"plan": self.plan.state(), "options": options}
+        records = {"options": self.options and asdict(self.options), "origin": self.origin and asdict(self.origin)}
+        return {name: getattr(self, name) for name in names} | records | {"plan": self.plan.state()}
 
 
 def _with_levels(levels: Levels) -> list[int]:

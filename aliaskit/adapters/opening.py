@@ -2,15 +2,27 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aliaskit.adapters.encoding import Encoding
+from aliaskit.adapters.origin import Origin
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.levels import Levels
 from aliaskit.data.plan import Plan
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.frames import Table
+
+if TYPE_CHECKING:
+    from aliaskit.adapters.objects import Reading
+
+
+def read_object(encoder: Estimator, data: Frame, features: object, roles: Mapping[str, Any]) -> "Reading | None":
+    """Read a Pipeline, a Spark stage or Keras layers. For a single encoder the answer is None: see `open_encoding`.
+
+    `roles` has the arguments of `audit` that give a column another use, such as `y` and `weights`.
+    """
+    return None
 
 
 def open_encoding(
@@ -74,7 +86,13 @@ def encoding_from_state(state: Mapping[str, Any], hasher: Hasher | None, levels:
         "fails_on_missing": tuple(state["fails_on_missing"]),
         "weighting": state["weighting"],
         "reads_text": state["reads_text"],
+        "origin": Origin.from_state(state["origin"]) if state.get("origin") else None,
     }
+    if "branches" in state:
+        from aliaskit.adapters.objects import SideBySide
+
+        branches = tuple(_branch_from_state(branch, levels) for branch in state["branches"])
+        return SideBySide(rule=None, **shared, branches=branches)
     if hasher is not None:
         return Encoding(rule=hasher, spelling=hasher.spelling, options=HashOptions(**state["options"]), **shared)
     if "baseline" in state:
@@ -84,3 +102,9 @@ def encoding_from_state(state: Mapping[str, Any], hasher: Hasher | None, levels:
         return ProbedEncoding(rule=None, **shared, **probed)
     encoder = state["encoder"]
     return Encoding(rule=encoder.lookup_ if hasattr(encoder, "n_columns_") else encoder.lookup_for(levels), **shared)
+
+
+def _branch_from_state(state: Mapping[str, Any], levels: Levels) -> Encoding:
+    names = Plan.from_state(state["plan"]).names
+    own_levels = levels.only([at for at, name in enumerate(levels.names) if name in names])
+    return encoding_from_state(state, state["hasher"] and Hasher.from_state(state["hasher"]), own_levels)

@@ -34,11 +34,7 @@ class FoldScore:
         by_row = deviance(test, prediction.test_mean)
         test_deviance = float(by_row.sum())
         shares = (by_row / (test_deviance or 1)).astype(np.float32)
-        if test.family in ("binomial", "multinomial"):
-            log_loss = test_deviance / 2 / _total_weight(test)
-            quoted = {"auc": _mean_auc(test, prediction.test_mean), "log_loss": log_loss}
-        else:
-            quoted = {"rmse": np.sqrt(np.average((test.values - prediction.test_mean) ** 2, weights=test.weights))}
+        quoted = quoted_scores(test, prediction.test_mean)
         train_deviance = float(deviance(fold.train.response, prediction.train_mean).sum())
         return cls(train_deviance, test_deviance, shares, quoted, prediction.width, prediction.penalty)
 
@@ -47,6 +43,14 @@ class FoldScore:
         found = self.test_shares.astype(float)
         found *= factor * self.test_deviance / (found.sum() or 1)
         return found
+
+
+def quoted_scores(response: Response, mean: Array) -> dict[str, float]:
+    """The scores that engineers quote: AUC and log loss for classes, and RMSE for anything else."""
+    if response.family not in ("binomial", "multinomial"):
+        return {"rmse": np.sqrt(np.average((response.values - mean) ** 2, weights=response.weights))}
+    log_loss = float(deviance(response, mean).sum()) / 2 / _total_weight(response)
+    return {"auc": _mean_auc(response, mean), "log_loss": log_loss}
 
 
 def _total_weight(response: Response) -> float:
