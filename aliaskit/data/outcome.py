@@ -56,7 +56,7 @@ def number_labels(series: pd.Series, what: str) -> tuple[Array, pd.Index]:
     try:
         return pd.factorize(series)
     except (TypeError, NotImplementedError) as error:
-        raise InputError(f"{what} must hold one plain value a row; got {quoted(series.iloc[0])}.") from error
+        raise InputError(f"{what} must hold one plain value for each row; got {quoted(series.iloc[0])}.") from error
 
 
 def is_number(labels: list[str]) -> Array:

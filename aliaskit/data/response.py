@@ -13,13 +13,13 @@ from aliaskit.data.outcome import as_numbers, is_number, marks_among_numbers, nu
 
 FAMILIES = ("gaussian", "binomial", "poisson", "multinomial")
 MAX_CLASSES = 1000
-# The ways in which two classes are numbered. Any other two numbers, such as two prices, are a quantity.
+# The ways in which two classes are numbered. Any other two numbers, such as two prices, are continuous.
 _BINARY_CODES = ((0, 1), (-1, 1), (1, 2))
 
 
 @dataclass(frozen=True)
 class Response:
-    """What a model predicts, with an entry a row in each array.
+    """What a model predicts, with one entry for each row in each array.
 
     Attributes
     ----------
@@ -77,7 +77,7 @@ def read_response(
     offset: pd.Series | None = None,
     clusters: pd.Series | None = None,
 ) -> Response:
-    """Check series of equal length without gaps, and decide the family unless `family` says.
+    """Check series of equal length with no missing values, and decide the family unless `family` says.
 
     Two labels, booleans, 0/1, -1/1 and 1/2 are binomial, and the later value is the event. More than two labels or
     categories are multinomial. Other numbers are gaussian. With `event`, the outcome is that value against the rest.
@@ -135,8 +135,8 @@ def _read_clusters(clusters: pd.Series) -> Array:
 
 
 def _refuse_missing(series: pd.Series, what: str) -> None:
-    if n_gaps := int(series.isna().sum()):
-        raise InputError(f"{what} is missing (NaN) in {n_gaps:,} of its rows. Drop those rows first.")
+    if n_missing := int(series.isna().sum()):
+        raise InputError(f"{what} is missing (NaN) in {n_missing:,} of its rows. Drop those rows first.")
 
 
 def _read_outcome(series: pd.Series, family: str | None, name: str, event: object) -> Response:
