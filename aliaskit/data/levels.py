@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Array
-from aliaskit.base.wording import level_phrase, printable
+from aliaskit.base.wording import level_phrase, printable, quoted
 from aliaskit.data.combinations import number_combinations, spell_combinations
 from aliaskit.data.distinct import merge_equal
 from aliaskit.data.spelling import TEXT
@@ -312,9 +312,18 @@ class Levels:
             parts.append(Levels((union,), count.astype(np.int64), self.n_rows + other.n_rows, squares))
         return Levels.joined(parts)
 
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether the only feature has just the default name, as a list of texts does. Sentences leave that out."""
+        return list(self.names) == ["x0"]
+
     def phrase(self, position: int) -> str:
         at = int(np.searchsorted(self.starts, position, side="right")) - 1
-        return self.features[at].phrase(int(position - self.starts[at]))
+        phrase = self.features[at].phrase(int(position - self.starts[at]))
+        return phrase.removeprefix("x0=") if self.is_unnamed else phrase
+
+    def feature_phrase(self, at: int) -> str:
+        return "the input" if self.is_unnamed else quoted(self.names[at])
 
     def table(self, positions: Array | None = None, **columns: Any) -> pd.DataFrame:
         """Feature, level and count, then `columns`, for the levels at `positions` or for all."""

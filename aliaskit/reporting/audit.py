@@ -152,8 +152,8 @@ def _width(audit: Audit, decision: Decision) -> Panel:
                 "takes its figure from the cross-validation under “Encoders compared”."
             )
     if audit.design.assignment.is_single:
-        caption = "This shows how mixed the feature's levels are. A model often loses less."
-        title = f"The most mixed feature, {quoted(audit.worst_feature)}"
+        caption = "This is the most mixed feature. A model often loses less than this."
+        title = f"Mixing in {quoted(audit.worst_feature)}" if len(audit.features) > 1 else "Mixing"
         charts.append(Chart(partial(_signal_lost, audit), caption, _SIZE, title))
     if not charts:
         text = "This audit has no estimate of the loss at other widths."
@@ -205,12 +205,13 @@ def _column_headers(design: Design) -> dict[str, str]:
 def _unseen(audit: Audit) -> Panel:
     shares = audit.features["unseen_rows"]
     levels = audit.design.levels
-    worst = levels.features[int(shares.argmax())]
-    share = f"{percent(shares.max())} of the {'occurrences' if worst.is_list else 'rows'}"
+    at = int(shares.argmax())
+    worst = levels.feature_phrase(at)
+    share = f"{percent(shares.max())} of the {'occurrences' if levels.features[at].is_list else 'rows'}"
     if audit.has_new_rows:
-        text = f"In the new data, {share} have a level of {quoted(worst.name)} that was unseen in training."
+        text = f"In the new data, {share} have a level of {worst} that was unseen in training."
     else:
-        text = f"In later data, expect {share} to have an unseen level of {quoted(worst.name)}."
+        text = f"In later data, expect {share} to have an unseen level of {worst}."
         text += " That assumes that the data does not drift."
     if len(shares) > 1:
         text += " No other feature has more."

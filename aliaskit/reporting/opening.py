@@ -147,6 +147,8 @@ def _facts(result: Any) -> dict[str, str]:
         found["Model"] = printable(given["formula"], 120)
     if features := result.design.levels.names if hasattr(result, "design") else given.get("features"):
         found["Features"] = listing([printable(str(name), 40) for name in features], 6)
+    if features is not None and list(features) == ["x0"]:
+        found["Features"] = "one unnamed input (x0)"
     if given.get("y") is not None:
         is_named_event = given.get("event") not in (None, 1)
         found["Outcome"] = (

@@ -144,7 +144,7 @@ def test_levels_with_equal_hashes_are_both_listed():
     )
     audit = audit_trees(list(twins), 2**30)
     assert set(audit.explain("tree", twins[0])["level"]) == set(twins)
-    assert not any("keys are equal" in finding for finding in audit.findings)
+    assert not any("the same key" in finding for finding in audit.findings)
     assert audit.best_seed(5).signal_lost == 0
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import HashingVectorizer
 
 import aliaskit as ak
 from simulations.advice import pasted
@@ -23,13 +24,13 @@ def test_chance_raises_no_alarm(scheme):
     for n_levels in (5, 20, 100, 1000, 20_000):
         for width in (8, 128, 4096, 2**18):
             audit = ak.audit({"id": np.arange(n_levels) * 8}, encoder=ak.HashEncoder(width, scheme))
-            assert not saying(audit, "beyond chance") + saying(audit, "keys are equal") + saying(audit, "differ only")
+            assert not saying(audit, "beyond chance") + saying(audit, "the same key") + saying(audit, "differ only")
 
 
 def test_heavy_collisions_swamping_and_empty_columns():
     audit = audit_trees(["yew"] * 300 + ["birch"] * 20 + ["oak"] * 50)
     assert "tree='yew' (300 rows) and tree='birch' (20 rows)" in audit.findings[0]
-    assert "tree='birch' has 6.2% of column 6" in saying(audit, "swamp")[0]
+    assert "tree='birch' shares column 6 with tree='yew', and makes up only 6.2%" in saying(audit, "swamp")[0]
     assert saying(audit, "6 of the 8 columns are empty")
 
 
@@ -87,7 +88,7 @@ def test_levels_on_the_tools_constant(scheme, name, column):
 
 def test_only_a_material_share_in_vanishing_columns_is_a_finding():
     common = TREES * 100
-    assert not saying(audit_trees([*common, "teak"], 2**20), "near-zero")
+    assert not saying(audit_trees([*common, "teak"], 2**20), "one or two rows")
     assert saying(audit_trees(common + [f"rare{at}" for at in range(200)], 2**20), "20% of the rows")
 
 
@@ -96,8 +97,7 @@ def test_a_features_finding_names_its_own_collisions():
     frame = pd.DataFrame({"light": light, "heavy": light // 200, "heavier": np.arange(6000) % 25})
     audit = ak.audit(frame, encoder=ak.HashEncoder(512))
     assert audit.worst_feature == "light"
-    for collision in saying(audit, "most mixed")[0].split("collisions: ")[1].split("; "):
-        assert " holds light=" in collision
+    assert " holds light=" in saying(audit, "most mixed")[0]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,9 @@ def test_joined_lists(cells, is_list):
 
 def test_integer_codes_under_spark_state_their_assumption():
     spark = ak.HashEncoder(2**18, "spark")
-    assert "categoricalCols lists 'zip'." in ak.audit({"zip": [1, 2] * 9, "a": ["x"] * 18}, encoder=spark).findings[-1]
+    assert (
+        "numbers in 'zip' as categories" in ak.audit({"zip": [1, 2] * 9, "a": ["x"] * 18}, encoder=spark).findings[-1]
+    )
     assert not saying(ak.audit({"a": ["1", "2"] * 9, "b": [True] * 18}, encoder=spark), "categoricalCols")
 
 
@@ -143,11 +145,10 @@ def test_the_columns_of_other_classes_are_neither_empty_nor_free():
         assert shared.summary[name] == pytest.approx(quarter.summary[name])
 
 
-def test_a_lists_findings_speak_of_entries():
+def test_a_lists_findings_speak_of_items():
     cells = [["Oak", "oak", "yew"], ["birch", "oak"]] * 20
     audit = ak.audit({"tags": cells}, encoder=ak.HashEncoder(8, "sklearn-string"))
-    assert saying(audit, "an entry's column")
-    assert saying(audit, "They hold 60% of the entries")
+    assert saying(audit, "60% of the items in 'tags'")
 
 
 def test_rows_without_an_outcome_are_counted_in_a_note(rng):
@@ -155,7 +156,8 @@ def test_rows_without_an_outcome_are_counted_in_a_note(rng):
     y = np.where(np.arange(1000) < 300, np.nan, level + rng.normal(size=1000))
     healthy, note = ak.audit({"f": level}, y=y).findings
     assert "healthy" in healthy
-    assert "measured on 700 rows. That leaves out 300 " in note
+    assert "leaves out 300 rows" in note
+    assert "the other 700." in note
 
 
 def test_collisions_are_not_blamed_where_dropping_an_identifier_mends_all(rng):
@@ -163,3 +165,10 @@ def test_collisions_are_not_blamed_where_dropping_an_identifier_mends_all(rng):
     data = {"f": level, "id": np.arange(3000), "y": level + rng.normal(size=3000)}
     found = ak.audit(data, y="y", encoder=ak.HashEncoder(8))
     assert [finding.kind for finding in found.finding_records] == ["identifiers"]
+
+
+def test_sentences_do_not_call_a_text_x0():
+    texts = [f"tree{at % 100} wood{at % 7}" for at in range(300)]
+    audit = ak.audit(texts, encoder=HashingVectorizer(n_features=16))
+    assert saying(audit, "swamped")
+    assert not saying(audit, "x0")

@@ -70,16 +70,14 @@ def _heaviest(design: Design, cost: Array | None) -> Iterator[Finding]:
     at = design.worst if cost is None else int(design.levels.by_feature(cost).argmax())
     is_mine = entries.levels.feature_index == at
     stake = (entries.sharing.lost if cost is None else np.maximum(cost, 0)[design.entry_level]) * is_mine
-    columns = []
-    for members in entries.costliest(2, stake):
-        victim = members[np.argmax(stake[members])]
-        shown = [victim, *members[members != victim][:2]]
-        column = int(entries.assignment.column[victim])
-        columns.append({"column": column, "levels": design.entry_level[shown].tolist(), "n_levels": len(members)})
-    if not columns:
+    members = next(iter(entries.costliest(1, stake)), None)
+    if members is None:
         return
+    victim = members[np.argmax(stake[members])]
+    shown = design.entry_level[[victim, *members[members != victim][:2]]].tolist()
     measures = design.tallies[at].measures()
-    figures = {"feature": at, "columns": columns, **{name: measures[name] for name in ("signal_lost", "rows_aliased")}}
+    figures = {"feature": at, **{name: measures[name] for name in ("signal_lost", "rows_aliased")}}
+    figures |= {"column": int(entries.assignment.column[victim]), "levels": shown, "n_levels": len(members)}
     if cost is not None:
         figures["cost"] = float(design.levels.by_feature(cost)[at])
     yield Finding("collisions", 0.999, figures)
