@@ -126,7 +126,7 @@ def compare(
     wanted = features_of(encoder, Table(data)) if features is None and encoder is not None else features
     family = implied_family(vw_options or getattr(encoder, "vw_options", None), y, family, event)
     sample = read_sample(
-        data, wanted, y, covariates, family, "compare", groups, weights=weights, offset=offset, event=event
+        data, wanted, y, covariates, family, "compare", groups=groups, weights=weights, offset=offset, event=event
     )
     response = _checked(sample.response)
     table = Table(sample.features)
