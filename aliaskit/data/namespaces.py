@@ -1,4 +1,6 @@
-"""How the columns of a frame stand for Vowpal Wabbit's namespaces, label and importance weight.
+"""How the columns of a frame stand for the parts of a line in Vowpal Wabbit's text format.
+
+Before its first bar, a line has a label, an importance weight and an initial prediction. Then come its namespaces.
 
 A column has its namespace's name. No such name can hold a bar, so the bar marks the special cases:
 
@@ -8,10 +10,12 @@ A column has its namespace's name. No such name can hold a bar, so the bar marks
 
 LABEL = "label"
 WEIGHT = "weight"
+INITIAL_PREDICTION = "initial prediction"  # No namespace has a space in its name.
+BEFORE_THE_BAR = (LABEL, WEIGHT, INITIAL_PREDICTION)
 
 
 def column_of(namespace: str) -> str:
-    return f"|{namespace}" if namespace in ("", LABEL, WEIGHT) else namespace
+    return f"|{namespace}" if namespace in ("", *BEFORE_THE_BAR) else namespace
 
 
 def namespaces_in(column: str) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import aliaskit as ak
+from aliaskit.hashing.vw_model import read_model
 from aliaskit.io.files import vw
 
 vowpalwabbit = pytest.importorskip("vowpalwabbit")
@@ -112,7 +113,7 @@ def test_the_matrix_and_the_model_give_the_same_predictions(options):
     theirs = pd.read_csv("raw.txt", sep=" ", names=["score", "tag"])["score"]
     matrix = ak.HashEncoder.from_vw(options).fit_transform(ak.read_vw("train.vw"))
     assert theirs.std() > 0.01
-    np.testing.assert_allclose(matrix @ vw.read_model("model.txt", 2**12), theirs, atol=1e-4)
+    np.testing.assert_allclose(matrix @ read_model("model.txt", 2**12)[0], theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize(("n_classes", "stride"), [(2, 2), (3, 4), (4, 4), (5, 8)])
@@ -121,7 +122,8 @@ def test_classes_spread_the_columns(n_classes, stride):
     options = f"--oaa {n_classes} -q ab -b 12 --noconstant"
     ours = our_columns(ak.read_vw("train.vw"), ak.HashEncoder.from_vw(options))
     assert {column + at for column in ours for at in range(n_classes)} == written_columns(options)
-    weights = vw.read_model("model.txt", 2**12, stride)
+    weights, classes = read_model("model.txt", 2**12, stride)
+    assert classes == list(range(1, n_classes + 1))
     assert weights.shape == (n_classes, 2**12)
     assert set(np.flatnonzero(weights.all(axis=0))) == ours
 
@@ -133,10 +135,10 @@ def test_classes_spread_the_columns(n_classes, stride):
 def test_each_kind_of_model_file(output):
     save("1 |a x 7 name:word :2\n")
     train("-q aa")
-    plain = vw.read_model("model.txt", 2**18)
+    plain, _ = read_model("model.txt", 2**18)
     train("-q aa", f"{output} other.txt")
     assert np.count_nonzero(plain) == 15
-    np.testing.assert_allclose(vw.read_model("other.txt", 2**18), plain, rtol=1e-5)
+    np.testing.assert_allclose(read_model("other.txt", 2**18)[0], plain, rtol=1e-5)
 
 
 def test_a_model_of_another_job_is_refused():
@@ -149,7 +151,7 @@ def test_a_model_of_another_job_is_refused():
         (("absent.txt", 2**10), "cannot be read"),
     ):
         with pytest.raises(ak.InputError, match=message):
-            vw.read_model(*arguments)
+            read_model(*arguments)
 
 
 @pytest.mark.parametrize("options", ["-b 10", "-b 18 --hash_seed 9", "-b 22 -q ::"])
@@ -175,7 +177,9 @@ def test_labels_weights_and_tags():
     labels = [example.get_simplelabel_label() for example in examples]
     np.testing.assert_array_equal(rows["label"], [np.nan if label > 1e38 else label for label in labels])
     assert rows["weight"].tolist() == [1, 2, 3, 4, 1, 1, 1, 5, 2]
-    assert ak.read_vw(save("cat |a x\n1:0.5 2:1 |a y\n"))["label"].tolist() == ["cat", "1:0.5 2:1"]
+    assert rows["initial prediction"].tolist() == [0, 0, 0.1, *[0] * 6]
+    assert ak.read_vw(save("cat |a x\ndog 2 |a y\n"))["label"].tolist() == ["cat", "dog"]
+    assert ak.read_vw(save("1 |a x\n1:0.5 2:1 |a y\n"))["label"].tolist() == [["1"], ["1:0.5", "2:1"]]
 
 
 def test_several_files_in_many_blocks(monkeypatch):

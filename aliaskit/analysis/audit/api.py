@@ -21,7 +21,7 @@ from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_series
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.gain_lost.losses import Losses
-from aliaskit.hashing.options import implied_family
+from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.counts import Counts
 from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
@@ -91,7 +91,9 @@ def audit(
         "cv": checks.whole_number("cv", cv, 2),
     }
     covariates = covariate_forms(covariates) or None  # An iterator can be read only once.
-    family = implied_family(getattr(encoder, "vw_options", None), y, family, event)
+    data, family, weights, offset = as_the_job_learns(
+        getattr(encoder, "vw_options", None), data, y, family, event, weights, offset
+    )
     model: dict[str, Any] = {"covariates": covariates, "offset": offset, "family": family, "event": event}
     if y is None and (given := [name for name, value in model.items() if value is not None]):
         raise InputError(f"{option(given[0])} describes a model, so it needs an outcome. Pass {option('y')} too.")

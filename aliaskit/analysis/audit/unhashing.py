@@ -1,4 +1,8 @@
-"""From a fitted model's coefficients back to named levels."""
+"""Trace a fitted model's coefficients back to named levels.
+
+A level's effect is the sum, over its columns, of the coefficient times what the level writes there. Levels that share
+a column are listed as each other's partners, since the model cannot tell their effects apart.
+"""
 
 import os
 import warnings
@@ -25,6 +29,11 @@ _PARTNERS_NAMED = 5
 
 def unhash(design: Design, coef: Coefficients, classes: Sequence[object] | None = None) -> pd.DataFrame:
     assignment = design.assignment
+    if isinstance(coef, str | os.PathLike) and design.hasher and design.hasher.scheme.has_self_crosses:
+        from aliaskit.hashing.vw_model import read_model
+
+        coef, classes_in_file = read_model(coef, assignment.n_columns, design.hasher.stride)
+        classes = classes_in_file if classes is None else classes
     matrix = _coefficients(design, coef)
     by_class = np.atleast_2d(matrix)
     labels = list(range(len(by_class)) if classes is None else classes)
@@ -52,10 +61,6 @@ def unhash(design: Design, coef: Coefficients, classes: Sequence[object] | None 
 
 def _coefficients(design: Design, coef: Coefficients) -> Array:
     n_columns = design.assignment.n_columns
-    if isinstance(coef, str | os.PathLike) and design.hasher and design.hasher.scheme.has_self_crosses:
-        from aliaskit.io.files.vw import read_model
-
-        coef = read_model(coef, n_columns, design.hasher.stride)
     try:
         matrix = np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, dtype=float)
     except (TypeError, ValueError):

@@ -25,7 +25,7 @@ from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.base.wording import counted, listing, quoted
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Rows
-from aliaskit.hashing.options import implied_family
+from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.covariates import Terms
 from aliaskit.io.frames import Table
 from aliaskit.io.sample import read_sample
@@ -245,7 +245,9 @@ def effects(
     data = as_table_data(data, features, encoder)
     if features is None:
         features = features_of(encoder, Table(data))
-    family = implied_family(getattr(encoder, "vw_options", None), y, family, event)
+    data, family, weights, offset = as_the_job_learns(
+        getattr(encoder, "vw_options", None), data, y, family, event, weights, offset
+    )
     sample = read_sample(
         data, features, y, covariates, family, "effects", weights=weights, offset=offset, clusters=clusters, event=event
     )

@@ -1,9 +1,13 @@
-"""Vowpal Wabbit's files: its examples as a frame, and the weights of a readable model."""
+"""Read Vowpal Wabbit's examples into a frame, with a list feature for each namespace.
+
+Blocks of lines are parsed on several threads. Then the features of each `shared` line are given to the actions below
+it, and the entries are gathered by namespace.
+"""
 
 import os
-import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, islice
 from pathlib import Path
@@ -19,14 +23,22 @@ from aliaskit.base.text_columns import text_column
 from aliaskit.base.threads import in_threads, n_threads
 from aliaskit.base.types import Array
 from aliaskit.base.wording import listing, quoted
-from aliaskit.data.namespaces import LABEL, WEIGHT, column_of, initial, namespaces_in
+from aliaskit.data.namespaces import (
+    BEFORE_THE_BAR,
+    INITIAL_PREDICTION,
+    LABEL,
+    WEIGHT,
+    column_of,
+    initial,
+    namespaces_in,
+)
 from aliaskit.data.rows import ends_of, runs
 from aliaskit.data.spelling import TEXT
 from aliaskit.io.files.faults import explained
 from aliaskit.io.files.parts import Part, parts_of
 from aliaskit.io.files.paths import expand
 from aliaskit.io.files.source import no_column
-from aliaskit.io.files.vw_lines import NUMBER, Block, Lines, parse
+from aliaskit.io.files.vw_lines import NUMBER, SHARED, Block, Lines, parse
 
 MAX_NAMESPACES = 2000
 _BYTES_A_BLOCK = 2**20
@@ -48,8 +60,24 @@ def read_vw(
     -------
     pandas.DataFrame
         A row an example. Each namespace is a list feature, and the unnamed one is called ``"|"``. Its items are
-        tokens or, if any has a value other than 1, records of a ``name`` and a ``value``. Then come ``label``, which
-        is text unless every label is a number, and ``weight``, the importance weight.
+        tokens or, if any has a value other than 1, records of a ``name`` and a ``value``. Then come ``label`` and
+        ``weight``, the importance weight. If some line has an ``initial prediction``, that is a column too.
+
+    Notes
+    -----
+    Labels are numbers if all of them are. Costs such as ``1:0 2:9`` and sets such as ``1,3`` are lists of their parts,
+    and cannot be an outcome. Other labels are text. Tags are dropped.
+
+    In a contextual bandit's file, each action is a row, and has the features of its ``shared`` line after its own.
+
+    ``price:2.5`` is the level ``price`` with a value, and ``|ad:2`` doubles the values of a namespace. ``tree:oak`` is
+    one level. The unnamed values ``:0.5 :2`` are the levels ``:0`` and ``:1``. A namespace that is called ``label`` or
+    ``weight`` gets the column ``|label`` or ``|weight``. A line that Vowpal Wabbit would misread, such as one with
+    ``time:12h``, is an error.
+
+    The hash of ``-q uu`` depends on whether ``user`` or ``url`` comes first in a line. So the columns of namespaces
+    with the same first letter keep the order of the lines; keep it too if you list the features yourself. If the order
+    varies from line to line, they are one column, ``url|user``, with levels such as ``user|alice``.
 
     Examples
     --------
@@ -73,7 +101,7 @@ def read_vw(
 
 def namespaces(frame: pd.DataFrame) -> list[str]:
     """The features of a frame from `read_vw`."""
-    return [name for name in frame.columns if name not in (LABEL, WEIGHT)]
+    return [name for name in frame.columns if name not in BEFORE_THE_BAR]
 
 
 def read_examples(parts: Iterable[Part], columns: Sequence[str] | None, optional: Collection[str]) -> pd.DataFrame:
@@ -83,9 +111,13 @@ def read_examples(parts: Iterable[Part], columns: Sequence[str] | None, optional
     while some := list(islice(blocks, 16 * n_threads())):
         parsed += in_threads(parse, some)
     if not any(len(lines.rows) for lines in parsed):
-        raise InputError("No line has a feature. In Vowpal Wabbit's format they follow a bar, as in: 1 |tree oak")
+        raise InputError(
+            "No line has a feature. In Vowpal Wabbit's format they follow a bar, as in: 1 |tree oak. Lines in the "
+            "libsvm or libffm format have no bar, and are not read."
+        )
     lines = _joined(parsed)
     del parsed
+    lines, starts = _with_shared_features(lines, ends_of(lines.lengths)[:-1])
     coded = lines.namespaces.dictionary_encode()
     names = coded.dictionary.to_pylist()
     if len(names) > MAX_NAMESPACES:
@@ -95,7 +127,6 @@ def read_examples(parts: Iterable[Part], columns: Sequence[str] | None, optional
         )
     codes = coded.indices.to_numpy()
     code_of = {name: code for code, name in enumerate(names)}
-    starts = ends_of(lines.lengths)[:-1]
 
     def lists(column: str) -> pd.Series:
         members = namespaces_in(column)
@@ -104,22 +135,26 @@ def read_examples(parts: Iterable[Part], columns: Sequence[str] | None, optional
 
     if columns is None:
         columns = _columns(names, codes, lines.rows)
-    columns = [column for column in columns if column not in (LABEL, WEIGHT)]
+    columns = [column for column in columns if column not in BEFORE_THE_BAR]
     for column in columns:
         if column not in optional and not code_of.keys() & namespaces_in(column):
             raise no_column("The input", column, [*map(column_of, names), LABEL, WEIGHT])
     found = dict(zip(columns, in_threads(lists, columns), strict=True))
-    return pd.DataFrame(found | {LABEL: _label_column(lines.labels), WEIGHT: lines.weights})
+    frame = pd.DataFrame(found | {LABEL: _label_column(lines.labels), WEIGHT: lines.weights})
+    if lines.initial_predictions.any() or INITIAL_PREDICTION in optional:
+        frame[INITIAL_PREDICTION] = lines.initial_predictions
+    return frame
 
 
 def _blocks(part: Part) -> Iterator[Block]:
     if part.format != "vw":
         raise InputError(f"{part.shown} is not in Vowpal Wabbit's text format.")
-    n_lines = 0
+    n_lines, opens_group = 0, True
     with explained(part.shown), part.path.open("rb") as file:
         while text := file.read(_BYTES_A_BLOCK) + file.readline():
-            yield Block(text, n_lines, part.shown)
+            yield Block(text, n_lines, part.shown, opens_group)
             n_lines += text.count(b"\n")
+            opens_group = (b"\n" + text[-3:]).endswith((b"\n\n", b"\n\r\n"))
     part.discard()
 
 
@@ -128,12 +163,44 @@ def _joined(parsed: list[Lines]) -> Lines:
     return Lines(
         labels=pa.concat_arrays([lines.labels for lines in parsed]),
         weights=np.concatenate([lines.weights for lines in parsed]),
+        initial_predictions=np.concatenate([lines.initial_predictions for lines in parsed]),
+        opens_group=np.concatenate([lines.opens_group for lines in parsed]),
         namespaces=pa.concat_arrays([lines.namespaces for lines in parsed]),
         rows=np.concatenate([lines.rows + first for lines, first in zip(parsed, first_rows, strict=False)]),
         lengths=np.concatenate([lines.lengths for lines in parsed]),
         tokens=pa.concat_arrays([lines.tokens for lines in parsed]),
         values=np.concatenate([lines.values for lines in parsed]),
     )
+
+
+def _with_shared_features(lines: Lines, starts: Array) -> tuple[Lines, Array]:
+    """Without `shared` lines, whose sections follow the own sections of each other line in their group.
+
+    `starts` has the position of each section's first entry. The entries stay where they are.
+    """
+    is_shared = np.asarray(pc.equal(lines.labels, SHARED).fill_null(False))
+    if not is_shared.any():
+        return lines, starts
+    every_line = np.arange(len(is_shared))
+    opener = np.maximum.accumulate(np.where(lines.opens_group, every_line, 0))
+    n_sections = np.bincount(lines.rows, minlength=len(every_line))
+    actions = every_line[~is_shared]
+    # Each action takes a run of sections from its own line, and one from the first line of its group.
+    givers = np.column_stack([actions, opener[actions]])
+    n_taken = n_sections[givers]
+    n_taken[:, 1] *= is_shared[opener[actions]]
+    sections = runs(ends_of(n_sections)[givers].ravel(), n_taken.ravel())
+    merged = replace(
+        lines,
+        labels=lines.labels.take(actions),
+        weights=lines.weights[actions],
+        initial_predictions=lines.initial_predictions[actions],
+        opens_group=lines.opens_group[actions],
+        namespaces=lines.namespaces.take(sections),
+        rows=np.repeat(np.arange(len(actions)), n_taken.sum(axis=1)),
+        lengths=lines.lengths[sections],
+    )
+    return merged, starts[sections]
 
 
 def _columns(names: list[str], codes: Array, rows: Array) -> list[str]:
@@ -167,11 +234,11 @@ def _line_order(members: list[int], codes: Array, rows: Array) -> list[int]:
     return list(order.static_order())
 
 
-def _lists(lines: Lines, sections: Array, starts: Array, is_shared: bool) -> pa.Array:
+def _lists(lines: Lines, sections: Array, starts: Array, has_several_namespaces: bool) -> pa.Array:
     lengths = lines.lengths[sections]
     entries = runs(starts[sections], lengths)
     items = lines.tokens.take(entries)
-    if is_shared:
+    if has_several_namespaces:
         owners = lines.namespaces.take(np.repeat(sections, lengths))
         items = pc.binary_join_element_wise(owners, items, pa.scalar("|", TEXT))
     values = lines.values[entries]
@@ -182,61 +249,9 @@ def _lists(lines: Lines, sections: Array, starts: Array, is_shared: bool) -> pa.
 
 
 def _label_column(labels: pa.Array) -> pd.Series:
-    is_numeric = pc.all(pc.match_substring_regex(labels.unique(), NUMBER), min_count=0).as_py()
-    return pd.Series(np.asarray(labels.cast(pa.float64())) if is_numeric else text_column(labels))
-
-
-def read_model(path: str | os.PathLike[str], n_columns: int, stride: int = 1) -> Array:
-    """The weights that `--readable_model` or `--invert_hash` wrote: by column, or for several classes by class too.
-
-    The weight of class k for a column is stored k places after that column.
-    """
-    where = quoted(os.fspath(path))
-    with explained(where), Path(path).open(encoding="utf-8", errors="replace") as file:
-        header = _model_header(file, where)
-        n_classes = _check_model(header, where, n_columns, stride)
-        weights = np.zeros((max(n_classes, 1), n_columns))
-        for line in file:
-            # With --save_resume, the learner's state follows each weight, and has lines of its own too.
-            if match := re.match(r"(?:\S*:)?([0-9]+):([^\s:]+)(?:\s|$)", line):
-                place, weight = _placed(match, where, n_columns)
-                if place % stride < len(weights):
-                    weights[place % stride, place - place % stride] = weight
-    return weights if n_classes else weights[0]
-
-
-def _model_header(file: Iterable[str], where: str) -> dict[str, str]:
-    header = {}
-    for line in islice(file, 100):
-        key, _, value = line.strip().partition(":")
-        header[key] = value
-        if key == "options" and re.fullmatch("[0-9]{1,2}", header.get("bits", "")):
-            return header
-    raise InputError(f"{where} is not a readable model of Vowpal Wabbit. Write one with --readable_model.")
-
-
-def _check_model(header: dict[str, str], where: str, n_columns: int, stride: int) -> int:
-    """The model's number of classes, or 0."""
-    if 2 ** int(header["bits"]) != n_columns:
-        raise InputError(
-            f"{where} was trained with -b {header['bits']}, and the design has {n_columns:,} columns. Audit with the "
-            "options of that job."
-        )
-    match = re.search(r"--(?:oaa|csoaa|multilabel_oaa) ([0-9]+)", header["options"])
-    n_classes = int(match[1]) if match else 0
-    if not stride // 2 < max(n_classes, 1) <= stride:
-        raise InputError(
-            f"{where} has the options {quoted(header['options'].strip())}, and the design has another number of "
-            "classes. Audit with the options of that job."
-        )
-    return n_classes
-
-
-def _placed(match: re.Match[str], where: str, n_columns: int) -> tuple[int, float]:
-    try:
-        weight = float.fromhex(match[2]) if "x" in match[2] else float(match[2])
-    except ValueError:
-        weight = None
-    if weight is None or int(match[1]) >= n_columns:
-        raise InputError(f"{where} holds {quoted(match[0].strip())}, which is not a column and its weight.")
-    return int(match[1]), weight
+    distinct = labels.unique()
+    if pc.all(pc.match_substring_regex(distinct, NUMBER), min_count=0).as_py():
+        return pd.Series(np.asarray(labels.cast(pa.float64())))
+    if pc.any(pc.match_substring_regex(distinct, "[:,]")).as_py():  # As text, each would pass for a class.
+        return pd.Series(pd.arrays.ArrowExtensionArray(pc.split_pattern_regex(labels, "[ ,]+")))
+    return pd.Series(text_column(labels))

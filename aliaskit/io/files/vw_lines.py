@@ -1,7 +1,8 @@
-"""Lines of Vowpal Wabbit's text format, taken apart with Arrow's string functions.
+"""Take lines of Vowpal Wabbit's text format apart, a block at a time, with Arrow's string functions.
 
-A line is `label weight 'tag |namespace:scale token token:value name:word |namespace ...`. The part between two bars
-is called a section here.
+A line is `label weight initial_prediction 'tag |namespace:scale token token:value name:word |namespace ...`. The part
+between two bars is called a section here. A contextual bandit's lines come in groups, with an empty line between them.
+The first line of a group may have the label `shared`, and each other line is an action.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from aliaskit.base.wording import quoted
 from aliaskit.data.rows import ends_of
 from aliaskit.data.spelling import TEXT
 
+SHARED = "shared"
 NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # Vowpal Wabbit reads these as 0: NaN, and a number with no digits, such as the E of grade:E.
 _ZERO = r"^([-+]?(?i:nan)|-?\.?([eE]-?[0-9]*)?)$"
@@ -30,6 +32,8 @@ class Lines:
 
     labels: pa.Array  # Text, null for an example with none.
     weights: Array
+    initial_predictions: Array
+    opens_group: Array  # Whether it comes first in its file, or after an empty line.
     namespaces: pa.Array  # For each section,
     rows: Array  # its example,
     lengths: Array  # and its number of entries.
@@ -44,6 +48,7 @@ class Block:
     text: bytes
     n_lines_above: int
     where: str
+    opens_group: bool
 
     def refuse(self, line: int, found: str) -> NoReturn:
         raise InputError(f"Line {self.n_lines_above + line + 1:,} of {self.where} {found}")
@@ -52,6 +57,8 @@ class Block:
 def parse(block: Block) -> Lines:
     lines = pc.split_pattern(_decoded(block), "\n").values
     line_numbers = np.flatnonzero(pc.utf8_length(pc.ascii_trim_whitespace(lines)))
+    n_empty_above = np.cumsum(np.asarray(pc.binary_length(lines)) == 0)[line_numbers]
+    opens_group = np.diff(n_empty_above, prepend=-int(block.opens_group)) > 0
     if len(line_numbers) < len(lines):
         lines = lines.take(line_numbers)
     heads, sections, n_sections = _first_and_rest(pc.split_pattern(lines, "|"))
@@ -77,10 +84,18 @@ def parse(block: Block) -> Lines:
     is_kept = (values != 0) & (np.asarray(pc.binary_length(words)) > 0)
     lengths = np.bincount(section[is_kept], minlength=len(sections))
     is_used = lengths > 0
-    labels, weights = _labels(block, heads, n_sections > 0, line_numbers)
+    labels, weights, initial_predictions = _labels(block, heads, n_sections > 0, line_numbers)
+    for line in line_numbers[np.asarray(pc.equal(labels, SHARED).fill_null(False)) & ~opens_group][:1]:
+        block.refuse(
+            line,
+            "has the label 'shared', which belongs on the first line of a group. Put an empty line above it, or "
+            "rename it if it is a class.",
+        )
     return Lines(
         labels,
         weights,
+        initial_predictions,
+        opens_group,
         namespaces.filter(is_used),
         rows[is_used],
         lengths[is_used],
@@ -183,23 +198,27 @@ def _check_last_words(block: Block, words: pa.Array, line_numbers: Array) -> Non
         )
 
 
-def _labels(block: Block, heads: pa.Array, has_bar: Array, line_numbers: Array) -> tuple[pa.Array, Array]:
-    """The label and the importance weight, from the text before the first bar."""
+def _labels(block: Block, heads: pa.Array, has_bar: Array, line_numbers: Array) -> tuple[pa.Array, Array, Array]:
+    """The label, the importance weight and the initial prediction, from the text before the first bar."""
     marked = pc.if_else(has_bar, heads, pc.utf8_replace_slice(heads, 2**31, 2**31, " ")).dictionary_encode()
     # Vowpal Wabbit drops what is before a tab. The last word is a tag if it touches the bar or has an apostrophe.
     text = pc.replace_substring_regex(marked.dictionary, r"^[^\t]*\t", "", max_replacements=1)
     text = pc.ascii_trim_whitespace(pc.replace_substring_regex(text, r"(^| )('[^ ]* *|[^ ]+)$", "", max_replacements=1))
-    words = pc.extract_regex(text, r"^(?P<label>[^ ]*) *(?P<weight>[^ ]*)")
-    has_weight = _matches(words.field("weight"), NUMBER)
-    weights = np.ones(len(text))
-    weights[has_weight] = words.field("weight").filter(has_weight).cast(pa.float64())
-    is_odd = _matches(words.field("label"), NUMBER) & _matches(words.field("weight"), "^[^:]+$") & ~has_weight
+    words = pc.extract_regex(text, r"^(?P<label>[^ ]*) *(?P<weight>[^ ]*) *(?P<initial>.*)")
     codes = marked.indices.to_numpy()
-    if (is_bad := (is_odd | (weights < 0))[codes]).any():
-        block.refuse(
-            line_numbers[is_bad][0],
-            f"has the importance weight {quoted(words.field('weight')[codes[is_bad][0]].as_py())}, which must be a "
-            "number, 0 or more. A tag starts with ' or touches the bar.",
-        )
-    labels = pc.if_else(has_weight, words.field("label"), text)
-    return pc.if_else(pc.equal(labels, ""), None, labels).take(codes), weights[codes]
+    is_simple = _matches(words.field("label"), NUMBER) & ~_matches(text, "[:,]")
+
+    def numbers(field: str, default: float, least: float, complaint: str) -> Array:
+        is_number = _matches(words.field(field), NUMBER)
+        found = np.full(len(text), default)
+        found[is_number] = words.field(field).filter(is_number).cast(pa.float64())
+        is_bad = ((is_simple & _matches(words.field(field), ".") & ~is_number) | (found < least))[codes]
+        if is_bad.any():
+            word = quoted(words.field(field)[codes[is_bad][0]].as_py())
+            block.refuse(line_numbers[is_bad][0], f"{complaint.format(word)} A tag starts with ' or touches the bar.")
+        return np.asarray(found[codes])
+
+    weights = numbers("weight", 1.0, 0, "has the importance weight {}, which must be a number, 0 or more.")
+    initial_predictions = numbers("initial", 0.0, -np.inf, "has the initial prediction {}, which must be a number.")
+    labels = pc.if_else(_matches(words.field("weight"), NUMBER), words.field("label"), text)
+    return pc.if_else(pc.equal(labels, ""), None, labels).take(codes), weights, initial_predictions
