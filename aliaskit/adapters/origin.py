@@ -6,6 +6,7 @@ can still write code after the object itself is gone. `analysis/advice/variants.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import Any
 
 
@@ -22,12 +23,17 @@ class Step:
     before_width, after_width : str
         The line of code that gives it a new width is these two with the width between them, such as
         "hasher.setNumFeatures(" and ")". They are empty if it is not a hash.
+    takes : str or None
+        In a scikit-learn object, the form of its input, which an encoder that takes its place must accept: "rows" (the
+        user's frame itself), "columns" (a frame or an array made from it), "records" (a dict or a list of one length
+        for each row), "lists" (a bag of tokens for each row) or "pairs". It is None in any other tool.
     """
 
     name: str
     features: tuple[str, ...]
     before_width: str = ""
     after_width: str = ""
+    takes: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,12 @@ class Origin:
     variable: str
     steps: tuple[Step, ...]
     preamble: str = ""
+
+    def around_value(self, path: str) -> tuple[str, str]:
+        """The code before and after the value, in a call of scikit-learn's `set_params`."""
+        if path.isidentifier() and not iskeyword(path):
+            return f"{self.variable}.set_params({path}=", ")"
+        return f"{self.variable}.set_params(**{{{path!r}: ", "})"
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Origin":

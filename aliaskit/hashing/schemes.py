@@ -238,7 +238,7 @@ SCHEMES = {
         spelling=Spelling("river"),
         key=_river,
         reduce=digests.signed_remainder,
-        width_code="preprocessing.FeatureHasher(n_features={width}, seed={seed})",
+        width_code="preprocessing.FeatureHasher(n_features={width}, seed={seed}, alternate_sign={signed})",
         needs_seed=True,
         is_in_python=False,
     ),
