@@ -4,6 +4,50 @@ validation:
   links:
     not_found: ignore # The tests check every link, and some lead to files outside docs/.
 theme: readthedocs
+nav:
+  - Start:
+      - index.md
+      - walkthrough.md
+  - concepts.md
+  - Guides:
+      - Judge an encoding:
+          - audit.md
+          - vowpal-wabbit.md
+          - compare.md
+          - reports.md
+      - Describe your design:
+          - schemes.md
+          - designs.md
+      - Choose and serve an encoder:
+          - encoders.md
+          - effect-aware.md
+          - click-model.md
+          - shipping.md
+      - Trust coefficients:
+          - coefficients.md
+          - panel.md
+          - aliases.md
+      - Work with files and large data:
+          - command-line.md
+          - large-data.md
+      - limits.md
+  - Reference:
+      - reference.md
+      - measures.md
+      - architecture.md
+  - Methods:
+      - methods/README.md
+      - methods/gain-lost.md
+      - methods/audit.md
+      - methods/compare.md
+      - methods/effects.md
+      - methods/effect-aware.md
+      - methods/structure.md
+  - Studies:
+      - accuracy.md
+      - calibration.md
+      - quality.md
+      - benchmarks.md
 plugins:
   - search
   - mkdocstrings:

@@ -1,4 +1,4 @@
-"""Rebuild the example reports, and the picture of one in the README.  python -m reports.build"""
+"""Rebuild the example reports, and the pictures in the README and the manual.  python -m reports.build"""
 
 import shutil
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import aliaskit as ak
+from reports import concepts
 from simulations import datasets
 
 FOLDER = Path(__file__).parent
@@ -57,6 +58,7 @@ def main() -> None:
     for build in (simulation, book_towns, lecture_ratings, crossed_flights):
         print(build())
     photograph(FOLDER / "insteval.html", FOLDER.parent / "docs/images/report.png")
+    concepts.draw(FOLDER.parent / "docs/images/concepts.png")
 
 
 if __name__ == "__main__":

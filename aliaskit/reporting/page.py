@@ -17,7 +17,8 @@ def write_report(
 ) -> Path:
     """Write results as one HTML page, which opens with one verdict and what to do about it.
 
-    The page loads nothing from outside, and the same results give the same bytes. The file appears whole or not at all.
+    The page loads nothing from outside, and reads without JavaScript. It holds levels from your data, so forward it
+    only to those who may see them. The same results give the same bytes, and the file appears whole or not at all.
 
     Parameters
     ----------
@@ -34,6 +35,16 @@ def write_report(
     Returns
     -------
     Path
+
+    Notes
+    -----
+    The main figure, which `result.plot` also draws, depends on the kind of result:
+
+    - an audit: the gain lost against width or, if there is no such share, the worst feature's signal lost;
+    - effects: each level's effect as encoded, against one-hot's;
+    - a comparison: each encoder's held-out score;
+    - an alias structure: the correlations between columns;
+    - curves: the share of levels that collide, against width.
 
     Examples
     --------
