@@ -15,10 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.wording import listing, quoted
-from aliaskit.data.namespaces import LABEL
 
 if TYPE_CHECKING:
-    from aliaskit.base.types import Column
     from aliaskit.data.plan import Plan
     from aliaskit.hashing.assignment import Hasher
     from aliaskit.hashing.schemes import Scheme
@@ -185,17 +183,6 @@ class HashOptions:
             raise InputError(f"{option('salt')} must be one integer or two; got {quoted(self.salt)}.")
         first, second = (checks.whole_number("salt", half, 0, 2**64 - 1) for half in halves)
         return (first, second), mask
-
-
-def implied_family(vw_options: str | None, y: "str | Column", family: str | None, event: object) -> str | None:
-    """The family that was asked for, or else "multinomial" if `y` is the label of a job that numbers its classes."""
-    from aliaskit.hashing.vw_options import parse_vw_options
-
-    name = getattr(y, "name", y)
-    is_label = isinstance(name, str) and name == LABEL
-    if family is None and event is None and is_label and parse_vw_options(vw_options or "").n_classes:
-        return "multinomial"
-    return family
 
 
 def _width(value: object, scheme: "Scheme") -> int:

@@ -23,7 +23,7 @@ from aliaskit.base.progress import showing_progress
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.response import Response
-from aliaskit.hashing.options import implied_family
+from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.frames import Table
 from aliaskit.io.sample import read_sample
 from aliaskit.models.folds import LazySplit, Nesting, Splitter, generator, group_codes, lazy_splits
@@ -124,7 +124,8 @@ def compare(
     rng = generator(random_state)
     data = as_table_data(data, features, encoder)
     wanted = features_of(encoder, Table(data)) if features is None and encoder is not None else features
-    family = implied_family(vw_options or getattr(encoder, "vw_options", None), y, family, event)
+    job = getattr(encoder, "vw_options", None) if vw_options is None else vw_options
+    data, family, weights, offset = as_the_job_learns(job, data, y, family, event, weights, offset)
     sample = read_sample(
         data, wanted, y, covariates, family, "compare", groups=groups, weights=weights, offset=offset, event=event
     )
