@@ -82,6 +82,7 @@ class SideBySide(Encoding):
             tuple(cross for plan in plans for cross in plan.crosses),
             tuple(name for plan in plans for name in plan.numeric),
             {name: mark for plan in plans for name, mark in plan.split.items()},
+            shared=tuple(group for plan in plans for group in plan.shared),
         )
         encoded = {name for plan in plans for name in plan.names}
         return cls(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.origin import Origin
+from aliaskit.base.checks import as_list
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.levels import Levels
 from aliaskit.data.plan import Plan
@@ -71,7 +72,8 @@ def features_of(encoder: Estimator, table: Table) -> object:
     if (plan := getattr(encoder, "plan_", None)) is not None and hasattr(encoder, "feature_names_in_"):
         return plan.inputs
     if isinstance(widths := getattr(encoder, "n_columns", None), dict):
-        return [name for name in widths if name in table.names] or None
+        sharing = [name for group in as_list(getattr(encoder, "shared", None)) for name in as_list(group)]
+        return [name for name in dict.fromkeys([*widths, *sharing]) if name in table.names] or None
     return getattr(encoder, "cols", getattr(encoder, "feature_names_in_", None))
 
 

@@ -51,6 +51,13 @@ def _crosses(texts: list[str], argument: str) -> int | list[tuple[str, ...]]:
     return [tuple(cross.split("*")) for cross in crosses]
 
 
+def _sums(texts: list[str], argument: str) -> list[tuple[str, ...]]:
+    groups = [tuple(group.split("+")) for text in texts for group in _names(text, argument)]
+    if min(map(len, groups)) < 2:
+        raise InputError(f"{option(argument)} joins features with +, as in item+history; got {quoted(texts[0])}.")
+    return groups
+
+
 def _separators(texts: list[str], argument: str) -> dict[str, str]:
     found = {}
     for text in texts:
@@ -72,6 +79,7 @@ _FORMS: dict[str, tuple[Any, Callable[[Any, str], object]]] = {
     "integers": (str, _integers),
     "widths": (str, _widths),
     "crosses": (list[str], _crosses),
+    "sums": (list[str], _sums),
     "separators": (list[str], _separators),
 }
 _FLAGS: dict[str, Flag] = {

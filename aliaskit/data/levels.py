@@ -1,6 +1,7 @@
 """Features and their levels: the table of (feature, level, count) that every analysis reads."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -116,7 +117,8 @@ class Feature:
     def alphabetical(self) -> Array:
         """Positions in the order of the text, or of the numbers if the levels are integers."""
         if self.kind.startswith("int"):
-            return np.asarray(pc.sort_indices(self.levels.cast(pa.float64()))).astype(np.intp)
+            with suppress(pa.ArrowInvalid):  # Text may have joined them, from later rows or a shared table.
+                return np.asarray(pc.sort_indices(self.levels.cast(pa.float64()))).astype(np.intp)
         return _sorted_by(self._sort_keys())
 
     def ranking(self, score: Array) -> Array:

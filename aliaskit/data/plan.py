@@ -1,4 +1,8 @@
-"""Which features a design makes from a table's columns."""
+"""Say which features an encoder makes from a table's columns, and check the arguments that ask for them.
+
+A column is usually one categorical feature. A `Plan` also records the crosses of columns, the columns that are numbers
+or joined lists, those that are left out, and those that share one table. It holds names only, and no data.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +23,8 @@ MAX_CROSSES = 5000
 class Plan:
     """Each of `inputs` is a feature unless it is `hidden`, and then come the `crosses`.
 
-    Those in `numeric` are quantities, and those in `split` are lists joined by the given text.
+    Those in `numeric` are numeric features, and those in `split` are lists joined by the given text. The inputs in
+    each group of `shared` use one vocabulary and table, so together they are one feature, which has the first's name.
     """
 
     inputs: tuple[str, ...]
@@ -27,6 +32,7 @@ class Plan:
     numeric: tuple[str, ...] = ()
     split: Mapping[str, str] = field(default_factory=dict)
     hidden: tuple[str, ...] = ()
+    shared: tuple[tuple[str, ...], ...] = ()
 
     @classmethod
     def of(cls, wanted: "Plan | Sequence[str]") -> "Plan":
@@ -40,11 +46,13 @@ class Plan:
         numeric: Any = None,
         split: Any = None,
         allows_self_crosses: bool = False,
+        shared: Any = None,
     ) -> "Plan":
         """From the arguments as users give them."""
         named = checks.as_list(checks.lasting("numeric", numeric))
-        quantities = tuple(dict.fromkeys(_input("numeric", name, inputs) for name in named))
-        plan = cls(tuple(inputs), _crosses(crosses, inputs, allows_self_crosses), quantities, _split(split, inputs))
+        numbers = tuple(dict.fromkeys(_input("numeric", name, inputs) for name in named))
+        plan = cls(tuple(inputs), _crosses(crosses, inputs, allows_self_crosses), numbers, _split(split, inputs))
+        plan = replace(plan, shared=_shared(shared, inputs, numbers))
         for name in set(plan.numeric) & set(plan.split):
             raise InputError(f"{quoted(name)} is in both {option('numeric')} and {option('split')}. Choose one.")
         if len(set(plan.names)) < len(plan.names):
@@ -55,7 +63,31 @@ class Plan:
     @property
     def parents(self) -> list[tuple[str, ...]]:
         """The columns behind each feature."""
-        return [*((name,) for name in self.inputs if name not in self.hidden), *self.crosses]
+        singles = [name for name in self.inputs if name not in self.hidden and self.table_of(name) == name]
+        return [*((name,) for name in singles), *self.crosses]
+
+    def table_of(self, name: str) -> str:
+        """The feature whose table holds this one's levels: itself, or the first of its group in `shared`."""
+        return next((group[0] for group in self.shared if name in group), name)
+
+    def members_of(self, name: str) -> tuple[str, ...]:
+        """The features whose levels are in this one's table."""
+        return next((group for group in self.shared if name == group[0]), (name,))
+
+    def check_widths(self, n_columns: object) -> None:
+        """Refuse a width for a feature that uses another's table."""
+        for name in n_columns if isinstance(n_columns, Mapping) else ():
+            if self.table_of(name) != name:
+                raise InputError(
+                    f"{quoted(name)} uses the table of {quoted(self.table_of(name))}, so {option('n_columns')} "
+                    "takes no width for it. Leave that one out."
+                )
+
+    @property
+    def apart(self) -> "Plan":
+        """The same plan, in which each input that shares a table is a feature of its own."""
+        hidden = tuple(name for name in self.inputs if self.table_of(name) in self.hidden)
+        return replace(self, hidden=hidden, shared=())
 
     @property
     def names(self) -> list[str]:
@@ -68,7 +100,7 @@ class Plan:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.crosses or self.numeric or self.split or self.hidden)
+        return not (self.crosses or self.numeric or self.split or self.hidden or self.shared)
 
     def without(self, drop: Any) -> "Plan":
         """Less the features and crosses that `drop` names. A dropped feature stays in its crosses."""
@@ -89,21 +121,26 @@ class Plan:
 
         crosses = tuple(renamed(parents) for parents in self.crosses if set(parents) <= set(names))
         split = {names[name]: mark for name, mark in self.split.items() if name in names}
-        return Plan(tuple(names.values()), crosses, renamed(self.numeric), split, renamed(self.hidden))
+        for name in names:
+            if (table := self.table_of(name)) not in names:
+                raise InputError(f"{quoted(name)} uses the table of {quoted(table)}. Name both in features.")
+        shared = tuple(group for group in map(renamed, self.shared) if len(group) > 1)
+        return Plan(tuple(names.values()), crosses, renamed(self.numeric), split, renamed(self.hidden), shared)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `checked`, other than the inputs and the crosses, as plain data. Stored files hold them."""
-        return {"numeric": list(self.numeric), "split": dict(self.split)}
+        return {"numeric": list(self.numeric), "split": dict(self.split), "shared": list(map(list, self.shared))}
 
     def state(self) -> dict[str, Any]:
         """Plain data, from which `from_state` makes the same plan."""
-        lists = {name: list(getattr(self, name)) for name in ("inputs", "numeric", "hidden")}
-        return lists | {"crosses": list(map(list, self.crosses)), "split": dict(self.split)}
+        crosses = list(map(list, self.crosses))
+        return self.arguments() | {"inputs": list(self.inputs), "hidden": list(self.hidden), "crosses": crosses}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Plan":
-        crosses = tuple(map(tuple, state["crosses"]))
-        return cls(tuple(state["inputs"]), crosses, tuple(state["numeric"]), state["split"], tuple(state["hidden"]))
+        inputs, numeric, hidden = (tuple(state[name]) for name in ("inputs", "numeric", "hidden"))
+        crosses, shared = (tuple(map(tuple, state.get(name, ()))) for name in ("crosses", "shared"))
+        return cls(inputs, crosses, numeric, state["split"], hidden, shared)
 
 
 def _input(argument: str, name: Any, inputs: Sequence[str]) -> str:
@@ -150,3 +187,20 @@ def _split(split: Any, inputs: Sequence[str]) -> dict[str, str]:
     if not isinstance(split, Mapping) or not all(isinstance(mark, str) and mark for mark in split.values()):
         raise InputError(f"split maps a feature to the text between its levels, as in {{'tags': ','}}; got {split!r}.")
     return {_input("split", name, inputs): mark for name, mark in split.items()}
+
+
+def _shared(shared: Any, inputs: Sequence[str], numeric: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    given = list(map(checks.as_list, checks.as_list(checks.lasting("shared", shared))))
+    if any(len(group) < 2 for group in given):
+        raise InputError(
+            f"{option('shared')} lists groups of two or more features, as in [('item', 'history')]; "
+            f"got {quoted(shared)}."
+        )
+    groups = tuple(tuple(_input("shared", name, inputs) for name in group) for group in given)
+    names = [name for group in groups for name in group]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"{option('shared')} names {quoted(name)} twice. A feature uses one table.")
+        if name in numeric:
+            raise InputError(f"{quoted(name)} is in {option('numeric')}, so it has no levels to share.")
+    return groups

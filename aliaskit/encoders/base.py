@@ -187,9 +187,13 @@ class AllocatingEncoder(Encoder, ServingLookup):
 
     crosses: Any
     split: Any
+    shared: Any
+    n_columns: Any
 
     def plan_for(self, inputs: Sequence[str]) -> Plan:
-        return Plan.checked(inputs, self.crosses, split=self.split)
+        plan = Plan.checked(inputs, self.crosses, split=self.split, shared=self.shared)
+        plan.check_widths(self.n_columns)
+        return plan
 
     def transform(self, X: Frame) -> Output:
         """A 1 in one column for each level of each row."""

@@ -46,6 +46,8 @@ class EffectAwareEncoder(AllocatingEncoder):
         Combinations of features to encode as well, such as `[("user", "item")]`. 2 is every pair.
     split : dict, optional
         For features whose cells are joined lists, the text between their levels, as in `{"tags": ","}`.
+    shared : list of tuples, optional
+        Features that use one vocabulary and table, such as `[("item", "history")]`. See `HashEncoder`.
     covariates : str, list or dict, optional
         Columns of X that adjust the effects and are not written. Give them to the model too. A dict gives each a
         form: "numeric", "categorical", "spline" or "bins". `transform` does not need them.
@@ -80,6 +82,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         *,
         crosses: int | Sequence[Sequence[str]] | None = None,
         split: Mapping[str, str] | None = None,
+        shared: Sequence[Sequence[str]] | None = None,
         covariates: object = None,
         family: str | None = None,
         sparse_output: bool = True,
@@ -90,6 +93,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         self.random_state = random_state
         self.crosses = crosses
         self.split = split
+        self.shared = shared
         self.covariates = covariates
         self.family = family
         self.sparse_output = sparse_output

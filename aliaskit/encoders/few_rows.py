@@ -44,7 +44,7 @@ def hash_few_rows(X: Frame, names: list[str], hasher: Hasher, plan: Plan, dtype:
     """None unless `X` is a few rows of usual values. Most designs also need a scheme that hashes whole keys."""
     scheme = hasher.scheme
     has_whole_keys = scheme.has_text_keys and not scheme.cuts_at and not (plan.crosses and scheme.has_own_crosses)
-    if not (has_whole_keys or plan.is_plain):
+    if plan.shared or not (has_whole_keys or plan.is_plain):
         return None
     cells = few_cells(X, names)
     with suppress(_UnusualError, UnicodeError, OverflowError):

@@ -59,7 +59,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         A column of X that holds each row's time, as numbers, dates or date text. Levels that are still active are then
         preferred: a row's weight halves for each tenth of the rows that is later than it. Rows with no time count as
         the earliest. The column is not written, and `transform` does not need it. The rows must fit in memory.
-    crosses, split
+    crosses, split, shared
         As for `HashEncoder`.
     reserve : float
         The share of `n_columns`, or of each table, to leave empty for levels that `update` finds later. With any, the
@@ -97,6 +97,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         time: str | None = None,
         crosses: int | Sequence[Sequence[str]] | None = None,
         split: Mapping[str, str] | None = None,
+        shared: Sequence[Sequence[str]] | None = None,
         reserve: float = 0.0,
         min_count: int | None = None,
         n_bands: int = DEFAULT_BANDS,
@@ -108,6 +109,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         self.time = time
         self.crosses = crosses
         self.split = split
+        self.shared = shared
         self.reserve = reserve
         self.min_count = min_count
         self.n_bands = n_bands

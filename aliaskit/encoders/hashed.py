@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from aliaskit.base.types import Column, Frame, Output
 from aliaskit.data import crosses, distinct
 from aliaskit.data.levels import Feature
 from aliaskit.data.rows import Cells
+from aliaskit.data.shared_tables import merged_cells
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders import naming
 from aliaskit.encoders.base import Encoder
@@ -54,6 +56,10 @@ class HashEncoder(Encoder):
         numbers write nothing.
     split : dict or None
         For features that are joined lists, the text between the levels, such as `{"tags": ","}`.
+    shared : list of tuples of names or None
+        Features that use one vocabulary and table on purpose, such as `[("item", "history")]`. Equal levels in a
+        group have one column, and are no collision. The group takes its first name: all its levels are hashed as that
+        feature's, and `n_columns`, `drop` and every analysis know it by that name. A cross keeps its own table.
     drop : list of names or None
         Features or crosses to leave out, such as an identifier. A dropped feature stays in its crosses.
     n_hashes : int
@@ -99,6 +105,7 @@ class HashEncoder(Encoder):
         crosses: int | Sequence[Sequence[str]] | None = None,
         numeric: Sequence[str] | None = None,
         split: Mapping[str, str] | None = None,
+        shared: Sequence[Sequence[str]] | None = None,
         drop: Sequence[str] | None = None,
         n_hashes: int = 1,
         missing: str = "skip",
@@ -116,6 +123,7 @@ class HashEncoder(Encoder):
         self.crosses = crosses
         self.numeric = numeric
         self.split = split
+        self.shared = shared
         self.drop = drop
         self.n_hashes = n_hashes
         self.missing = missing
@@ -158,8 +166,8 @@ class HashEncoder(Encoder):
             table.with_rows(table.names, "fit")
             for name in plan.inputs:
                 feature, _ = read_cells(name, table.column(name)[:_ROWS_CHECKED], plan, hasher.spelling)
-                if name not in plan.hidden:
-                    hasher.assign_feature(feature)
+                if plan.table_of(name) not in plan.hidden:
+                    hasher.assign_feature(replace(feature, name=plan.table_of(name)))
         self.hasher_ = hasher
         self._remember(table, plan, hasher.n_columns)
         return self
@@ -172,14 +180,14 @@ class HashEncoder(Encoder):
             return small_matrix(*few, self.n_columns_, self.dtype, self._is_dense())
 
         table = self._rows_as_fitted(X)
-        inputs = read_inputs(table, plan.crossed, plan, hasher.spelling)
+        inputs = read_inputs(table, list(dict.fromkeys(chain(plan.crossed, *plan.shared))), plan, hasher.spelling)
         crosses.check_size(plan.crosses, inputs)
 
         def parts(parents: tuple[str, ...]) -> list[Part]:
             if len(parents) > 1:
                 return _entry_by_entry(hasher, *crosses.every_entry([inputs[name] for name in parents]))
             if parents[0] in inputs:
-                return _level_by_level(hasher, *inputs[parents[0]])
+                return _level_by_level(hasher, *merged_cells([inputs[name] for name in plan.members_of(parents[0])]))
             return self._parts_of_column(parents[0], table.column(parents[0]))
 
         by_feature = each_feature(parts, table, plan.parents)

@@ -1,7 +1,12 @@
-"""Each feature's column as an integer, for rows in memory or in an engine."""
+"""Encode rows as integers in place of a sparse matrix, which is what embeddings and trees take.
+
+`indices_of` gives a frame with each feature's output column, in the library that holds the rows. `bags_of` gives each
+feature's rows of its own embedding table, in the ragged form of values and offsets.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +15,7 @@ import pyarrow as pa
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Frame
 from aliaskit.base.wording import listing, quoted
+from aliaskit.data.crosses import Coded
 from aliaskit.data.levels import Feature
 from aliaskit.data.plan import Plan
 from aliaskit.data.rows import Cells
@@ -19,6 +25,8 @@ from aliaskit.hashing.assignment import Hasher
 from aliaskit.io.batches import derive_columns
 from aliaskit.io.coding import code_features
 from aliaskit.io.frames import Table
+
+Bag: TypeAlias = tuple[Array, Array]  # Values, and offsets.
 
 
 def index_names(feature: str, n_entries: int, suffix: str) -> list[str]:
@@ -35,14 +43,22 @@ class Indexer:
     suffix: str
 
     def __call__(self, batch: Frame) -> pa.Table:
-        spelling = self.rule.spelling if isinstance(self.rule, Hasher) else PYTHON
-        coded = enumerate(code_features(Table(batch, "X"), self.plan, spelling))
-        named = [pair for at, (feature, cells) in coded for pair in self._of_feature(at, feature, cells)]
+        named = [pair for name, coded in self._read(Table(batch, "X")) for pair in self._indices(name, *coded)]
         return pa.table([indices for _, indices in named], names=[name for name, _ in named])
 
-    def _of_feature(self, at: int, feature: Feature, cells: Cells) -> Iterator[tuple[str, pa.Array]]:
+    def bags(self, table: Table) -> dict[str, Bag]:
+        return {name: self._bag(*coded) for name, coded in self._read(table)}
+
+    def _read(self, table: Table) -> Iterator[tuple[str, Coded]]:
+        """Each feature's own name, and its levels under the name of the table that it uses."""
+        spelling = self.rule.spelling if isinstance(self.rule, Hasher) else PYTHON
+        for feature, cells in code_features(table, self.plan.apart, spelling):
+            yield feature.name, (replace(feature, name=self.plan.table_of(feature.name)), cells)
+
+    def _indices(self, name: str, feature: Feature, cells: Cells) -> Iterator[tuple[str, pa.Array]]:
         if isinstance(self.rule, Lookup):
-            indices = [_by_row(self.rule.place(at, feature), cells, feature.is_list)]
+            column = self.rule.place(self.rule.levels.names.index(feature.name), feature)
+            indices = [_by_row(column, cells, feature.is_list)]
         elif self.rule.scheme.cuts_at and not feature.parents:
             written = self.rule.assign_feature(feature).encode(cells)
             indices = [_lists(Cells(written.indices, written.indptr))]
@@ -50,7 +66,16 @@ class Indexer:
             indices = [
                 _by_row(column, cells, feature.is_list) for column in self.rule.assign_feature(feature).columns.T
             ]
-        return zip(index_names(feature.name, len(indices), self.suffix), indices, strict=True)
+        return zip(index_names(name, len(indices), self.suffix), indices, strict=True)
+
+    def _bag(self, feature: Feature, cells: Cells) -> Bag:
+        if isinstance(self.rule, Lookup):
+            by_level = self.rule.place_trained(self.rule.levels.names.index(feature.name), feature)[:, None]
+        else:
+            by_level = self.rule.assign_feature(feature).columns
+        columns = by_level[cells.codes].ravel()
+        bag = Cells(columns, cells.row_ends() * by_level.shape[1]).where(columns >= 0)
+        return bag.codes.astype(np.int64) - self.rule.block_named(feature.name).start, bag.row_ends().astype(np.int64)
 
 
 def _by_row(column: Array, cells: Cells, is_list: bool) -> pa.Array:
@@ -77,6 +102,17 @@ def indices_of(X: Frame, indexer: Indexer, fitted: Sequence[str], is_named: bool
     found = derive_columns(X, table, dict(zip(inputs, sources, strict=True)), table.find(keep, "column"), indexer)
     is_array = isinstance(found, pd.DataFrame) and table.engine is None and not table.is_named
     return found.to_numpy() if is_array and not isinstance(X, pd.DataFrame | pd.Series) else found
+
+
+def bags_of(X: Frame, indexer: Indexer, fitted: Sequence[str], is_named: bool) -> dict[str, Bag]:
+    table = Table(X, "X")
+    inputs = list(indexer.plan.inputs)
+    sources = _sources(table, inputs, list(fitted), is_named)
+    if table.is_lazy:
+        table = table.with_rows(sources, "bags")
+    if sources != inputs:
+        table = Table(table.to_pandas(sources).set_axis(inputs, axis=1), "X")
+    return indexer.bags(table)
 
 
 def _sources(table: Table, inputs: list[str], fitted: list[str], is_named: bool) -> list[str]:

@@ -77,6 +77,23 @@ class Lookup:
             column[~is_known] = spread(feature.take(np.flatnonzero(~is_known)), self.unseen[at])
         return column
 
+    def place_trained(self, at: int, feature: Feature) -> Array:
+        """The same, with -1 for each level that training never wrote to its column."""
+        position = self._positions(at, feature)
+        column = np.full(len(feature), -1, np.int32)
+        column[position >= 0] = self.trained_column[self.levels.spans[at]][position[position >= 0]]
+        return column
+
+    @cached_property
+    def trained_column(self) -> Array:
+        """Each level's column, or -1 if an update has left it in a column that is kept for unseen levels."""
+        untrained = [column for column, (_, name) in self.pools.items() if name == "unseen"]
+        return np.where(np.isin(self.column, untrained), np.int32(-1), self.column)
+
+    def block_named(self, name: str) -> range:
+        """The columns of a feature's table. With one budget, an update can give any column to any feature."""
+        return self.tables[self.levels.names.index(name)] if self.tables else range(self.n_columns)
+
     def _positions(self, at: int, feature: Feature) -> Array:
         known = self.levels.features[at]
         if len(feature) >= 10 and 20 * len(feature) > len(known):

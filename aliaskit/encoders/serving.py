@@ -10,7 +10,7 @@ import pandas as pd
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Frame
 from aliaskit.data.plan import Plan
-from aliaskit.encoders.indexing import Indexer, indices_of
+from aliaskit.encoders.indexing import Bag, Indexer, bags_of, indices_of
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.storage.json_file import write_encoder
 from aliaskit.hashing.assignment import Hasher
@@ -73,6 +73,49 @@ class Serving:
         rule = self._rule()
         is_named = "feature_names_in_" in vars(self)
         return indices_of(X, Indexer(self.plan_, rule, suffix), self.features_, is_named, keep)
+
+    @property
+    def table_sizes_(self) -> dict[str, int]:
+        """For each feature and cross, the number of rows in the embedding table that `bags` indexes.
+
+        Features have tables of their own if `n_columns` is a dict, or under `per_feature`. Those in a group of `shared`
+        use one table. If `n_columns` is one number for all, every feature uses the same table of `n_columns_` rows.
+        """
+        rule = self._rule()
+        return {name: len(rule.block_named(self.plan_.table_of(name))) for name in self.plan_.apart.names}
+
+    def bags(self, X: Frame) -> dict[str, Bag]:
+        """Each feature's rows of its embedding table, as PyTorch's `EmbeddingBag` and TorchRec take them.
+
+        A bag holds a row of the table for each level in a cell, or several under `n_hashes` and "quotient-remainder".
+        An untrained row of an embedding is random, so a level that has no trained row is left out. Those are the levels
+        that a `FrequencyAwareEncoder` or `EffectAwareEncoder` has not seen, and missing values that a hash skips. Signs
+        and values are left out too.
+
+        Parameters
+        ----------
+        X : frame, array, dict of columns or list of records
+            Its features are found by name, so it may have other columns.
+
+        Returns
+        -------
+        dict
+            For each feature and cross, `(values, offsets)` as NumPy arrays of int64. The bag of row i is
+            `values[offsets[i]:offsets[i + 1]]`, and values run from 0 to below the feature's `table_sizes_`. There is
+            one more offset than there are rows, so make the layer with `include_last_offset=True`.
+
+        Examples
+        --------
+        >>> import aliaskit as ak
+        >>> rows = {"item": [3, 14], "history": [[], [3, 9]]}
+        >>> encoder = ak.HashEncoder({"item": 10}, "modulo", shared=[("item", "history")]).fit(rows)
+        >>> encoder.bags(rows)
+        {'item': (array([3, 4]), array([0, 1, 2])), 'history': (array([3, 9]), array([0, 0, 2]))}
+        >>> encoder.table_sizes_
+        {'item': 10, 'history': 10}
+        """
+        rule = self._rule()
+        return bags_of(X, Indexer(self.plan_, rule, ""), self.features_, "feature_names_in_" in vars(self))
 
     def to_sql(self, table: str | Sequence[str], dialect: str = "duckdb", *, suffix: str = "_index") -> str:
         """One SELECT statement that gives a table's columns, and then what `indices` gives, from SQL alone.

@@ -27,7 +27,7 @@ class Flag:
     """An argument on the command line: its help, the form in which it is typed, and its heading in `--help`."""
 
     help: str
-    form: Literal["text", "integer", "switch", "names", "integers", "widths", "crosses", "separators"] = "text"
+    form: Literal["text", "integer", "switch", "names", "integers", "widths", "crosses", "sums", "separators"] = "text"
     panel: Literal["Features", "Hashing"] = "Hashing"
     spelled: tuple[str, ...] = ()  # If not as --the-argument-name.
 
@@ -58,6 +58,9 @@ class HashOptions:
     numeric: Annotated[Any, Flag("Numeric features, separated by commas.", "names", "Features")] = None
     split: Annotated[
         Any, Flag("A feature that is a joined list, and its separator, as in tags:,", "separators", "Features")
+    ] = None
+    shared: Annotated[
+        Any, Flag("Features that use one vocabulary and table, as in item+history.", "sums", "Features")
     ] = None
     drop: Annotated[Any, Flag("Features or crosses to leave out, separated by commas.", "names", "Features")] = None
     n_hashes: Annotated[int, Flag("The columns that each level writes to, and 1 by default.", "integer")] = 1
@@ -93,14 +96,14 @@ class HashOptions:
         from aliaskit.hashing.schemes import SCHEMES
 
         scheme = SCHEMES[checks.choice("scheme", self.scheme, SCHEMES)]
-        plan = Plan.checked(inputs, self.crosses, self.numeric, self.split, scheme.has_self_crosses)
+        plan = Plan.checked(inputs, self.crosses, self.numeric, self.split, scheme.has_self_crosses, self.shared)
         if plan.numeric and not scheme.has_quantities:
             raise InputError(f"{option('numeric')} is set, and {scheme.spelling.tool} hashes only categories.")
         job: dict[str, Any] = {}
         if self.vw_options is not None:
             plan, job = self._vw_job(scheme, plan)
         plan = plan.without(self.drop)
-        blocks, widths = self._blocks(scheme, plan.names)
+        blocks, widths = self._blocks(scheme, plan)
         hasher = Hasher(
             self.scheme,
             checks.whole_number("n_columns", sum(widths)) if widths else _width(self.n_columns, scheme),
@@ -125,10 +128,14 @@ class HashOptions:
 
         if not scheme.has_self_crosses:
             raise InputError(f"vw_options needs a scheme of Vowpal Wabbit; got {quoted(self.scheme)}.")
+        if plan.shared:
+            raise InputError(f"A Vowpal Wabbit job hashes each namespace on its own. Leave out {option('shared')}.")
         job = parse_vw_options(str(self.vw_options))
         return job.applied_to(plan, self.scheme), {"stride": job.stride, "has_constant": job.has_constant}
 
-    def _blocks(self, scheme: "Scheme", names: list[str]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    def _blocks(self, scheme: "Scheme", plan: "Plan") -> tuple[tuple[str, ...], tuple[int, ...]]:
+        names = plan.names
+        plan.check_widths(self.n_columns)
         is_per_feature = checks.flag("per_feature", self.per_feature) or scheme.is_per_feature
         if not isinstance(self.n_columns, Mapping):
             return tuple(names) if is_per_feature else (), ()

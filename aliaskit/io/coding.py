@@ -8,6 +8,7 @@ from aliaskit.data import crosses, distinct
 from aliaskit.data.crosses import Coded
 from aliaskit.data.plan import Plan
 from aliaskit.data.rows import Rows
+from aliaskit.data.shared_tables import merged_cells
 from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.io.cells import read_cells
 from aliaskit.io.frames import Table
@@ -39,7 +40,7 @@ def code_features(table: Table, wanted: Plan | Sequence[str], spelling: Spelling
 
     def code(parents: tuple[str, ...]) -> Coded:
         if len(parents) == 1:
-            return inputs[parents[0]]
+            return merged_cells([inputs[name] for name in plan.members_of(parents[0])])
         return crosses.numbered(*crosses.every_entry([inputs[name] for name in parents]))
 
     return each_feature(code, table, plan.parents) if plan.crosses else list(map(code, plan.parents))

@@ -20,6 +20,7 @@ from aliaskit.data import crosses, distinct
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.plan import Plan
 from aliaskit.data.response import read_some_weights
+from aliaskit.data.shared_tables import merged_levels
 from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.io import grouping
 from aliaskit.io.cells import is_list, may_repeat, read_cells
@@ -42,7 +43,7 @@ def count_levels(
     `counts` names a column that says how many rows each row stands for, and `weights` one with each such row's weight.
     A row whose weight is 0 or missing is left out.
     """
-    plan = Plan.of(wanted)
+    plan = Plan.of(wanted).apart
     if not table.is_lazy:
         levels = _count_in_memory(table, plan, spelling, counts, weights)
     elif grouping.needs_partitions(table, plan):
@@ -57,7 +58,7 @@ def count_levels(
     require_counted_rows(levels, table, weights)
     if len(levels) > 1_000_000:  # Arrow would keep its hash tables' memory, several times that of the levels.
         pa.default_memory_pool().release_unused()
-    return levels.without_weightless()
+    return merged_levels(levels, Plan.of(wanted)).without_weightless()
 
 
 def require_counted_rows(levels: Levels, table: Table, weights: str | None) -> None:

@@ -19,6 +19,7 @@ from aliaskit.data.combinations import split_combination
 from aliaskit.data.levels import Levels, cross_name
 from aliaskit.data.plan import Plan
 from aliaskit.data.response import read_some_weights
+from aliaskit.data.shared_tables import merged_levels
 from aliaskit.data.spelling import Spelling
 from aliaskit.io.cells import read_cells
 from aliaskit.io.counting import read_counts
@@ -58,11 +59,11 @@ class Counts:
                 raise InputError(
                     f"The counts hold the cross {quoted(name)}, and the encoder does not. Add it to crosses."
                 )
-        levels = Levels.joined([self._feature(parents, plan, spelling) for parents in plan.parents])
+        levels = Levels.joined([self._feature(parents, plan, spelling) for parents in plan.apart.parents])
         # A feature whose missing values were not counted adds up to fewer rows than the data has.
         totals = [int(found.count.sum()) for name, found in self.features.items() if not self._is_cross(name)]
         require_rows(max(totals), "The counts")
-        return replace(levels, n_rows=max(totals)).without_weightless()
+        return merged_levels(replace(levels, n_rows=max(totals)), plan).without_weightless()
 
     def _feature(self, parents: tuple[str, ...], plan: Plan, spelling: Spelling) -> Levels:
         name = cross_name(parents)

@@ -200,7 +200,7 @@ def _by_table(resizer: Resizer) -> Iterator[Remedy]:
 
 
 def _features_as_arguments(encoding: Encoding) -> dict[str, object]:
-    """`crosses` and `split`. An encoder that was fitted on an array knows its features by their positions."""
+    """`crosses`, `split` and `shared`. An encoder that was fitted on an array knows its features by their positions."""
     plan = encoding.plan
     is_by_position = bool(encoding.hasher.key_names if encoding.hasher else encoding.fitted_names)
 
@@ -213,6 +213,7 @@ def _features_as_arguments(encoding: Encoding) -> dict[str, object]:
     arguments = {
         "crosses": given if is_every_cross else [tuple(map(known_as, parents)) for parents in plan.crosses],
         "split": {known_as(name): mark for name, mark in plan.split.items()},
+        "shared": [tuple(map(known_as, group)) for group in plan.shared],
     }
     return {name: value for name, value in arguments.items() if value}
 

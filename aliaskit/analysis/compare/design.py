@@ -95,7 +95,9 @@ def _open(encoder: Estimator, table: Table, y: Array) -> Encoding:
     """An encoder that is no hash gives its features and its width to scikit-learn's hash."""
     if isinstance(encoder, AllocatingEncoder):
         given = encoder.get_params()
-        options = HashOptions(given["n_columns"], crosses=given["crosses"], split=given["split"])
+        options = HashOptions(
+            given["n_columns"], crosses=given["crosses"], split=given["split"], shared=given["shared"]
+        )
         return Encoding.of_options(options, table.names)
     encoding = open_encoding(encoder, table, table.names, y=y)
     if encoding.hasher is not None:

@@ -115,7 +115,7 @@ class Remedies:
         return f"import aliaskit as ak\nencoder = {call}"
 
     def _ours(self, name: str, width: int, **arguments: object) -> tuple[str, str]:
-        features = {key: value for key, value in self._design.items() if key in ("crosses", "split")}
+        features = {key: value for key, value in self._design.items() if key in ("crosses", "split", "shared")}
         n_quantities = len(self._design.get("numeric", []))
         return "import aliaskit as ak", call_code(f"ak.{name}", n_columns=width - n_quantities, **features, **arguments)
 

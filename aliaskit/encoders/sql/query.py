@@ -62,6 +62,8 @@ def write_sql(plan: Plan, rule: Hasher | Lookup, table: str | Sequence[str], dia
     query = _Query(checked_dialect(dialect), _table_parts(table))
     for name in plan.split:
         raise _is_a_list(name)
+    for group in plan.shared:
+        raise _is_a_list(group[0])
     if not suffix:
         raise InputError(
             "suffix is empty, so each index would have the name of its feature. Pass one such as '_index'."

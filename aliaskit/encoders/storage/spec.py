@@ -112,7 +112,7 @@ def _read_plan(design: Fields, columns: list[str]) -> Plan:
     with _checked_as_arguments("design"):
         plan = Plan.checked(inputs, **later | first)
     crosses = tuple(tuple(parents) for parents in features if len(parents) > 1)
-    plan = replace(plan, crosses=crosses, hidden=tuple(name for name in inputs if [name] not in features))
+    plan = replace(plan, crosses=crosses, hidden=tuple(name for name in plan.names if [name] not in features))
     if plan.names != list(map(cross_name, features)) or len(set(plan.names)) < len(features):
         raise design.fault("features", "must list single columns in order, then crosses, and each once")
     return plan
