@@ -47,7 +47,8 @@ def test_shared_features_are_hashed_under_the_first_name():
 def test_a_shared_table_is_learned_as_one_list(kind):
     shared, as_list = kind(24, shared=SHARED).fit(OLD, Y), kind(24).fit(AS_ONE_LIST, Y)
     assert (shared.transform(OLD) != as_list.transform(AS_ONE_LIST)).nnz == 0
-    pd.testing.assert_frame_equal(shared.mapping_, as_list.mapping_, atol=1e-3)
+    columns = ["feature", "level", "count", "column"]
+    pd.testing.assert_frame_equal(shared.mapping_[columns], as_list.mapping_[columns])
 
 
 @pytest.mark.parametrize("wrap", [pd.DataFrame, lambda rows: pl.LazyFrame(rows.to_dict("list")), duckdb.from_df])

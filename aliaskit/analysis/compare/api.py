@@ -53,6 +53,7 @@ def compare(
     crosses: int | Sequence[Sequence[str]] | None = None,
     numeric: Sequence[str] | None = None,
     split: Mapping[str, str] | None = None,
+    shared: Sequence[Sequence[str]] | None = None,
     drop: Sequence[str] | None = None,
     scheme: str | None = None,
     signed: bool | None = None,
@@ -89,7 +90,7 @@ def compare(
         Your own model, used as it is. For classes it needs `predict_proba`.
     random_state : int
         One value gives one table.
-    crosses, numeric, split, drop
+    crosses, numeric, split, shared, drop
         As for `HashEncoder`. Every built-in row sees the features that they make.
     scheme, signed, seed, per_feature, n_hashes, missing, salt, mask, vw_options
         As for `HashEncoder`. They set the hash of the hashed rows.
@@ -110,6 +111,7 @@ def compare(
         "crosses": crosses,
         "numeric": numeric,
         "split": split,
+        "shared": shared,
         "drop": drop,
         "scheme": scheme,
         "signed": signed,
