@@ -36,7 +36,7 @@ LEARNING_SWITCHES = _names(
 )
 LEARNING_VALUES = _names(
     """
-    loss_function quantile_tau expectile_q logistic_min logistic_max min_prediction max_prediction
+    loss_function quantile_tau expectile_q min_prediction max_prediction
     learning_rate power_t decay_learning_rate initial_t initial_weight constant random_seed
     l1 l2 sparse_l2 l1_state l2_state passes examples initial_pass_length holdout_period holdout_after early_terminate
     ftrl_alpha ftrl_beta radius fepsilon flipschitz_const stage_size mem termination
@@ -46,7 +46,7 @@ LEARNING_VALUES = _names(
 )
 # Harmless too, but the job's learning cannot be repeated from its rows alone.
 UNREPEATABLE = _names("feature_mask input_feature_regularizer testonly active simulation direct")
-# Harmless: logs, inputs and outputs, servers, the form of predictions, and what only bandits and costs use.
+# Harmless: logs, inputs and outputs, servers, the form of labels and predictions, and what only bandits use.
 RUNNING = _names(
     """
     quiet driver_output_off driver_output log_level log_output limit_output version audit progress dry_run help
@@ -57,8 +57,8 @@ RUNNING = _names(
     dump_json_weights_experimental dump_json_weights_include_feature_names_experimental
     dump_json_weights_include_extra_online_state_experimental preserve_performance_counters per_model_save_load
     output_feature_regularizer_binary output_feature_regularizer_text
-    link binary probabilities scores confidence confidence_after_training top named_labels indexing
-    cs_absolute_loss csoaa_rank replay_c replay_c_count rank_all no_predict clip_p cb_sample
+    link binary probabilities scores confidence confidence_after_training top named_labels indexing logistic_min
+    logistic_max cs_absolute_loss csoaa_rank replay_c replay_c_count rank_all no_predict clip_p cb_sample
     epsilon first first_only greedify psi nounif softmax lambda regcb regcbopt mellowness cb_min_cost cb_max_cost
     squarecb gamma_scale gamma_exponent elim synthcover synthcoverpsi synthcoversize rnd_alpha rnd_invlambda
     cb_dro cb_dro_alpha cb_dro_tau cb_dro_wmax large_action_space max_actions spanner_c two_pass_svd
