@@ -1,4 +1,4 @@
-"""Columns of text in pandas tables, with NaN for a gap in every supported version of pandas."""
+"""Columns of text for the results' tables, in which a missing value is NaN under every supported version of pandas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from aliaskit.base.types import Array
 
-# pandas 3 calls this type "str". Before that, "str" turns a gap into the text "None".
+# pandas 3 calls this type "str". Before that, "str" turns a missing value into the text "None".
 TEXT_DTYPE: Any = (
     pd.api.types.pandas_dtype("string[pyarrow_numpy]")
     if pd.__version__.startswith("2.2")

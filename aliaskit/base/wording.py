@@ -1,4 +1,7 @@
-"""Users' text and figures as they appear inside sentences."""
+"""Helpers that put users' text, counts and shares into sentences, so that all messages spell them alike.
+
+Levels and names come from the user's data. They are shortened, and their control characters are spelled out.
+"""
 
 import math
 from collections.abc import Sequence
@@ -51,6 +54,6 @@ def percent(share: float) -> str:
 def told_apart(first: float, second: float) -> tuple[str, str]:
     """Two numbers to the same decimal place: three digits of the larger, or more if they would look equal."""
     size = max(abs(first), abs(second), 1e-300)
-    gap = max(abs(first - second), 1e-300)
-    places = max(2 - math.floor(math.log10(size)), -math.floor(math.log10(gap)), 0)
+    difference = max(abs(first - second), 1e-300)
+    places = max(2 - math.floor(math.log10(size)), -math.floor(math.log10(difference)), 0)
     return (f"{first:,.{places}f}", f"{second:,.{places}f}") if places <= 8 else (f"{first:.4g}", f"{second:.4g}")

@@ -1,4 +1,7 @@
-"""The commands. Each imports only what it uses."""
+"""The `aliaskit` program: it gathers the commands, runs one, and turns any failure into a message and an exit status.
+
+A command imports its analysis only when it runs, so that --help is instant.
+"""
 
 import atexit
 import gc
@@ -15,7 +18,7 @@ from aliaskit.base.errors import InputError, on_command_line
 from aliaskit.base.threads import n_threads
 from aliaskit.base.wording import printable
 from aliaskit.cli.groups import with_groups_expanded
-from aliaskit.cli.process import outliving_readers, stopped_by_signals
+from aliaskit.cli.process import stopped_by_signals, tolerating_closed_pipes
 from aliaskit.cli.status import BAD_INPUT, CRASHED, MACHINE_FAULT
 
 # Each is a module of this package, with a function `run` and an `EXAMPLE`.
@@ -38,7 +41,9 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _root(version: Annotated[bool, Option("--version", callback=_show_version, help="Print it.")] = False) -> None:
+def _root(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
     return
 
 
@@ -53,7 +58,7 @@ def main(command: str | None = None) -> None:
     # Imports make many objects that live to the end. Scanning them for cycles costs a fifth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    with outliving_readers():
+    with tolerating_closed_pipes():
         try:
             with stopped_by_signals():
                 _run(command)
@@ -62,7 +67,7 @@ def main(command: str | None = None) -> None:
         except MemoryError as error:
             _fail(f"The machine ran out of memory. {printable(str(error))}", MACHINE_FAULT)
         except OSError as error:
-            _fail(f"A fault of the machine stopped the command: {printable(str(error))}.", MACHINE_FAULT)
+            _fail(f"The operating system stopped the command: {printable(str(error))}.", MACHINE_FAULT)
         except Exception:  # Python would exit with 1, which means a limit exceeded.
             traceback.print_exc()
             sys.exit(CRASHED)

@@ -1,4 +1,8 @@
-"""The command as a process: signals that stop it, pipes that close on it, and scratch folders to remove."""
+"""How a command behaves as a process.
+
+Ctrl-C must stop it promptly even inside compiled code, and leave no temporary files. A pipe that closes early, as with
+`| head`, must not change its exit status, which a pipeline may use as a gate.
+"""
 
 import os
 import shutil
@@ -67,7 +71,7 @@ def _watch(listening: socket.socket, has_unwound: threading.Event) -> None:
         os._exit(128 + number)
 
 
-class _Outlet:
+class _TolerantStream:
     """A standard stream whose reader may leave, as `head` does, without changing what the command does."""
 
     def __init__(self, stream: TextIO, ignored: type[OSError]) -> None:
@@ -92,11 +96,11 @@ class _Outlet:
 
 
 @contextmanager
-def outliving_readers() -> Iterator[None]:
-    """A result that cannot be written for any other cause is still a fault. A message that cannot be is dropped."""
+def tolerating_closed_pipes() -> Iterator[None]:
+    """Ignore a closed pipe on standard output, and any failure to write a message to standard error."""
     with (
         Path(os.devnull).open("w", encoding="utf-8") as nowhere,  # For a stream that was closed from the start.
-        redirect_stdout(_Outlet(sys.stdout or nowhere, BrokenPipeError)),
-        redirect_stderr(_Outlet(sys.stderr or nowhere, OSError)),
+        redirect_stdout(_TolerantStream(sys.stdout or nowhere, BrokenPipeError)),
+        redirect_stderr(_TolerantStream(sys.stderr or nowhere, OSError)),
     ):
         yield

@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from aliaskit.analysis.advice.ranking import Decision
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Array
-from aliaskit.base.wording import counted, percent, quoted
+from aliaskit.base.wording import counted, percent
 from aliaskit.reporting.curves import SEVERAL_HASHES, SIGNS, draw_closed_form, series_of
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel, Segment, Stack
 from aliaskit.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, add_legend, mark_width, share_axis, width_axis
@@ -32,7 +32,6 @@ _RIVALS = {
     "frequency": ("Frequency-aware", BLUE, "s"),
     "effect": ("Effect-aware", PURPLE, "D"),
 }
-_SIZE = (PHONE_WIDTH, 3.8)
 _NO_SHARING = "No level shares a column."
 
 
@@ -124,7 +123,7 @@ def side_by_side(audits: Mapping[str, Audit]) -> Iterator[Panel]:
 def audit_panels(audit: Audit, decision: Decision) -> Iterator[Panel]:
     findings = audit.findings_under(decision.remedy)
     yield Panel("Findings", bullets=findings, grids=[main_grid(audit)], link="Findings")
-    yield _width(audit, decision)
+    yield _width(audit)
     yield from _collisions(audit)
     yield _unseen(audit)
     yield _vanishing(audit)
@@ -134,30 +133,15 @@ def audit_panels(audit: Audit, decision: Decision) -> Iterator[Panel]:
         yield Panel("Would signs or more hashes help?", bullets=[SIGNS, SEVERAL_HASHES], charts=[chart], is_folded=True)
 
 
-def _width(audit: Audit, decision: Decision) -> Panel:
-    loss = audit.summary["gain_lost"]
-    is_measured = audit.parameters["gain_lost"] == "measured"
-    text = ""
-    charts = []
-    if not isnan(loss):
-        if is_measured:
-            caption = "Measured with a ridge model. The band is a 95% interval."
-        else:
-            caption = "A forecast from the counts alone."
-        charts.append(Chart(partial(_gain_lost, audit), caption, _SIZE, "The whole design"))
-        if decision.standing is not None and not abs(decision.standing.gain_lost - loss) < 0.005:
-            method = "measures in one pass" if is_measured else "forecasts"
-            text = (
-                f"By itself, the audit {method} a gain lost of {loss:z.0%}, and these charts are its own. The verdict "
-                "takes its figure from the cross-validation under “Encoders compared”."
-            )
-    if audit.design.assignment.is_single:
-        caption = "This is the most mixed feature. A model often loses less than this."
-        title = f"Mixing in {quoted(audit.worst_feature)}" if len(audit.features) > 1 else "Mixing"
-        charts.append(Chart(partial(_signal_lost, audit), caption, _SIZE, title))
-    if not charts:
-        text = "This audit has no estimate of the loss at other widths."
-    return Panel("The loss at other widths", text, charts=charts, link="Width")
+def _width(audit: Audit) -> Panel:
+    if isnan(audit.summary["gain_lost"]):
+        text = "This audit has no estimate of the gain lost, so the chart shows how much the levels are mixed."
+    elif audit.parameters["gain_lost"] == "measured":
+        text = "Each loss in the chart was measured with a ridge model. The band around the line is a 95% interval."
+    else:
+        text = "Each loss in the chart is a forecast from the levels' counts alone."
+    chart = Chart(partial(main_figure, audit), "Lower is better.", (PHONE_WIDTH, 3.8))
+    return Panel("The loss at other widths", text, charts=[chart], link="Width")
 
 
 def _stack(entries: Design, members: Array) -> Stack:

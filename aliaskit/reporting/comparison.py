@@ -1,4 +1,4 @@
-"""The panels and figures of a comparison of encoders."""
+"""A comparison's sections of a page: each encoder's held-out score, and the covariates' coefficients under each."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from aliaskit.analysis.compare.names import HASHES, OWN_ROW
-from aliaskit.base.wording import printable, quoted
+from aliaskit.base.wording import counted, printable, quoted
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import (
     BLUE,
@@ -86,14 +86,14 @@ def comparison_panels(comparison: Comparison) -> Iterator[Panel]:
     found = comparison.summary
     given = comparison.parameters
     text = (
-        f"One {found['family']} model ({given['model']}) was trained on each encoding and scored on held-out rows "
-        f"({given['cv']}). The score is {found['score']}. Gain kept is the share of what "
-        f"{printable(found['reference'])} gains over leaving the features out (none)."
+        f"The same model ({given['model']}) was trained on each encoding, and scored on held-out rows ({given['cv']}). "
+        f"The row 'none' leaves the features out. Gain kept puts that at 0%, and {printable(found['reference'])} at "
+        "100%."
     )
     if OWN_ROW in comparison.table.index:
         text += f" The row {quoted(OWN_ROW)} is your own."
     if found["n_dropped"]:
-        text += f" Rows dropped for a gap in the outcome or another input: {found['n_dropped']:,}."
+        text += f" This leaves out {counted(found['n_dropped'], 'row')} with a missing outcome or input."
     height = _height(comparison) if comparison.table.index.is_unique else 4.6
     chart = Chart(partial(main_figure, comparison), "Higher is better. Bars are 95% intervals.", (PHONE_WIDTH, height))
     yield Panel("Encoders compared", text, charts=[chart], grids=[main_grid(comparison)], link="Encoders")
@@ -118,9 +118,8 @@ def _terms_by_shift(comparison: Comparison) -> list[str]:
 
 def _coefficients(comparison: Comparison, terms: list[str]) -> Panel:
     text = (
-        "These coefficients are the predictive model's. Its penalty shrinks the levels' effects and leaves some "
-        "confounding in, so even its one-hot coefficient differs from the one in an analysis of effects, which is the "
-        "one to report. Encoders that use the outcome can absorb part of a covariate's effect."
+        "These are the coefficients of the model that was scored. Its penalty biases them, even under one-hot, and "
+        "an encoder that uses the outcome can absorb part of them. For a coefficient to report, use aliaskit's effects."
     )
     by_term = [comparison.covariates.xs(term, level="covariate") for term in terms]
     charts = [
@@ -135,4 +134,4 @@ def _coefficients(comparison: Comparison, terms: list[str]) -> Panel:
     table = pd.concat(by_term, keys=terms, names=["covariate"])
     columns = ["encoder", "covariate", "coefficient", "n_columns", "shift", "se"]
     grids = [grid(table, columns, 2 * len(comparison.table), headers={"coefficient": "Predictive coefficient"})]
-    return Panel("Covariates in the predictive model", text, charts=charts, grids=grids)
+    return Panel("Covariates in the predictive model", text, charts=charts, grids=grids, is_folded=True)

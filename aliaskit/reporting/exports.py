@@ -1,4 +1,7 @@
-"""Output files: checked before the work starts, and written whole or not at all."""
+"""A result as a CSV, JSON or picture file, and the checks that an output path can be written.
+
+Commands check the path before they start, so that a long analysis does not end in a failure to save it.
+"""
 
 import json
 import os

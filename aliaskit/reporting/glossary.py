@@ -53,8 +53,8 @@ class Glossary:
         return html + escape(text[end:])
 
     def links(self, texts: Iterable[str]) -> list[Markup]:
-        """The terms of texts that cannot hold links themselves, such as sortable headers and a figure's labels."""
-        return [self._link(term, match[0]) for term, match in _first_mentions(texts).items()]
+        """Links for texts that cannot hold any, such as a figure's labels. Terms linked earlier are left out."""
+        return [self._link(term, match[0]) for term, match in _first_mentions(texts).items() if term not in self._used]
 
     def _link(self, term: Term, text: str) -> Markup:
         self._used.add(term)

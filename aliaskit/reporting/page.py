@@ -1,4 +1,7 @@
-"""The front door for a page, a notebook's view, and every other kind of output file."""
+"""`write_report`, which saves results as a page or another kind of file, and the view of a result in a notebook.
+
+The code that draws is imported only when it is called, because matplotlib is slow to import.
+"""
 
 import os
 from html import escape

@@ -1,4 +1,8 @@
-"""Results, notes and progress on a terminal. Nothing here reads users' text as markup."""
+"""What a command prints: a result as sentences and short tables, one-line messages, and progress.
+
+rich draws the tables. Its markup is switched off and control characters are spelled out, so that a level in the user's
+data cannot drive the terminal.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -80,17 +84,19 @@ def _advice(case: Case) -> Iterator[Block]:
 
 def _blocks(result: Any) -> Iterator[Block]:
     yield [*result.verdict]
-    yield [main_grid(result)]
-    if result.kind == "audit" and result.has_new_rows:
-        yield [unseen_grid(result)]
+    if result.kind != "audit":
+        yield [main_grid(result)]
     if result.kind == "structure":
         yield [*result.short_equations[:8], *result.alias_chains[:16]]
-    yield [f"- {sentence}" for sentence in getattr(result, "findings", None) or getattr(result, "notes", [])]
     yield from _advice(Case.of(result))
+    yield [f"- {sentence}" for sentence in getattr(result, "findings", None) or getattr(result, "notes", [])]
+    if result.kind == "audit":
+        yield [main_grid(result)]
+        yield [unseen_grid(result)] if result.has_new_rows else []
 
 
 def describe(result: Any) -> str:
-    """The verdict, a short table, the findings or notes, one thing to do, and its alternatives."""
+    """A result as text: the verdict, the figures behind it and what to do, and then the details."""
     console = _console()
     with console.capture() as captured:
         for block in _blocks(result):

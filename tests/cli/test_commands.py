@@ -145,7 +145,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
     ]
     done = python("-c", f"import pty; pty.spawn({command!r})", cwd=ROOT, env=os.environ | {"TERM": "xterm"}, input="")
     assert "━" in done.stdout
-    assert "Hashing 500,000 levels" in done.stdout
+    assert "Of 500,000 levels" in done.stdout
 
 
 def test_a_reader_that_stops_early_does_not_change_the_status(tmp_path):

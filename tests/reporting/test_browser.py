@@ -43,7 +43,7 @@ def search(page, query):
 
 
 def test_tables_sort_by_value(visit, results):
-    table = visit().locator("section", has_text="One gaussian model").locator("table").first
+    table = visit().locator("section", has_text="The same model").locator("table").first
     names = table.locator("tbody td:first-child")
     scores = results[2].table["test_score"]
     table.get_by_role("button", name="Held-out score").click()
