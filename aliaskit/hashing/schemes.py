@@ -150,7 +150,7 @@ _VW = Scheme(
     Spelling("Vowpal Wabbit"),
     partial(vw.digest, True),
     digests.remainder,
-    "vw -b {bits}",
+    "vw -b {bits}, with the other options as they are",
     seed=0,
     powers_of_two=True,
     constant=("Vowpal Wabbit's constant", 11650396),
@@ -212,7 +212,9 @@ SCHEMES = {
         hashes_missing=True,
     ),
     "vw": replace(_VW, hashing_digits="vw-all"),
-    "vw-all": replace(_VW, key=partial(vw.digest, False), width_code="vw --hash all -b {bits}"),
+    "vw-all": replace(
+        _VW, key=partial(vw.digest, False), width_code="vw --hash all -b {bits}, with the other options as they are"
+    ),
     "vw-dftovw": replace(_VW, spelling=Spelling("DFtoVW", floats=None), key=vw.digest_as_dftovw, later_key=None),
     "keras": Scheme(
         Spelling("Keras", booleans=("false", "true"), floats=_whole_float, dates=False),

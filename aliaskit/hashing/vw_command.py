@@ -23,7 +23,7 @@ def _names(text: str) -> frozenset[str]:
 MODELLED = _names(
     """
     bit_precision hash hash_seed noconstant quadratic cubic interactions ignore ignore_linear keep
-    oaa csoaa multilabel_oaa cb_adf cb_explore_adf csoaa_ldf wap_ldf cb_type bag cover rnd classweight
+    oaa csoaa multilabel_oaa cb_adf cb_explore_adf csoaa_ldf cb_type bag cover rnd classweight
     """
 )
 # Harmless options of learning. These alone are passed on when aliaskit trains Vowpal Wabbit, so none may name a file,

@@ -15,7 +15,7 @@ from aliaskit.hashing.vw_options import VwJob, parse_vw_options
 # The options under which a label is not one value to predict, and what it is instead.
 _OTHER_LABELS = {
     **dict.fromkeys(("cb_explore_adf", "cb_adf"), "the cost and probability of a chosen action"),
-    **dict.fromkeys(("csoaa", "csoaa_ldf", "wap_ldf"), "a list of costs"),
+    **dict.fromkeys(("csoaa", "csoaa_ldf"), "a list of costs"),
     "multilabel_oaa": "a set of classes",
 }
 

@@ -127,14 +127,14 @@ def parse_vw_options(text: str) -> VwJob:
     return VwJob.of(Command.read(text), text)
 
 
-def with_hashing(text: str, arguments: dict[str, Any]) -> str:
-    """A job's options, changed to the width, scheme and seed in HashEncoder's `arguments`. All others stay."""
+def with_hashing(text: str, n_columns: int, scheme: str, seed: int) -> str:
+    """A job's options, changed to hash with this width, scheme and seed. All of its other options stay."""
     job = parse_vw_options(text)
-    hashing = "all" if arguments["scheme"] == "vw-all" else "strings"
+    hashing = "all" if scheme == "vw-all" else "strings"
     settings = [
-        ("-b", r"-b\s*|--bit_precision[\s=]+", job.bits, arguments["n_columns"].bit_length() - 1),
+        ("-b", r"-b\s*|--bit_precision[\s=]+", job.bits, n_columns.bit_length() - 1),
         ("--hash", r"--hash[\s=]+", "all" if job.hashes_digits else "strings", hashing),
-        ("--hash_seed", r"--hash_seed[\s=]+", job.seed, arguments.get("seed") or 0),
+        ("--hash_seed", r"--hash_seed[\s=]+", job.seed, seed),
     ]
     for name, spellings, old, new in settings:
         if new != old:

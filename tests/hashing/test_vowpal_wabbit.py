@@ -1,15 +1,19 @@
 """Jobs read from their own files and options, against the columns that Vowpal Wabbit itself writes."""
 
 import gzip
+import re
 import shlex
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import aliaskit as ak
+from aliaskit.hashing import vw_command
 from aliaskit.hashing.vw_model import read_model
+from aliaskit.hashing.vw_options import with_hashing
 from aliaskit.io.files import vw
 
 vowpalwabbit = pytest.importorskip("vowpalwabbit")
@@ -205,6 +209,8 @@ def test_a_namespace_that_later_rows_lack_is_empty():
         ("1 |a n:w|b z", "Line 2 .* space before the bar"),
         ("1 |:2 z", "Line 2 .* holds ':2'"),
         ("1 -2 |a z", "Line 2 .* importance weight '-2'"),
+        ("1 2 tag |a z", "Line 2 .* initial prediction 'tag'"),
+        ("shared |a z", "Line 2 .* first line of a group"),
         ("1 tag |a z", "Line 2 .* importance weight 'tag'"),
         ("1 |a y\r1 |a z", "Line 2 .* carriage return"),
         (b"1 |a \xe9", "Line 2 .* is not UTF-8"),
@@ -222,6 +228,8 @@ def test_lines_that_vowpal_wabbit_would_misread(line, message):
     [
         *((option, "not modelled") for option in ["--ngram 2", "--lrq ab3", "--redefine a:=b", "--cb 3", "--nn 2"]),
         *((option, "not modelled") for option in ["--quadratc ab", "-q aa --permutations", "--json", "--affix +2a"]),
+        *((option, "not modelled") for option in ["--sort_features", "--ccb_explore_adf"]),
+        *((option, "the shell's") for option in ["zcat a.gz | vw -b 5", "-q $Q", '-q "$Q"', "-b 5; ls -q ab"]),
         ("-i model.bin", "from a model file"),
         ("-q abc", "first letters of 2 namespaces"),
         ("-q", "needs a value"),
@@ -249,3 +257,177 @@ def test_too_many_interactions_are_refused(options, message):
     rows = ak.read_vw(save("1 " + " ".join(f"|{chr(letter)} x" for letter in range(65, 105))))
     with pytest.raises(ak.InputError, match=f"limit of {message}"):
         ak.audit(rows, encoder=ak.HashEncoder.from_vw(options))
+
+
+@pytest.mark.parametrize("rest", ["> log", ">>log 2>&1", "&> 'a log'", "< log", "# l is kept", "2>log -q al"])
+def test_what_the_shell_takes_is_not_an_option(rest):
+    rows = ak.read_vw(save("1 |a x |l y |x z\n"))
+    found = ak.HashEncoder.from_vw(f"--ignore x {rest}").fit(rows).plan_.names
+    assert found == ["a", "l", *(["a*l"] if "-q" in rest else [])]
+    assert ak.HashEncoder.from_vw("--ignore x '>' log").fit(rows).plan_.names == ["a"]
+
+
+def test_every_option_of_the_tool_is_of_one_kind():
+    groups = vowpalwabbit.pyvw.get_all_vw_options().values()
+    options = {option.name: option for group in groups for _, found in group for option in found}
+    accepted = vw_command.MODELLED | vw_command.HARMLESS
+    assert not vw_command.MODELLED & vw_command.HARMLESS
+    assert accepted - options.keys() == {"onethread"}  # Only the program has this, and not the package.
+    for name, option in options.items():
+        if option.short_name and name in accepted:
+            assert name in vw_command.Command.of([f"-{option.short_name}"])
+        if name not in accepted:
+            with pytest.raises(ak.InputError, match=re.escape(f"--{name}")):
+                ak.HashEncoder.from_vw(f"-q ab --{name}")
+
+
+SIMPLE = "".join(f"{at % 2 * 2 - 1} |a x{at % 3} x0 |b 7 y:0.5\n" for at in range(30))
+CLASSES = SIMPLE.replace("-1", "2")
+COSTS = SIMPLE.replace("-1 ", "1:1 2:3 ").replace("\n1 ", "\n1:2 2:1 ")
+BANDIT = "".join(
+    f"shared |b u{at % 2} |a s\n"
+    + "".join(f"{f'0:{at}:0.5' * (at % 3 == one)} |a x{one} |b y\n" for one in range(3))
+    + "\n"
+    for at in range(1, 31)
+)
+ACTION_COSTS = "shared |b u |a s\n1:1 |a x\n2:3 |a y |b z\n\n" * 3
+PASSES = "--passes 3 -c -k --holdout_off"
+# Jobs that between them use each option that is accepted. Each is run in the tool.
+JOBS = [
+    (SIMPLE, "-b 12 --hash all --hash_seed 5 --cubic aab --interactions abbb --ignore_linear b --keep ab"),
+    (SIMPLE, "--ignore b --classweight 1:2 --sgd -l 0.01 --power_t 0.3 --initial_t 1 --random_seed 3 -C 0"),
+    (SIMPLE, "--adaptive --invariant --normalized --l1 1e-9 --l2 1e-9 --no_bias_regularization --sparse_l2 1e-9"),
+    (SIMPLE, "--adax --l1_state 0 --l2_state 1 --min_prediction -9 --max_prediction 9 --examples 20 --binary"),
+    (SIMPLE, "--passes 3 --cache_file c -k --holdout_period 7 --early_terminate 2 --decay_learning_rate 0.9"),
+    (SIMPLE, "--passes 2 -c --holdout_after 20 --initial_pass_length 25 --save_per_pass -f m --id mine"),
+    (SIMPLE, "--loss_function quantile --quantile_tau 0.3 --replay_b 4 --replay_b_count 2 --sparse_weights"),
+    (SIMPLE, "--loss_function expectile --expectile_q 0.3 --confidence --confidence_after_training"),
+    (SIMPLE, "--loss_function logistic --logistic_min -1 --logistic_max 1 --link logistic -p p -r r"),
+    *((SIMPLE, options) for options in ["--ftrl --ftrl_alpha 0.1 --ftrl_beta 1", "--pistol", "--coin"]),
+    (SIMPLE, "--freegrad --restart --project --radius 9 --fepsilon 1 --flipschitz_const 1"),
+    (SIMPLE, f"--svrg --stage_size 1 {PASSES}"),
+    (SIMPLE, f"-b 10 --bfgs --hessian_on --mem 3 --termination 0.1 {PASSES}"),
+    (SIMPLE, f"-b 10 --conjugate_gradient {PASSES}"),
+    (SIMPLE, "-b 10 --OjaNewton --sketch_size 2 --epoch_size 1 --alpha 1 --alpha_inverse 1 --learning_rate_cnt 2"),
+    (SIMPLE, "-b 10 --OjaNewton --normalize true --random_init false"),
+    (SIMPLE, "--driver_output_off --driver_output stdout --log_level off --log_output stderr --limit_output 1 -P 9"),
+    (SIMPLE, "--ring_size 64 --example_queue_limit 64 --strict_parse --extra_metrics e --dont_output_best_constant"),
+    (SIMPLE, "--no_stdin --no_daemon --chain_hash --preserve_performance_counters --hexfloat_weights -a"),
+    (SIMPLE, "--dump_json_weights_experimental j --dump_json_weights_include_feature_names_experimental"),
+    (SIMPLE, "--invert_hash h --per_model_save_load"),
+    (CLASSES, "--oaa 3 --oaa_subsample 2 --scores --replay_m 4 --replay_m_count 1 --indexing 1"),
+    (CLASSES, "--oaa 2 --named_labels 2,1 --probabilities --loss_function logistic"),
+    (COSTS, "--csoaa 2 --cs_absolute_loss --replay_c 4 --replay_c_count 1"),
+    (CLASSES.replace("2 |", "0,2 |"), "--multilabel_oaa 3"),
+    (ACTION_COSTS, "--csoaa_ldf multiline --csoaa_rank"),
+    *((BANDIT, f"--cb_adf --cb_type {kind} --rank_all --clip_p 0.1") for kind in ["ips", "dm", "dr", "sm"]),
+    (BANDIT, "--cb_adf --no_predict"),
+    *(
+        (BANDIT, f"--cb_explore_adf {options}")
+        for options in [
+            "--epsilon 0.1 --first_only --cb_sample --cb_dro --cb_dro_alpha 0.1 --cb_dro_tau 0.9 --cb_dro_wmax 9",
+            *("--first 2", "--softmax --lambda 1", "--bag 3 --greedify", "--bag 2 --cb_type dr", "--cover 1"),
+            "--cover 4 --psi 0.5 --nounif",
+            "--rnd 2 --rnd_alpha 0.1 --rnd_invlambda 0.1",
+            "--regcb --regcbopt --mellowness 0.1 --cb_min_cost 0 --cb_max_cost 30",
+            "--squarecb --gamma_scale 5 --gamma_exponent 0.5 --elim",
+            "--synthcover --synthcoverpsi 0.1 --synthcoversize 9",
+            "-b 10 --large_action_space --max_actions 2 --spanner_c 2 --two_pass_svd",
+        ]
+    ),
+]
+# These are never run. They use the network, learn nothing, need or replace a file, or give every column a weight.
+NOT_RUN = """
+    daemon foreground port num_children pid_file port_file span_server span_server_port unique_id total node active
+    simulation direct onethread help version dry_run testonly audit_regressor top compressed save_resume feature_mask
+    input_feature_regularizer dump_json_weights_include_extra_online_state_experimental
+    initial_weight random_weights normal_weights truncated_normal_weights
+    output_feature_regularizer_text output_feature_regularizer_binary
+"""
+IN_EVERY_RUN = "data quiet quadratic noconstant readable_model predict_only_model"
+
+
+@pytest.mark.parametrize(("lines", "options"), JOBS, ids=[options[:40] for _, options in JOBS])
+def test_each_accepted_option_writes_the_tools_columns(lines, options):
+    save(lines)
+    options += " -q ab -q aa --noconstant"
+    found = ak.audit(ak.read_vw("train.vw"), encoder=ak.HashEncoder.from_vw(options))
+    stride = found.design.stride
+    theirs = {column - column % stride for column in written_columns(options)}
+    assert set(found.levels["column"]) == theirs
+
+
+def test_the_jobs_above_use_each_accepted_option():
+    used = {name for _, options in JOBS for name in vw_command.Command.read(options).uses}
+    assert used | {*NOT_RUN.split(), *IN_EVERY_RUN.split()} == vw_command.MODELLED | vw_command.HARMLESS
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_shared_features_join_each_action(monkeypatch, line_end):
+    lines = "shared |U u |A s\n0:1:0.5 |A a\n|A b\n\n|A c\n\nshared |U v\n\nshared 'tag|U w\n|\n"
+    for size in (2**20, 1):
+        monkeypatch.setattr(vw, "_BYTES_A_BLOCK", size)
+        rows = ak.read_vw(save(lines.replace("\n", line_end)))
+        assert rows["U"].tolist() == [["u"], ["u"], [], ["w"]]
+        assert rows["A"].tolist() == [["a", "s"], ["b", "s"], ["c"], []]
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [(COSTS, "--csoaa 2"), (CLASSES.replace("2 |", "0,2 |"), "--multilabel_oaa 3"), (BANDIT, "--cb_explore_adf")],
+    ids=["costs", "sets", "bandit"],
+)
+def test_labels_that_are_no_outcome(lines, options):
+    rows = ak.read_vw(save(lines))
+    for analysis in (ak.audit, ak.effects, ak.compare):
+        with pytest.raises(ak.InputError, match=f"Under {options.split()[0]}, a label is"):
+            analysis(rows, ["a", "b"], y="label", encoder=ak.HashEncoder.from_vw(options))
+        with pytest.raises(ak.InputError, match="one plain value"):
+            analysis(rows, ["a", "b"], y="label", encoder=ak.HashEncoder(64))
+
+
+def test_a_job_implies_its_weights_offset_and_family(rng):
+    lines = (f"{rng.poisson(1 + at % 5)} {1 + at % 2} {at % 3 / 4} |a x{at % 20}\n" for at in range(300))
+    rows = ak.read_vw(save("".join(lines)))
+    job = ak.HashEncoder.from_vw("-b 4 --loss_function poisson --classweight 0:5,2:0.5")
+    weights = rows["weight"] * rows["label"].map({0: 5, 2: 0.5}).fillna(1)
+    spelled_out = {"family": "poisson", "weights": weights, "offset": np.arange(300) % 3 / 4}
+    expected = ak.effects(rows, "a", "label", encoder=ak.HashEncoder(16, "vw"), **spelled_out)
+    pd.testing.assert_frame_equal(ak.effects(rows, y="label", encoder=job).levels, expected.levels)
+
+
+@pytest.mark.parametrize("output", ["--readable_model", "--invert_hash", "--hexfloat_weights --readable_model"])
+@pytest.mark.parametrize("options", ["--l2 1e-2", "--l1 1e-2", "--l1 3e-3 --l2 1e-2 --sgd", "--ftrl --l1 1", "--coin"])
+def test_penalised_weights_are_those_that_predict(options, output):
+    save(SIMPLE.replace("y:0.5", "y:0.5 z") + "1 |a rare\n" * 2 + SIMPLE * 3)
+    options += " -b 10 -q ab --noconstant"
+    train(options, f"{output} model.txt -f model.bin")
+    vowpalwabbit.Workspace("-d train.vw --quiet -t -i model.bin -r raw.txt").finish()
+    matrix = ak.HashEncoder.from_vw(options).fit_transform(ak.read_vw("train.vw"))
+    np.testing.assert_allclose(matrix @ read_model("model.txt", 2**10)[0], np.loadtxt("raw.txt"), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [("--nn 2", "--nn"), ("--OjaNewton", "do not follow from its weights")]
+)
+def test_a_model_whose_weights_mean_something_else_is_refused(options, message):
+    save(SIMPLE)
+    train(f"-b 10 {options}")
+    with pytest.raises(ak.InputError, match=message):
+        read_model("model.txt", 2**10)
+
+
+def test_unhash_names_the_classes_as_the_job_does():
+    save("cat |a x\ndog |a y\nowl |a z\n")
+    train(options := "--oaa 3 --named_labels owl,cat,dog --noconstant")
+    found = ak.audit(ak.read_vw("train.vw"), encoder=ak.HashEncoder.from_vw(options)).unhash(Path("model.txt"))
+    assert found[found["effect"] > 0].set_index("level")["class"].to_dict() == {"x": "cat", "y": "dog", "z": "owl"}
+
+
+@pytest.mark.parametrize("options", ["", "vw a.vw -q :: --ignore c", "-b6 --hash=strings --hash_seed 1 -q ab # old"])
+def test_changed_options_keep_all_the_others(options):
+    save("1 |a 7 x |b y |c z\n")
+    changed = with_hashing(options, 2**11, "vw-all", 9)
+    expected = ak.HashEncoder.from_vw(options, n_columns=2**11, scheme="vw-all", seed=9)
+    rows = ak.read_vw("train.vw")
+    assert our_columns(rows, ak.HashEncoder.from_vw(changed)) == our_columns(rows, expected)

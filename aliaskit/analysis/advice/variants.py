@@ -8,7 +8,6 @@ the whole object.
 
 import ast
 import inspect
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,9 +26,9 @@ from aliaskit.data.levels import Levels
 from aliaskit.data.plan import Plan
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
+from aliaskit.hashing.vw_options import with_hashing
 
 MAX_BITS = 30
-_VW_BITS = re.compile(r"(?<!\S)(-b\s*|--bit_precision[\s=]+)\d+")
 _NOT_ABOUT_TOKENS = ("n_features", "alternate_sign")
 
 
@@ -208,8 +207,8 @@ class Variant:
         """Of the HashEncoder that writes this design, in the form of output that the user has."""
         arguments = self.options.arguments()
         if self.options.vw_options is not None:
-            bits = self.hasher.n_columns.bit_length() - 1
-            arguments["vw_options"] = _VW_BITS.sub(rf"\g<1>{bits}", self.options.vw_options)
+            job, hasher = self.options.vw_options, self.hasher
+            arguments["vw_options"] = with_hashing(job, hasher.n_columns, hasher.scheme_name, hasher.seed or 0)
         return arguments | output_arguments(self.encoding, writes_fractions=self.options.n_hashes > 1)
 
     def encoder(self) -> Estimator:
