@@ -281,7 +281,7 @@ def test_every_option_of_the_tool_is_of_one_kind():
                 ak.HashEncoder.from_vw(f"-q ab --{name}")
 
 
-SIMPLE = "".join(f"{at % 2 * 2 - 1} |a x{at % 3} x0 |b 7 y:0.5\n" for at in range(30))
+SIMPLE = "".join(f"{at % 2 * 2 - 1} |a x{at % 4} x0 |b 7 y:0.5\n" for at in range(31))
 CLASSES = SIMPLE.replace("-1", "2")
 COSTS = SIMPLE.replace("-1 ", "1:1 2:3 ").replace("\n1 ", "\n1:2 2:1 ")
 BANDIT = "".join(
@@ -306,8 +306,8 @@ JOBS = [
     *((SIMPLE, options) for options in ["--ftrl --ftrl_alpha 0.1 --ftrl_beta 1", "--pistol", "--coin"]),
     (SIMPLE, "--freegrad --restart --project --radius 9 --fepsilon 1 --flipschitz_const 1"),
     (SIMPLE, f"--svrg --stage_size 1 {PASSES}"),
-    (SIMPLE, f"-b 10 --bfgs --hessian_on --mem 3 --termination 0.1 {PASSES}"),
-    (SIMPLE, f"-b 10 --conjugate_gradient {PASSES}"),
+    (SIMPLE, f"-b 10 --bfgs --l2 1 --hessian_on --mem 3 --termination 0.1 {PASSES}"),
+    (SIMPLE, f"-b 10 --conjugate_gradient --l2 1 {PASSES}"),
     (SIMPLE, "-b 10 --OjaNewton --sketch_size 2 --epoch_size 1 --alpha 1 --alpha_inverse 1 --learning_rate_cnt 2"),
     (SIMPLE, "-b 10 --OjaNewton --normalize true --random_init false"),
     (SIMPLE, "--driver_output_off --driver_output stdout --log_level off --log_output stderr --limit_output 1 -P 9"),
