@@ -33,7 +33,7 @@ def read_model(path: str | os.PathLike[str], n_columns: int, stride: int = 1) ->
     """
     where = quoted(os.fspath(path))
     penalties = {"l1_state": 0.0, "l2_state": 1.0}
-    with explained(where), Path(path).open(encoding="utf-8", errors="replace") as file:
+    with explained(where, "text"), Path(path).open(encoding="utf-8", errors="replace") as file:
         job = _job_in_header(file, where)
         _check_job(job, where, n_columns, stride)
         weights = np.zeros((max(job.n_classes, 1), n_columns))

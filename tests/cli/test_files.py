@@ -45,7 +45,22 @@ def as_feather(frame):
     return written.getvalue()
 
 
+R_ROWS = ['"00501" "São Paulo" 1.5', '"501" "NA" -2.25', '"00501" NA 1030.5', '"7" "Oslo" 4', '"501" "Oslo" 0.5']
+R_ROWS += ['"7" "NA" NA', '"501" "Oslo" 2', '"7" "Oslo" 3']
+R_TABLE = '"zip" "city" "y"\n' + "".join(f"{row}\n" for row in R_ROWS)
+R_NAMED = '"zip" "city" "y"\n' + "".join(f'"{at}" {row}\n' for at, row in enumerate(R_ROWS, 1))
+
 SAVED = {
+    "write-table.txt": R_NAMED,
+    "write-table-without-row-names.txt": R_TABLE,
+    "write-table-with-tabs.txt": re.sub(" (?!P)", "\t", R_NAMED),
+    "write-table-unquoted.txt": "".join(f"{at}\t" * (at > 0) + line for at, line in enumerate(LINES)).replace(
+        ",", "\t"
+    ),
+    "write-csv.csv": '"",' + re.sub(" (?!P)", ",", R_NAMED),
+    "write-csv2.csv": '"";' + re.sub(" (?!P)", ";", R_NAMED).replace(".", ","),
+    "unicode-text.txt": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "copy.txt": CLEAN.replace(",,", ",\\N,").replace(",\n", ",\\N\n").replace(",", "\t"),
     "colons.dat": CLEAN.replace(",", "::"),
     "packed.csv.xz": lzma.compress(CLEAN.encode()),
     "packed-under-any-name.csv": gzip.compress(CLEAN.encode()),
@@ -98,9 +113,14 @@ def results(run, *arguments):
     return [item.json for item in found]
 
 
+CLEAN_RESULTS = []
+
+
 @pytest.fixture
 def clean(run):
-    return results(run, save("clean.csv", CLEAN))
+    save("clean.csv", CLEAN)
+    CLEAN_RESULTS[:] = CLEAN_RESULTS or results(run, "clean.csv")
+    return CLEAN_RESULTS
 
 
 def test_features_are_read_as_text(clean):
@@ -128,7 +148,7 @@ def test_a_glob_of_files_with_different_layouts(run, clean):
     assert results(run, "part*.csv") == results(run, "part1.csv", "part2.csv", "./part1.csv") == clean
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_need_the_option(run, clean, encoding):
     save("other.csv", CLEAN.encode(encoding))
     refused = run("audit other.csv -f zip")
@@ -141,11 +161,15 @@ def test_other_encodings_need_the_option(run, clean, encoding):
     [
         ("empty.csv", "", "is empty"),
         ("no-rows.csv", LINES[0], "no rows"),
-        ("short.csv", CLEAN + "7,Oslo\n", "Line: 10"),
-        ("long.csv", CLEAN + "7,Oslo,1,5\n", "Line: 10"),
-        ("open-quote.csv", CLEAN + '7,"Oslo,1\n7,Oslo,2\n', "quote"),
+        (
+            "short.csv",
+            CLEAN + "7,Oslo\n",
+            "Line 10 of 'short.csv' has too few values for the table's 3 columns: '7,Oslo'. Complete",
+        ),
+        ("long.csv", CLEAN + "7,Oslo,1,5\n", "Line 10 of 'long.csv' has too many"),
+        ("open-quote.csv", CLEAN + '7,"Oslo,1\n7,Oslo,2\n', "Line 10 of 'open-quote.csv' has a quotation mark"),
         ("inches.tsv", 'y\tzip\n1\t"open\n2\tb\n4\t12"\n', "swallows later rows. If quotation marks are plain text"),
-        ("word.csv", CLEAN + "unicode,1\n", "Line: 10"),
+        ("word.csv", CLEAN + "unicode,1\n", "Line 10"),
         ("columns.json", FRAME.to_json(), "holds objects"),
         ("twice.csv", "zip,ZIP ,y,Y\n1,2,3,4\n".replace("zip", "Zip"), "more than one column 'zip'"),
         ("words.csv", CLEAN + "7,Oslo,about 3\n", "row 9 holds 'about 3'"),
@@ -166,7 +190,9 @@ def test_other_encodings_need_the_option(run, clean, encoding):
         ("row-above.csv", "7,Oslo,1\n" + CLEAN, "Line 1 was read as the header"),
         ("gappy-row-above.csv", "7,Oslo,\n" + CLEAN, "could each be the header"),
         ("title-or-header.csv", "y,zip,\n" + CLEAN, "--skip-lines 1 for the second"),
-        ("row-names.csv", "zip,y\n1,a,2\n2,b,3\n", "Line: 2"),
+        ("decimal-commas.csv", "zip,y\n1,1,5\n2,2,5\n", "Line 2 of 'decimal-commas.csv' has too many"),
+        ("train.svm", "1 3:1 17:0.5\n-1 2:1\n", "libsvm or libffm format"),
+        ("train.ffm", "1 0:3:1 1:17:1\n0 0:2:1\n", "libsvm or libffm format"),
         ("mostly-unknown.csv", "zip,y\n" + "a,?\n" * 9 + "b,5\n", "row 1 holds '?'"),
         ("mostly-a-word.csv", "zip,y\n" + "a,unknown\n" * 9 + "b,5\nb,6\n", "row 1 holds 'unknown'"),
         ("underscore.csv", CLEAN + "7,Oslo,1_0\n", "row 9 holds '1_0'"),
@@ -251,6 +277,12 @@ def test_parquet_names_types_and_partitions(run):
     for values in ([2**60 + 1], ["7"]):
         pd.DataFrame({"id": values}).to_parquet("part2.parquet")
         assert "Save it as one type" in run("audit part*.parquet -f id").err
+
+
+def test_text_as_r_writes_it(run):
+    save("a.txt", '"size"\n"1" "12\\" pipe"\n"2" "a\\b"\n"3" NA\n"4" "NA"\n"5" "\\N"\n')
+    found = levels(run("audit a.txt -f size --json"))
+    assert set(found) == {('12" pipe', 1), ("a\\b", 1), (None, 1), ("NA", 1), ("\\N", 1)}
 
 
 RATINGS = "196\t242\t3\t881250949\n186\t302\t3\t891717742\n22\t377\t1\t878887116\n196\t51\t2\t880606923\n"

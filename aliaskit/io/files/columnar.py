@@ -37,7 +37,7 @@ class _File:
 def read_columnar(source: Source, parts: Iterable[Part]) -> str:
     files = []
     for number, part in enumerate(parts):
-        with explained(part.shown):
+        with explained(part.shown, "Parquet" if part.format == "parquet" else "Arrow"):
             files.append(_prepared(source, part, source.scratch / f"{number}.parquet"))
     rows = _union([_scan(source, list(run)) for _, run in groupby(files, lambda file: (file.header, file.types))])
     _check_types(source, {file.types: file for file in files}.values(), rows)

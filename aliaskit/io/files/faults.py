@@ -1,4 +1,7 @@
-"""Libraries' errors, told apart into faults of the file and faults of the machine."""
+"""Turn the errors of the libraries that read files into messages with a cause and a remedy.
+
+A fault of the file is bad input. A fault of the machine, such as a full disk, is not, and has another exit status.
+"""
 
 import csv
 import errno
@@ -26,9 +29,12 @@ _FILE_ERRORS = (OSError, csv.Error, duckdb.Error, pa.ArrowException, *_PACKING_E
 
 @contextmanager
 def explained(
-    where: str, encoding: str = "utf-8", errors: tuple[type[Exception], ...] = _FILE_ERRORS
+    where: str, form: str, encoding: str = "utf-8", errors: tuple[type[Exception], ...] = _FILE_ERRORS
 ) -> Iterator[None]:
-    """Raise InputError if the file at `where` is to blame, and OSError or MemoryError if the machine is."""
+    """Raise InputError if the file at `where` is to blame, and OSError or MemoryError if the machine is.
+
+    `form` is what the file is being read as, such as "Parquet".
+    """
     try:
         yield
     except (duckdb.OutOfMemoryException, MemoryError) as error:
@@ -40,10 +46,12 @@ def explained(
         for number in (*_NO_ROOM, *_OTHER_MACHINE_FAULTS):
             if isinstance(error, OSError | duckdb.OperationalError) and os.strerror(number) in str(error):
                 raise _machine_fault(number) from None
-        cause = _cause(error)
-        if "quote" in cause:
-            cause += " If quotation marks are plain text in this file, pass --no-quotes."
-        raise InputError(f"{where} cannot be read: {cause}") from None
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+            raise InputError(f"{where} cannot be read: {error.strerror}. Check its path and permissions.") from None
+        raise InputError(
+            f"{where} cannot be read as {form}. It is damaged, cut short or in another format, so save it again. "
+            f"The reader reported: {_cause(error)}"
+        ) from None
 
 
 def not_text(where: str, encoding: str) -> InputError:

@@ -1,9 +1,11 @@
-"""The layout of a delimited file, from its first lines: the delimiter, the columns' names and where the rows start.
+"""Find the layout of a delimited file from its first lines: the delimiter, the columns' names and where the rows start.
 
 The header is the first line that could be a row of the table. What the user asks for never moves it further down.
+R's `write.table` is the exception: its header is one name short, because each row starts with the row's name.
 """
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +19,8 @@ from aliaskit.io.files.source import LONGEST_LINE, Dialect, folded
 
 _DELIMITERS = (",", ";", "\t", "|", "::")
 _LINES_READ = 200
+_SPACE_AFTER_TEXT = r'"[^"]*" \S'  # A space separates values only between quoted ones, as R writes them.
+_LIBSVM = r"[-+.,0-9eE]+( +(qid|[0-9]+)(:[0-9]+)?:[-+.0-9eE]+)+\s*"  # With libffm's field:index:value.
 _STAND_IN = "\ud800"  # Python's reader takes a delimiter of one character, and no decoded text holds this one.
 
 
@@ -27,6 +31,8 @@ class Layout:
     n_lines: int  # Above the first row.
     note: str = ""  # What the user should know of this reading.
     hint: str = ""  # What to try if a wanted column is not among the names.
+    quotes_text: bool = False  # Every name in the header is in quotation marks.
+    escapes_quotes: bool = False  # A quotation mark within a value is written \", as by R's `write.table`.
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class _Record:
     fields: list[str]
     start: int  # The lines above it.
     end: int
+    text: str  # Its first line.
 
     @property
     def reach(self) -> int:
@@ -62,17 +69,32 @@ class _Split:
             for record, after in zip(self.records, following, strict=True)
             if len(record.fields) == self.width and not _is_padded_title(record, after, reach)
         )
-        return max(first_row, self.records[0], key=lambda record: record.n_named(wanted))
+        candidates = [self.records[0], first_row] if self.has_row_names else [first_row, self.records[0]]
+        return max(candidates, key=lambda record: record.n_named(wanted))
+
+    @property
+    def has_row_names(self) -> bool:
+        """Whether each row has one field more than the first line. A stray comma could do that too, but not a tab."""
+        first, *rows = self.records
+        is_one_wider = all(len(row.fields) == len(first.fields) + 1 for row in rows)
+        is_certain = self.delimiter == "\t" or all(record.text.startswith('"') for record in self.records)
+        return is_one_wider and is_certain and any(row.reach == len(row.fields) for row in rows)
 
 
 def find_layout(part: Part, wanted: Sequence[str], dialect: Dialect) -> Layout | None:
     """None for a file with nothing in it."""
-    with part.path.open(encoding=dialect.codec) as text:
+    with part.path.open(encoding=dialect.codec(part)) as text:
         lines = list(islice(text, dialect.n_skipped, dialect.n_skipped + _LINES_READ))
     if any(line.count("\0") > len(line) / 4 for line in lines):  # As in UTF-16.
         raise not_text(part.shown, dialect.encoding)
+    if lines and all(re.fullmatch(_LIBSVM, line) for line in lines[:10]):
+        raise InputError(
+            f"{part.shown} is in the libsvm or libffm format, which has the numbers of columns and not the levels "
+            "behind them. Audit the table from which it was made."
+        )
+    space = [" "] if any(re.match(_SPACE_AFTER_TEXT, line) for line in lines[:2]) else []
     usual = "\t" if part.suffix == ".tsv" else ","
-    delimiters = [dialect.delimiter] if dialect.delimiter else dict.fromkeys([usual, *_DELIMITERS])
+    delimiters = [dialect.delimiter] if dialect.delimiter else dict.fromkeys([*space, usual, *_DELIMITERS])
     splits = [_split(lines, delimiter, dialect) for delimiter in delimiters]
     if not all(split.records for split in splits):
         return None
@@ -83,6 +105,8 @@ def find_layout(part: Part, wanted: Sequence[str], dialect: Dialect) -> Layout |
 
 def _split(lines: list[str], delimiter: str, dialect: Dialect) -> _Split:
     csv.field_size_limit(LONGEST_LINE)
+    if delimiter == " ":
+        lines = [line.replace('\\"', '""') for line in lines]
     reader = csv.reader(
         (line[:LONGEST_LINE].replace(delimiter, _STAND_IN) for line in lines),
         delimiter=_STAND_IN,
@@ -93,7 +117,8 @@ def _split(lines: list[str], delimiter: str, dialect: Dialect) -> _Split:
     start = dialect.n_skipped
     for fields in reader:
         end = dialect.n_skipped + reader.line_num
-        records.append(_Record([text.replace(_STAND_IN, delimiter) for text in fields], start, end))
+        values = [text.replace(_STAND_IN, delimiter) for text in fields]
+        records.append(_Record(values, start, end, lines[start - dialect.n_skipped]))
         start = end
     records = [record for record in records if record.reach]
     widths = Counter(len(record.fields) for record in reversed(records) if len(record.fields) > 1)
@@ -114,18 +139,26 @@ def _with_header(part: Part, splits: list[_Split], lines: list[str], wanted: Seq
 
     split = max(splits, key=merit)
     header = split.header(wanted)
+    has_row_names = split.has_row_names and header is split.records[0]
+    names = ["", *header.fields] if has_row_names else header.fields
+    quotes_text = dialect.quotes and bool(re.fullmatch(rf'("[^"]*"({re.escape(split.delimiter)})?)+\s*', header.text))
     if dialect.columns:
-        _check_columns(part, len(header.fields), dialect)
+        _check_columns(part, len(names), dialect)
     elif not dialect.header:
         _check_header(part, header, split, wanted)
     n_titles = header.start - dialect.n_skipped
+    note = f"Skipped {counted(n_titles, 'line')} above the header." if n_titles else ""
+    if has_row_names and not quotes_text:
+        note = "The header is one name short, so the first value of each line was taken for the row's name."
     return Layout(
-        list(dialect.columns) or header.fields,
-        _with_padding(split.delimiter, lines[n_titles:], len(header.fields)),
+        list(dialect.columns) or names,
+        _with_padding(split.delimiter, lines[n_titles:], len(names)),
         header.end,
-        note=f"Skipped {counted(n_titles, 'line')} above the header." if n_titles else "",
+        note=note,
         hint=f"Line {header.start + 1:,} was read as the header. If the file has none, pass --no-header or --columns; "
         "if it is further down, --skip-lines.",
+        quotes_text=quotes_text,
+        escapes_quotes=quotes_text and (has_row_names or split.delimiter in " \t"),
     )
 
 
@@ -157,7 +190,7 @@ def _without_header(part: Part, splits: list[_Split], lines: list[str], dialect:
             f"The columns of {part.shown} could be separated by {quoted(fitting[0].delimiter)} or by "
             f"{quoted(fitting[1].delimiter)}. Say which with --delimiter."
         )
-    # If none fits every line, there is one column, or DuckDB will name the line that is out of step.
+    # If none fits every line, there is one column, or the line that is out of step will be named.
     ragged = [split for split in splits if split.n_full > len(split.records) / 2]
     split = (fitting or ragged or splits)[0]
     width = split.width if fitting or ragged else 1

@@ -48,7 +48,7 @@ def read_json(source: Source, parts: Iterable[Part]) -> str:
     source.query(f"CREATE TABLE rows ({' JSON, '.join(source.cells)} JSON)")
     keys: set[str] = set()
     for part in parts:
-        with explained(part.shown, source.dialect.encoding):
+        with explained(part.shown, "JSON with an object for each row", source.dialect.encoding):
             source.load_text(part, partial(_insert, source, part, keys))
         part.discard()
     for name in source.names:
@@ -58,7 +58,7 @@ def read_json(source: Source, parts: Iterable[Part]) -> str:
     return f"SELECT {', '.join(typed)} FROM rows"
 
 
-def _insert(source: Source, part: Part, all_keys: set[str], path: str) -> None:
+def _insert(source: Source, part: Part, all_keys: set[str], path: str, _is_last_try: bool) -> None:
     layout = "newline_delimited" if part.suffix in (".jsonl", ".ndjson") else "auto"
     objects = f"""read_json_objects({path}, format = '{layout}', hive_partitioning = false,
         compression = 'uncompressed', maximum_object_size = {LONGEST_LINE})"""

@@ -62,7 +62,7 @@ def open_files(
         return
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two of the columns {listing([*map(quoted, names)], 12)} differ only in case. Rename one.")
-    with _connect(scratch) as connection, explained(where, errors=(duckdb.Error,)):
+    with _connect(scratch) as connection, explained(where, "a table", errors=(duckdb.Error,)):
         source = Source(connection, names, optional, dialect, scratch)
         rows = _READERS[first.format](source, _of_one_kind(first, parts))
         if not source.found:

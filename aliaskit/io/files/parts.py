@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -44,6 +45,7 @@ class Part:
     name: Path  # As the user knows it.
     path: Path  # Where its plain bytes are.
     format: str
+    has_utf16_mark: bool  # As Excel's Unicode text has.
 
     @property
     def shown(self) -> str:
@@ -75,7 +77,7 @@ def shown(name: Path) -> str:
 
 def parts_of(name: Path, scratch: Path, text_format: str | None) -> Iterator[Part]:
     """One part, or several for a zip archive, or none for an empty file. Each is unpacked when its turn comes."""
-    with explained(shown(name)):
+    with explained(shown(name), "a packed file"):
         if name == STANDARD_INPUT:
             path = _saved(sys.stdin.buffer, scratch)
         elif name.is_file():
@@ -105,7 +107,7 @@ def _unpacked(name: Path, path: Path, scratch: Path, text_format: str | None) ->
                         plain = _saved(stream, scratch)
                     yield from _unpacked(name / member, plain, scratch, text_format)
     elif start.strip() or len(start) < path.stat().st_size:
-        yield Part(name, path, _format(name, start, text_format))
+        yield Part(name, path, _format(name, start, text_format), start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)))
 
 
 def _format(name: Path, start: bytes, text_format: str | None) -> str:

@@ -1,4 +1,8 @@
-"""What the readers of each format share: the wanted columns, the database, and text as DuckDB needs it."""
+"""What the readers of each file format share: the user's options, the wanted columns, and a DuckDB database.
+
+A name is matched to a file's header exactly, or else regardless of case and stray spaces. Inside the database the
+columns are called c0, c1 and so on, so that no name from a file reaches a query.
+"""
 
 import codecs
 import glob
@@ -58,9 +62,9 @@ class Dialect:
     def n_skipped(self) -> int:
         return self.skip_lines or 0
 
-    @property
-    def codec(self) -> str:
-        name = codecs.lookup(self.encoding).name
+    def codec(self, part: Part) -> str:
+        """Python's name for the encoding of a file. These two drop a byte-order mark."""
+        name = "utf-16" if part.has_utf16_mark else codecs.lookup(self.encoding).name
         return "utf-8-sig" if name == "utf-8" else name
 
 
@@ -112,25 +116,28 @@ class Source:
             self.found.add(name)
         return chosen
 
-    def load_text(self, part: Part, load: Callable[[str], object], n_lines_above: int = 0) -> None:
-        """Call `load` with the SQL for a path that DuckDB can read.
+    def load_text(
+        self, part: Part, load: Callable[[str, bool], object], n_lines_above: int = 0, escapes_quotes: bool = False
+    ) -> None:
+        """Call `load` with the SQL for a path that DuckDB can read, and whether that is the last try.
 
-        DuckDB reads only UTF-8, and stops at mixed line ends and stray lines. Such a file is copied tidily, with the
-        lines above the rows blanked, so that errors still give the line's number.
+        DuckDB reads only UTF-8, and stops at mixed line ends, stray lines and R's escaped quotation marks. Such a file
+        is copied tidily, with the lines above the rows blanked, so that errors still give the line's number.
         """
-        if n_lines_above <= 1 and self.dialect.codec == "utf-8-sig":
+        codec = self.dialect.codec(part)
+        if n_lines_above <= 1 and codec == "utf-8-sig":
             with suppress(duckdb.InvalidInputException, duckdb.ConversionException):
-                load(path_literal(part.path))
+                load(path_literal(part.path), False)
                 return
         tidy = self.scratch / "tidy.txt"
-        with part.path.open(encoding=self.dialect.codec) as text, tidy.open("w", encoding="utf-8", newline="") as copy:
+        with part.path.open(encoding=codec) as text, tidy.open("w", encoding="utf-8", newline="") as copy:
             copy.writelines("\n" for _ in islice(text, n_lines_above))
             while chunk := text.read(2**22) + text.readline():
                 # Looking for one character is many times quicker than for two, and that than the pattern.
                 if any(space in chunk and f"{space}\n" in chunk for space in " \t"):
                     chunk = re.sub(r"(?m)^[ \t]+$", "", chunk)
-                copy.write(chunk)
-        load(path_literal(tidy))
+                copy.write(chunk.replace('\\"', '""') if escapes_quotes else chunk)
+        load(path_literal(tidy), True)
 
 
 def folded(name: str) -> str:

@@ -150,7 +150,7 @@ def _blocks(part: Part) -> Iterator[Block]:
     if part.format != "vw":
         raise InputError(f"{part.shown} is not in Vowpal Wabbit's text format.")
     n_lines, opens_group = 0, True
-    with explained(part.shown), part.path.open("rb") as file:
+    with explained(part.shown, "text"), part.path.open("rb") as file:
         while text := file.read(_BYTES_A_BLOCK) + file.readline():
             yield Block(text, n_lines, part.shown, opens_group)
             n_lines += text.count(b"\n")
