@@ -38,7 +38,7 @@ def read_model(path: str | os.PathLike[str], n_columns: int, stride: int = 1) ->
         _check_job(job, where, n_columns, stride)
         weights = np.zeros((max(job.n_classes, 1), n_columns))
         for line in file:
-            if match := re.match(r"(l[12]_state) (\S+)$", line):
+            if match := re.match(r"(l[12]_state) (\S+)", line):
                 penalties[match[1]] = _number(match, where)
             elif match := re.match(r"(?:\S*:)?([0-9]+):([^\s:]+)(?:\s|$)", line):  # The learner's state may follow.
                 column, position = divmod(int(match[1]), stride)
@@ -55,7 +55,7 @@ def read_model(path: str | os.PathLike[str], n_columns: int, stride: int = 1) ->
 def _job_in_header(file: Iterable[str], where: str) -> VwJob:
     header = {}
     for line in islice(file, 100):
-        key, _, value = line.rstrip("\n").partition(":")
+        key, _, value = line.strip().partition(":")
         header[key] = value
         if key == "options" and re.fullmatch("[0-9]{1,2}", header.get("bits", "")):
             words = ["-b", header["bits"], *re.sub(_OF_NAMESPACES, "", value).split()]

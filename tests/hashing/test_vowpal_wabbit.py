@@ -404,6 +404,7 @@ def test_penalised_weights_are_those_that_predict(options, output):
     train(options, f"{output} model.txt -f model.bin")
     vowpalwabbit.Workspace("-d train.vw --quiet -t -i model.bin -r raw.txt").finish()
     matrix = ak.HashEncoder.from_vw(options).fit_transform(ak.read_vw("train.vw"))
+    save(Path("model.txt").read_text().replace("\n", " \r\n"), "model.txt")  # As an editor may leave it.
     np.testing.assert_allclose(matrix @ read_model("model.txt", 2**10)[0], np.loadtxt("raw.txt"), 1e-5, 1e-5)
 
 

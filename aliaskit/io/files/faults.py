@@ -70,4 +70,5 @@ def _machine_fault(number: int) -> OSError:
 def _cause(error: BaseException) -> str:
     """DuckDB goes on to suggest its own options, which users cannot set here."""
     cause = re.split("Possible|\n\n|Try ", re.sub(r'^.*? Error: | in file "[^"]*"', "", str(error)))[0]
+    cause = re.sub(r"at byte [0-9]+ in (line|record)(/value)?", r"near \1", cause)  # Its count can be out by one.
     return printable(" ".join(cause.split()), 400)
