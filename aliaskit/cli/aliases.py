@@ -38,7 +38,7 @@ def run(
 
     With --features and any hashing option, it shows the dependencies among the hashed columns.
     """
-    from aliaskit.analysis.structure.formula import ParsedFormula
+    from aliaskit.analysis.structure.parsing import ParsedFormula
     from aliaskit.cli.job import Job, parse_names
 
     if (formula is None) == (features is None):
@@ -54,5 +54,5 @@ def run(
     if not parsed.columns:
         raise InputError("--formula names no column. Name at least one.")
     with Job(output, json, files, reading) as job:
-        data = job.read(files, labels, numbers, optional_numbers=parsed.outcomes)
+        data = job.read(files, labels, numbers, optional_numbers=parsed.outcome_columns)
         job.result = aliaskit.alias_structure(data, model, against, encoder=encoder, tolerance=tolerance)

@@ -109,18 +109,18 @@ class _Pass:
 
     def regress(self, targets: Array, before: Array) -> tuple[Array, Array]:
         """Weights and residuals of each target on the kept columns `before` a position, by iterative refinement."""
-        stop = int(before.max())
-        whitener = self.whitener[:, :stop]
-        is_allowed = np.arange(stop)[:, None] < before
+        kept = np.flatnonzero(self.is_kept[: before.max()])
+        whitener = self.whitener[np.ix_(kept, kept)]
+        is_allowed = kept[:, None] < before
         weights = np.zeros((len(self.noise), targets.shape[1]))
         residuals = targets
         floor = np.finfo(float).eps * np.linalg.norm(targets, axis=0)
         for _ in range(_MOST_REFINEMENTS):
-            step = is_allowed * (whitener.T @ (self.matrix.T @ residuals))
+            step = is_allowed * (whitener.T @ (self.matrix.T @ residuals)[kept])
             rounding = floor + np.finfo(float).eps * (self.lengths @ np.abs(weights))
             if (np.linalg.norm(step, axis=0) <= 2 * rounding).all():
                 break
-            weights += whitener @ step
+            weights[kept] += whitener @ step
             residuals = targets - self.matrix @ weights
         return weights, residuals
 

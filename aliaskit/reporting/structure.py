@@ -1,4 +1,8 @@
-"""The panels and figures of an alias structure."""
+"""Show an alias structure in a report: its terms, equations, alias chains, bias and correlations.
+
+The main figure is a colour map of the correlations between columns. A design with too many columns for that gets a bar
+for each term instead, showing the share of its columns that can be estimated.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,10 +14,11 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
+from aliaskit.analysis.structure.words import baselines
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
-from aliaskit.reporting.style import BLUE, FONT_SIZE, INK, LINE, ORANGE, add_legend, label_text, style_axes
+from aliaskit.reporting.style import BLUE, FONT_SIZE, INK, LINE, ORANGE, add_legend, row_labels, style_axes
 from aliaskit.reporting.summaries import main_grid
 from aliaskit.reporting.tables import grid
 
@@ -40,7 +45,7 @@ def colour_map(structure: "AliasStructure", ax: Axes) -> None:
     for shade in np.unique(shades[shades != 0]):
         ax.add_artist(PathPatch(_squares(*np.nonzero(shades == shade)), **_fill(shade / _SHADES)))
     ticks = np.arange(0, size, -(-size // _MOST_LABELS))
-    labels = [label_text(name, 18) for name in correlations.index[ticks]]
+    labels = row_labels(list(correlations.index[ticks]), 18)
     ax.set_xticks(ticks, labels, rotation=90)
     ax.set_yticks(ticks, labels)
     room = 0.6 * ax.bbox.height * 72 / ax.figure.dpi / len(ticks)  # In points, for each label.
@@ -74,8 +79,8 @@ def degrees_of_freedom(structure: "AliasStructure", ax: Axes) -> None:
     places = np.arange(len(terms))
     ax.barh(places, share, 0.6, color=BLUE, label="Estimable")
     ax.barh(places, 1 - share, 0.6, left=share, color=ORANGE, label="Aliased or empty")
-    counts = zip(terms.index, terms["df_estimable"], terms["df"], strict=True)
-    ax.set_yticks(places, [f"{label_text(name, 15)}: {kept:,} of {df:,}" for name, kept, df in counts])
+    counts = zip(row_labels(list(terms.index), 15), terms["df_estimable"], terms["df"], strict=True)
+    ax.set_yticks(places, [f"{name}: {kept:,} of {df:,}" for name, kept, df in counts])
     ax.set(xlim=(0, 1), ylim=(len(terms) - 0.5, -0.5))
     style_axes(ax, "Share of its columns", grid="x")
     ax.xaxis.set_major_locator(MaxNLocator(2))
@@ -89,17 +94,18 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
     text = f"The rank is {summary['rank']:,}, of {counted(summary['n_columns'], 'column')}."
     if n_dependent:
         text += " Where columns are aliased, the earlier ones keep the degrees of freedom."
-        text += " The table lists every term in an equation, which for an interaction can include its own parts."
     if np.isinf(structure.terms["gvif"]).any():
-        text += " Inflation is infinite on both sides of a dependency, since neither side's coefficients are unique."
+        text += " Inflation is infinite for terms that are aliased, since their coefficients are not unique."
     caption = "What each term adds to the columns before it."
     height = 1.2 + 0.25 * min(len(structure.terms), _MOST_BARS)
     charts = [Chart(partial(degrees_of_freedom, structure), caption, (PHONE_WIDTH, height))] if n_dependent else []
-    yield Panel("What can be estimated", text, charts=charts, grids=[main_grid(structure)], link="Terms")
+    names = [*structure.short_equations[:_MOST_LINES], *structure.correlations, *structure.partial_aliases["column"]]
+    notes = baselines(structure._baselines, names)
+    yield Panel("What can be estimated", text, notes, charts=charts, grids=[main_grid(structure)], link="Terms")
     if n_dependent:
         yield _complete_aliasing(structure, n_dependent)
     if chains := structure.alias_chains:
-        text = "With factors coded −1 and +1, the effects in each line have one contrast. I stands for the mean."
+        text = "The effects in one line cannot be told apart. Factors are coded −1 and +1, and I stands for the mean."
         if len(chains) > _MOST_LINES:
             text += f" These are the first {_MOST_LINES} of {len(chains):,} chains."
         yield Panel("Alias chains", text, formulas=chains[:_MOST_LINES], link="Chains")
@@ -116,6 +122,7 @@ def structure_panels(structure: "AliasStructure") -> Iterator[Panel]:
         if structure.alias_matrix is not None:
             caption += " Omitted columns lie past the lines."
         text = "Correlated columns are partly aliased, which costs precision. At ±1 they cannot be told apart."
+        text += " Unlike inflation, these correlations depend on how the factors are coded."
         longest = min(max(map(len, structure.correlations)), 18)
         side = 1 + 0.1 * longest + 0.22 * min(max(size, 7), _MOST_LABELS)
         chart = Chart(partial(colour_map, structure), caption, (side + 1, side))

@@ -28,6 +28,24 @@ def nested_design(n_rows: int) -> pd.DataFrame:
     return pd.DataFrame({"user": named(user), "item": named(item), "brand": named(brand)})
 
 
+def panel_design(n_firms: int, n_years: int = 8) -> pd.DataFrame:
+    """A balanced panel. `age` is the year less the firm's first, and `x` has 1% of its variance within firms."""
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(n_firms * n_years), n_years)
+    between = rng.normal(size=n_firms)[firm]
+    noise = rng.normal(size=(n_firms, n_years))
+    within = (noise - noise.mean(axis=0) - noise.mean(axis=1, keepdims=True) + noise.mean()).ravel()
+    x = np.sqrt(99) * between / between.std() + within / within.std()
+    return pd.DataFrame({"firm": firm, "year": year, "age": year + rng.integers(50, size=n_firms)[firm], "x": x})
+
+
+def crowded_design(n_rows: int, most_levels: int = 50_000) -> pd.DataFrame:
+    """26 skewed features, from 3 levels to `most_levels`, as in a log of clicks."""
+    rng = np.random.default_rng(0)
+    sizes = np.geomspace(3, most_levels, 26).astype(int)
+    return pd.DataFrame({f"c{at}": named(draw_codes(rng, n_rows, size, 1.1)) for at, size in enumerate(sizes)})
+
+
 def pivoted_rank(matrix: Array) -> int:
     pivots = np.abs(scipy.linalg.qr(matrix, mode="r", pivoting=True)[0].diagonal())
     return int((pivots > 1e-7 * pivots[0]).sum())
@@ -49,6 +67,11 @@ def races(n_rows: int = 73_421) -> Iterator[Race]:
             f"Alias structure of {size // 10:,} users, {size // 40:,} items and a brand, {size:,} rows",
             duration(time),
         )
+    time = seconds(partial(ak.alias_structure, panel_design(100_000), "age + x | firm + year"))
+    yield "Alias structure and inflation beside 100,000 firms and 8 years", duration(time)
+    crowded = crowded_design(1500, 1500)
+    time = seconds(partial(ak.alias_structure, crowded, list(crowded.columns)))
+    yield "Alias structure of 26 features with more levels than their 1,500 rows", duration(time)
     code = "import aliaskit as ak; from simulations.races.structure import nested_design; "
     code += "ak.alias_structure(nested_design(2_000_000), 'user + item + brand').to_dict()"
     yield "The same on 2,000,000 rows: peak memory of the whole process", f"{peak_gigabytes(code):.2f} GB"

@@ -1,4 +1,8 @@
-"""`alias_structure`: from any description of a model to its alias structure."""
+"""`alias_structure`: find which terms of a linear model the data cannot tell apart.
+
+The input is read into a model matrix, whose exact dependencies give the rank and the equations. The causes come from
+the variables: nested factors, empty cells, or the defining relation of a fractional factorial design.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,17 +14,18 @@ import pandas as pd
 from scipy import sparse
 
 from aliaskit.analysis.structure import partial
+from aliaskit.analysis.structure.fitted import is_statsmodels, read_statsmodels
 from aliaskit.analysis.structure.fraction import Fraction, find_fraction
 from aliaskit.analysis.structure.matrix import DOUBLE_PRECISION, ModelMatrix, read_matrix
 from aliaskit.analysis.structure.relations import Relation, constant_among, relations_among
 from aliaskit.analysis.structure.result import AliasStructure
-from aliaskit.analysis.structure.sources import is_statsmodels, read_encoded, read_omitted, read_statsmodels
+from aliaskit.analysis.structure.sources import read_encoded, read_omitted
+from aliaskit.analysis.structure.terms import column_dependencies, describe_terms
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Array, Estimator, Frame
 from aliaskit.io.frames import Table
-from aliaskit.linalg.rank import find_dependencies
 
 _MOST_CELLS = 1000
 
@@ -42,17 +47,22 @@ def alias_structure(
     ----------
     data : frame, matrix or statsmodels model
         A frame, with a formula or features. Or the model matrix itself, dense or sparse, to which no intercept is
-        added. Or a statsmodels model, fitted or not.
+        added. Or a statsmodels model or fit, on its own rows and with its weights: OLS, WLS, GLM, Logit, Probit,
+        Poisson, NegativeBinomial, RLM or QuantReg. GLS, GEE, MixedLM and MNLogit get exact aliasing only, with no
+        inflation or alias matrix. Other kinds of model are refused.
     formula : str or list of str, optional
-        In formulaic's language, such as "block + N*P*K". Numbers are quantities unless written C(x). Rows with a
-        missing value are left out. **A formula is Python code and is run**, so never take one from someone you do
-        not trust. A list is taken as `features`.
+        In formulaic's language, such as "block + N*P*K". Text is categorical, and so is a number that is written
+        C(x). Times count as seconds. Fixed effects follow a bar, as in "age + x | firm + year", and "firm^year" has a
+        level for each pair. Rows with a missing value are left out, as are those whose outcome is missing, if the
+        formula names one that the data has. Write a power as I(x**2). **A formula is Python code and is run**, so
+        never take one from someone you do not trust. A list is taken as `features`.
     against : str or matrix, optional
         Terms that the model omits: a formula, or a matrix with the model's rows. It gives `alias_matrix`.
     features : list of str, optional
         In place of a formula: the model has an intercept and these columns as categories. No name is run as code.
     encoder : transformer, optional
         Analyse the columns that it makes of `features`, with no intercept. It may be any encoder that `audit` reads.
+        The columns are x0, x1, ..., and each one's term is the feature that writes it.
     names : list of str, optional
         Names for the columns of a matrix. By default x0, x1, ...
     tolerance : float, optional
@@ -76,19 +86,14 @@ def alias_structure(
     if tolerance is not None:
         tolerance = checks.number("tolerance", tolerance, DOUBLE_PRECISION, 1e-3)
     model = _read(data, formula, against, features, encoder, names)
-    values = model.columns.values
-    precision = model.columns.precision if tolerance is None else _loosened(model, tolerance)
-    dependencies = find_dependencies(values, precision, model.term)
-    is_kept = np.ones(values.shape[1], bool)
-    is_kept[dependencies.columns] = False
-    is_aliased = partial.aliased_terms(model, dependencies)
-
-    gvif = np.full(len(model.terms), np.nan)
     if encoder is None:
-        gvif = partial.variance_inflation(model, is_kept, is_aliased)
+        model = model.with_two_level_factors()
+    dependencies = column_dependencies(model, tolerance)
+    findings = describe_terms(model, dependencies, tolerance)
+    alias_matrix = None if model.omitted is None else partial.alias_matrix(model, model.omitted, dependencies.is_kept)
     empty = {term: _empty_cells(model, term) for term in model.terms}
     weights = dependencies.weights
-    rows = {"n_rows": values.shape[0], "n_dropped": model.n_dropped, "most_missing": model.most_missing}
+    rows = {"n_rows": model.columns.values.shape[0], "n_dropped": model.n_dropped, "most_missing": model.most_missing}
     return AliasStructure(
         model.source | {"tolerance": tolerance} | rows,
         model.columns.names,
@@ -96,13 +101,16 @@ def alias_structure(
         model.term,
         dependencies.columns,
         (weights.data, weights.indices, weights.indptr),
-        gvif,
+        findings.gvif,
         _n_empty_cells=[count for count, _ in empty.values()],
         _empty_cells=[(term, cell) for term, (_, cells) in empty.items() for cell in cells],
-        _relations=[astuple(relation) for relation in _relations(model, is_aliased)],
+        _relations=[astuple(relation) for relation in _relations(model, findings.is_aliased)],
         _fraction=_fraction(model),
-        _alias_matrix=None if model.omitted is None else partial.alias_matrix(model.columns, model.omitted, is_kept),
+        _alias_matrix=alias_matrix,
         _correlations=partial.correlations(model),
+        _links=findings.links,
+        _biased=findings.biased,
+        _baselines=_baselines(model),
     )
 
 
@@ -137,15 +145,18 @@ def _read(data: Frame, formula: Any, against: Any, features: Any, encoder: Estim
         if against is None or isinstance(against, str):
             return read_formula(table, terms, against)
         model = read_formula(table, terms, None)
-    return model if against is None else replace(model, omitted=read_omitted(against, model.columns))
+    n_rows = model.columns.values.shape[0]
+    return model if against is None else replace(model, omitted=read_omitted(against, model.columns, n_rows))
 
 
-def _loosened(model: ModelMatrix, tolerance: float) -> Array:
-    """Columns of 0, 1 and -1 code categories, and were not rounded."""
-    values = model.columns.values
-    is_measured = np.zeros(values.shape[1], bool)
-    is_measured[values.indices[np.abs(values.data) != 1]] = True
-    return np.where(is_measured, tolerance, DOUBLE_PRECISION)
+def _baselines(model: ModelMatrix) -> dict[str, str]:
+    """For each variable with columns such as a[T.q], the level that has none."""
+    names = "".join(model.columns.names)
+    return {
+        name: next((str(label) for label in labels if f"{name}[T.{label}]" not in names), "")
+        for name, labels in model.labels.items()
+        if f"{name}[T." in names and name not in model.numeric
+    }
 
 
 def _relations(model: ModelMatrix, is_aliased: Array) -> list[Relation]:
@@ -153,9 +164,12 @@ def _relations(model: ModelMatrix, is_aliased: Array) -> list[Relation]:
     pairs = zip(model.terms.values(), is_aliased, strict=True)
     involved = {name for variables, is_involved in pairs if is_involved for name in variables}
     groupings = [grouping for grouping in model.groupings if grouping.name in involved]
-    found = relations_among(groupings)
+    found = [
+        replace(each, kind="constant") if each.kind == "nested" and each.other in model.numbers else each
+        for each in relations_among(groupings)
+    ]
     for name, values in model.numbers.items():
-        if name in involved and groupings:
+        if name in involved and name not in model.labels and groupings:
             found += constant_among(groupings, name, values)[:1]
     return sorted(found, key=lambda relation: relation.kind == "disconnected")
 

@@ -1,8 +1,13 @@
-"""A model matrix with its columns' names and terms, and reading one that the user has already built."""
+"""The model matrix that `alias_structure` analyses: its named columns, its terms and the variables behind them.
+
+Every kind of input is read into a `ModelMatrix`. This module also reads the simplest kind, a matrix that the user has
+already built. Each column carries the relative error of its type of number, which decides what counts as exact.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -46,6 +51,13 @@ class Columns:
         values = sparse.hstack([part.values for part in parts], "csr")
         return cls(names, values, np.concatenate([part.precision for part in parts]))
 
+    @classmethod
+    def of_products(cls, products: Sequence[Sequence["Columns"]], n_rows: int) -> "Columns":
+        """Side by side, the interaction of each sequence of coded variables. That of none is the intercept."""
+        intercept = cls.exact([INTERCEPT], sparse.csr_array(np.ones((n_rows, 1))))
+        blocks = [reduce(_interaction, product) if product else intercept for product in products]
+        return cls.joined(blocks or [intercept.take(np.empty(0, int))])
+
     def take(self, positions: Array) -> "Columns":
         return Columns([self.names[at] for at in positions], self.values[:, positions], self.precision[positions])
 
@@ -65,7 +77,7 @@ class Columns:
             raise InputError(
                 f"The column {quoted(self.names[is_tiny.argmax()])} is all under {_SMALLEST:g}. Rescale it."
             )
-        _check_names(self.names)
+        check_names(self.names)
         return self
 
 
@@ -79,9 +91,11 @@ class ModelMatrix:
     terms : the variables of each term, by the term's name. A column of a plain matrix is its own term and variable.
     term : for each column, the position of its term.
     source : the arguments, for the result's `parameters`.
-    groupings, labels, numbers : the categorical variables, their levels' names by variable, and the numeric variables.
-    omitted : the columns that `against` names.
-    n_dropped, most_missing : the rows left out, and the variable with most gaps, or None if their weight is zero.
+    groupings, labels : the categorical variables, and their levels' names by variable.
+    numeric : the columns of each numeric variable. One such as `poly(x, 2)` has several.
+    omitted, omitted_terms : the columns that `against` names, and the variables of each of its terms.
+    n_dropped, most_missing : the rows left out, and the variable most often missing, or None if their weight is zero.
+    weights : each row's weight in the user's fit, if they differ.
     """
 
     columns: Columns
@@ -90,10 +104,30 @@ class ModelMatrix:
     source: dict[str, Any]
     groupings: list[Grouping] = field(default_factory=list)
     labels: dict[str, pd.Index] = field(default_factory=dict)
-    numbers: dict[str, Array] = field(default_factory=dict)
+    numeric: dict[str, Columns] = field(default_factory=dict)
     omitted: Columns | None = None
+    omitted_terms: list[list[str]] = field(default_factory=list)
     n_dropped: int = 0
     most_missing: str | None = None
+    weights: Array | None = None
+
+    @cached_property
+    def numbers(self) -> dict[str, Array]:
+        """The values of each numeric variable that has one column."""
+        return {name: each.values.toarray()[:, 0] for name, each in self.numeric.items() if len(each.names) == 1}
+
+    def with_two_level_factors(self) -> "ModelMatrix":
+        """A number that takes two values, such as -1 and 1, is a factor too, like one that is written as text."""
+        groupings = list(self.groupings)
+        labels = dict(self.labels)
+        for name, values in self.numbers.items():
+            low, high = values.min(), values.max()
+            if low < high and ((values == low) | (values == high)).all():
+                groupings.append(Grouping(name, (values == high).astype(np.int32), 2))
+                labels[name] = pd.Index([f"{low:g}", f"{high:g}"])
+        names = [name for variables in self.terms.values() for name in variables] if groupings else []
+        groupings.sort(key=lambda grouping: [*names, grouping.name].index(grouping.name))
+        return replace(self, groupings=groupings, labels=labels)
 
 
 def check_columns(n_columns: int, what: str) -> None:
@@ -108,7 +142,7 @@ def is_number(series: pd.Series) -> bool:
 
 
 def as_floats(series: pd.Series) -> Array:
-    """Numbers, with times as seconds since 1970, and NaN for a gap."""
+    """Numbers, with times as seconds since 1970, and NaN for a missing value."""
     if series.dtype.kind == "M" or pd.api.types.infer_dtype(series) in ("date", "datetime"):
         series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
     if series.dtype.kind == "m":
@@ -157,18 +191,23 @@ def with_terms(columns: Columns, layout: Any, source: dict[str, Any]) -> ModelMa
         return ModelMatrix(columns, terms, np.arange(len(terms)), source)
     terms = {}
     groupings = []
-    numbers = {}
+    numeric = {}
     term = np.empty(len(columns.names), np.intp)
     for at, (key, span) in enumerate(layout.term_slices.items()):
         variables = [name for factor in key.factors if (name := getattr(factor, "code", None) or str(factor)) != "1"]
         terms[":".join(variables) or INTERCEPT] = variables
         term[span] = at
-        block = columns.values[:, span]
-        if len(variables) == 1 and block.shape[1] == 1:
-            numbers[variables[0]] = block.toarray()[:, 0]
-        elif len(variables) == 1 and (codes := indicator_codes(block)) is not None:
-            groupings.append(Grouping(variables[0], codes, block.shape[1] + 1))
-    return replace(ModelMatrix(columns, terms, term, source), groupings=groupings, numbers=numbers)
+        if len(variables) != 1:
+            continue
+        name = variables[0]
+        block = columns.take(np.arange(span.start, span.stop))
+        if name.startswith("C(") or (len(block.names) > 1 and indicator_codes(block.values) is not None):
+            # Under any contrasts, the rows of one level are equal, and so are their weighted sums.
+            sums, codes = np.unique(block.values @ np.exp(np.linspace(0, 1, len(block.names))), return_inverse=True)
+            groupings.append(Grouping(name, codes, len(sums)))
+        else:
+            numeric[name] = block
+    return ModelMatrix(columns, terms, term, source, groupings, numeric=numeric)
 
 
 def indicator_codes(block: Sparse) -> Array | None:
@@ -179,6 +218,25 @@ def indicator_codes(block: Sparse) -> Array | None:
     codes = np.full(block.shape[0], block.shape[1])
     codes[n_marked == 1] = block.indices
     return codes
+
+
+def _interaction(first: Columns, second: Columns) -> Columns:
+    """The product of every column of one with every column of the other, with the first changing fastest."""
+    left = first.values
+    right = second.values
+    n_left = np.diff(left.indptr)
+    n_pairs = n_left * np.diff(right.indptr)
+    ends = np.append(0, np.cumsum(n_pairs))
+    row = np.repeat(np.arange(len(n_pairs)), n_pairs)
+    at_right, at_left = np.divmod(np.arange(ends[-1]) - ends[row], n_left[row])
+    at_left += left.indptr[row]
+    at_right += right.indptr[row]
+    with np.errstate(over="ignore"):  # Infinite values are reported later, with the column's name.
+        values = left.data[at_left] * right.data[at_right]
+    columns = left.indices[at_left] + left.shape[1] * right.indices[at_right]
+    names = [f"{inner}:{outer}" for outer in second.names for inner in first.names]
+    precision = np.maximum.outer(second.precision, first.precision).ravel()
+    return Columns(names, sparse.csr_array((values, columns, ends), (len(n_pairs), len(names))), precision)
 
 
 def _sparse_columns(data: Frame, argument: str) -> Columns:
@@ -196,7 +254,7 @@ def _dense_columns(data: Frame, argument: str) -> Columns:
     table = Table(data, argument)
     if not table.names:
         raise InputError(f"{argument} has no columns. Pass at least one.")
-    _check_names(table.names)
+    check_names(table.names)
     table = table.with_rows(table.names, "alias_structure")
     columns = [table.series(name) for name in table.names]
     values = sparse.hstack([_numeric_column(column, argument) for column in columns], "csc").tocsr()
@@ -204,7 +262,7 @@ def _dense_columns(data: Frame, argument: str) -> Columns:
     return Columns(table.names, values, precision_of(values, is_single))
 
 
-def _check_names(names: list[str]) -> None:
+def check_names(names: list[str]) -> None:
     if len(set(names)) < len(names):
         raise InputError(f"Two columns are named {quoted(Counter(names).most_common(1)[0][0])}. Rename one.")
 

@@ -1,4 +1,8 @@
-"""Partial aliasing: the alias matrix, variance inflation and correlations."""
+"""Partial aliasing: how much terms overlap where they are not exact combinations of each other.
+
+The alias matrix gives the bias that omitted terms cause, variance inflation gives the precision that correlated terms
+cost, and the correlations show which columns are involved. All three use the weights of the user's fit, if it has any.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,65 +11,76 @@ from scipy.linalg import qr
 
 from aliaskit.analysis.structure.matrix import DOUBLE_PRECISION, Columns, ModelMatrix
 from aliaskit.base.types import Array, Sparse
-from aliaskit.linalg.rank import Dependencies
+from aliaskit.linalg.model_matrix import Model
 from aliaskit.linalg.rank_basis import OrderedBasis, check_entries, column_lengths, gram, ordered_basis
 from aliaskit.linalg.rank_forest import column_peaks
+from aliaskit.linalg.solver import factorise
 
 MOST_INFLATED = 2000
 MOST_CORRELATED = 100
+# In a larger design, each column whose inflation is wanted takes a sparse least-squares fit and a dense residual.
+_MOST_RESIDUALISED = 200
+_MOST_RESIDUAL_CELLS = 50_000_000
+_RESIDUAL_PRECISION = 1e-9
 
 
-def alias_matrix(fitted: Columns, omitted: Columns, is_kept: Array) -> pd.DataFrame:
-    """A = (X1'X1)^-1 X1'X2, so that E[b1] = beta1 + A beta2 (Box and Wilson, 1951). Dependent columns get NaN."""
-    check_entries(4 * len(fitted.names) * len(omitted.names))
-    values = fitted.values[:, is_kept]
+def alias_matrix(model: ModelMatrix, omitted: Columns, is_kept: Array) -> pd.DataFrame:
+    """A = (X1'WX1)^-1 X1'WX2, so that E[b1] = beta1 + A beta2 (Box and Wilson, 1951). Dependent columns get NaN."""
+    check_entries(4 * len(is_kept) * len(omitted.names))
+    values = _weighted(model.columns.values[:, is_kept], model.weights)
+    targets = _weighted(omitted.values, model.weights)
     basis = ordered_basis(values, DOUBLE_PRECISION * column_lengths(values))
-    weights = np.full((len(fitted.names), len(omitted.names)), np.nan)
-    weights[is_kept] = basis.regress(omitted.values, omitted.precision * column_lengths(omitted.values))
-    return pd.DataFrame(weights, index=fitted.names, columns=omitted.names)
+    found = np.full((len(is_kept), len(omitted.names)), np.nan)
+    found[is_kept] = basis.regress(targets, omitted.precision * column_lengths(targets))
+    return pd.DataFrame(found, index=model.columns.names, columns=omitted.names)
 
 
 def variance_inflation(model: ModelMatrix, is_kept: Array, is_aliased: Array) -> Array:
-    """Each term's generalised variance inflation factor (Fox and Monette, 1992); infinite where `is_aliased`.
+    """Each term's generalised variance inflation factor (Fox and Monette, 1992).
 
-    With C the centred Gram matrix and T a term's columns, it is det(C[T, T]) det(inverse(C)[T, T]). It is NaN for a
-    constant, for terms that add up to one, and in a design of over MOST_INFLATED independent columns.
+    With C the centred Gram matrix and T a term's columns, it is det(C[T, T]) det(inverse(C)[T, T]). It is infinite
+    for a term that `is_aliased`, and NaN for a constant and for terms that add up to one.
+
+    Past MOST_INFLATED columns, only the smallest terms get a value. The other terms are first regressed out of them,
+    which leaves their block of inverse(C) as it was (the Frisch-Waugh-Lovell theorem).
     """
     values = model.columns.values
     is_varying = ~_is_constant(values)
-    has_spread = np.bincount(model.term, is_varying, len(model.terms)) > 0
-    found = np.where(is_aliased & has_spread, np.inf, np.nan)
-    columns = np.flatnonzero(is_kept & is_varying)
-    wanted = np.flatnonzero(has_spread & ~is_aliased)
-    if not len(wanted) or len(columns) > MOST_INFLATED:
+    is_used = is_kept & is_varying
+    widths = np.bincount(model.term, is_used, len(model.terms))
+    found = np.where(is_aliased & (np.bincount(model.term, is_varying, len(widths)) > 0), np.inf, np.nan)
+    wanted = np.flatnonzero((widths > 0) & ~is_aliased)
+    is_large = is_used.sum() > MOST_INFLATED
+    if is_large:
+        # A plain matrix has no small terms beside large ones: all its terms are single columns.
+        room = min(_MOST_RESIDUALISED, _MOST_RESIDUAL_CELLS // values.shape[0]) if widths.max() > 1 else 0
+        wanted = _smallest(wanted, widths, room)
+    if not len(wanted):
         return found
-    by_column = sparse.csc_array(values[:, columns])
-    basis = _beside_intercept(by_column)
+
+    is_dense = is_used & np.isin(model.term, wanted) if is_large else is_used
+    columns = sparse.csc_array(values[:, is_dense])
+    if is_large:
+        basis = _beside_absorbed(columns.toarray(), values[:, is_used & ~is_dense], model.weights)
+    else:
+        basis = _beside_intercept(columns, model.weights)
     makes_intercept = np.abs(basis.null[1:]).sum(axis=1) > 0
     for term in wanted:
-        own = np.flatnonzero(model.term[columns] == term)
+        own = np.flatnonzero(model.term[is_dense] == term)
         if not makes_intercept[own].any():
             # Both determinants are read off triangular factors, which never square the condition number.
             inverse_root = qr(basis.whitener[1 + own].T, mode="r")[0].diagonal()
-            alone = _beside_intercept(by_column[:, own]).whitener.diagonal()[1:]
+            alone = _beside_intercept(columns[:, own], model.weights).whitener.diagonal()[1:]
             with np.errstate(over="ignore"):
                 found[term] = max(np.exp(2 * np.log(np.abs(inverse_root) / alone).sum()), 1.0)
     return found
-
-
-def aliased_terms(model: ModelMatrix, dependencies: Dependencies) -> Array:
-    """Whether each term is on either side of a dependency. A column of zeros involves no other."""
-    is_sum = np.diff(dependencies.weights.indptr) > 0
-    columns = np.concatenate([dependencies.columns[is_sum], dependencies.weights.indices])
-    return np.bincount(model.term[columns], minlength=len(model.terms)) > 0
 
 
 def correlations(model: ModelMatrix) -> pd.DataFrame:
     """Pearson's, between the columns that vary, of as many terms as fit, the smallest first; then omitted columns."""
     is_varying = ~_is_constant(model.columns.values)
     sizes = np.bincount(model.term, is_varying, len(model.terms))
-    order = np.argsort(sizes, kind="stable")
-    terms = order[np.cumsum(sizes[order]) <= MOST_CORRELATED]
+    terms = _smallest(np.arange(len(sizes)), sizes, MOST_CORRELATED)
     columns = model.columns.take(np.flatnonzero(is_varying & np.isin(model.term, terms)))
     if model.omitted is not None:
         room = MOST_CORRELATED - len(columns.names)
@@ -77,8 +92,9 @@ def correlations(model: ModelMatrix) -> pd.DataFrame:
     is_full = np.bincount(columns.values.indices, minlength=len(columns.names)) == n_rows
     shifted = columns.values.copy()
     shifted.data -= (is_full * columns.values[:1].toarray()[0])[shifted.indices]
-    sums = np.bincount(shifted.indices, shifted.data, len(columns.names))
-    products = gram(shifted) - np.outer(sums, sums) / n_rows
+    weights = np.ones(n_rows) if model.weights is None else model.weights
+    sums = weights @ shifted
+    products = gram(_weighted(shifted, model.weights)) - np.outer(sums, sums) / weights.sum()
     spread = np.sqrt(products.diagonal())
     found = np.clip(products / np.outer(spread, spread), -1, 1).round(12)
     return pd.DataFrame(found + 0.0, index=columns.names, columns=columns.names)
@@ -93,6 +109,28 @@ def _is_constant(values: Sparse) -> Array:
     return np.asarray(is_level & np.isin(n_entries, (0, values.shape[0])))
 
 
-def _beside_intercept(values: "sparse.csc_array[np.float64]") -> OrderedBasis:
-    matrix = sparse.hstack([sparse.csc_array(np.ones((values.shape[0], 1))), values], "csc").tocsr()
+def _smallest(terms: Array, widths: Array, room: int) -> Array:
+    """As many of the terms as have `room` columns in all."""
+    order = terms[np.argsort(widths[terms], kind="stable")]
+    return np.asarray(order[np.cumsum(widths[order]) <= room])
+
+
+def _weighted(values: Sparse, weights: Array | None) -> Sparse:
+    """Ordinary least squares on these rows is weighted least squares on the given ones."""
+    return values if weights is None else sparse.csr_array(sparse.diags_array(np.sqrt(weights)) @ values)
+
+
+def _beside_intercept(values: "sparse.csc_array[np.float64]", weights: Array | None) -> OrderedBasis:
+    matrix = _weighted(sparse.hstack([sparse.csc_array(np.ones((values.shape[0], 1))), values], "csc").tocsr(), weights)
     return ordered_basis(matrix, DOUBLE_PRECISION * column_lengths(matrix))
+
+
+def _beside_absorbed(columns: Array, absorbed: Sparse, weights: Array | None) -> OrderedBasis:
+    """The basis of an intercept, and of what is left of `columns` after a regression on it and on `absorbed`."""
+    ones = np.ones((len(columns), 1))
+    weights = ones[:, 0] if weights is None else weights
+    centred = columns - np.average(columns, axis=0, weights=weights)
+    solver = factorise(Model(absorbed, ones), weights)
+    residuals = solver.residualise(weights[:, None] * centred) / weights[:, None]
+    noise = _RESIDUAL_PRECISION * np.sqrt(weights @ np.hstack([ones, centred]) ** 2)
+    return ordered_basis(_weighted(sparse.csr_array(np.hstack([ones, residuals])), weights), noise)

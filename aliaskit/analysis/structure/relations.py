@@ -1,4 +1,7 @@
-"""How features' levels lie against each other: nested, the same under two names, or in disconnected sets."""
+"""Find why categorical features are aliased: one is nested in another, they are duplicates, or they are disconnected.
+
+Each is a fact about two columns of level codes, so it is found by counting, in about linear time and with no matrix.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -90,7 +93,7 @@ def describe_relation(relation: Relation) -> str:
 
 
 def groupings_of(rows: Rows) -> list[Grouping]:
-    """Lists and quantities do not put each row in one level, so they are left out."""
+    """Lists and numeric features do not put each row in one level, so they are left out."""
     return [
         Grouping(feature.name, cells.codes, len(feature), tuple(parent.name for parent in feature.parents))
         for feature, cells in zip(rows.levels.features, rows.cells, strict=True)
@@ -126,7 +129,8 @@ def _between(first: Grouping, second: Grouping, disconnected: bool) -> Iterator[
     if finer.determines(coarser.codes):
         kind: Literal["nested", "duplicate"] = "duplicate" if finer.n_used == coarser.n_used else "nested"
         yield Relation(kind, finer.name, coarser.name, coarser.n_used)
-    elif disconnected and (n_sets := _count_sets(finer, coarser)) > 1:
+    # Two sets of a feature with two levels would make the other feature nested in it.
+    elif disconnected and coarser.n_used > 2 and (n_sets := _count_sets(finer, coarser)) > 1:
         yield Relation("disconnected", first.name, second.name, n_sets)
 
 

@@ -1,4 +1,7 @@
-"""The result of `alias_structure`."""
+"""`AliasStructure`, the result of `alias_structure`.
+
+It stores the dependencies as plain arrays and keeps no rows of the data. Its tables are built from those on first use.
+"""
 
 import math
 from collections.abc import Mapping
@@ -16,11 +19,13 @@ from aliaskit.analysis.structure import words
 from aliaskit.analysis.structure.fraction import Fraction
 from aliaskit.analysis.structure.matrix import INTERCEPT
 from aliaskit.analysis.structure.relations import Relation, describe_relation
+from aliaskit.analysis.structure.terms import direct_links
 from aliaskit.base.checks import suggestion
 from aliaskit.base.errors import InputError
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Array
 from aliaskit.base.wording import quoted
+from aliaskit.linalg.rank import Dependencies
 
 _MOST_EQUATIONS = 1000
 _LONGEST_EQUATION = 16
@@ -39,11 +44,16 @@ class AliasStructure(Result):
         n_rows, n_dropped, n_columns, rank, n_empty (columns of zeros) and resolution.
     terms : DataFrame
         By term: df, df_estimable (what it adds to earlier terms), aliased_with (a list of the terms that take the
-        rest), n_empty_cells, gvif (generalised variance inflation) and se_inflation.
+        rest), n_empty_cells, gvif (generalised variance inflation) and se_inflation. None of these depends on a
+        factor's labels, baseline or contrasts.
+    independent_columns : list of str
+        The columns to keep for a model of full rank.
     dependencies : DataFrame
         column, depends_on and weight: each column that earlier columns add up to.
     equations, short_equations : list of str
-        The same, to be read.
+        The same as text, in the model's own columns.
+    notes : list of str
+        How to read those columns' names, with each category's baseline.
     relations : DataFrame
         Variables that are nested, duplicate or disconnected, and numbers that are constant within a variable.
     empty_cells : DataFrame
@@ -80,6 +90,7 @@ class AliasStructure(Result):
         "empty_cells",
         "alias_chains",
         "partial_aliases",
+        "independent_columns",
     )
 
     _parameters: dict[str, Any]
@@ -95,12 +106,17 @@ class AliasStructure(Result):
     _fraction: Fraction | None
     _alias_matrix: pd.DataFrame | None
     _correlations: pd.DataFrame
+    _links: Array  # Two rows of terms: each in the first is aliased with the one below it.
+    _biased: list[str]  # The terms that omitted ones would bias.
+    _baselines: dict[str, str]  # By variable.
 
     def _state(self) -> dict[str, Any]:
         return {field.name.removeprefix("_"): getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def _from_state(cls, state: Mapping[str, Any]) -> Self:
+        if "links" not in state:
+            state = _state_from_0_2(state)
         return cls(**{f"_{name}": value for name, value in state.items()})
 
     def __repr__(self) -> str:
@@ -113,6 +129,15 @@ class AliasStructure(Result):
     @property
     def verdict(self) -> list[str]:
         return words.verdict(self)
+
+    @property
+    def notes(self) -> list[str]:
+        return words.baselines(self._baselines, self.short_equations)
+
+    @table
+    def independent_columns(self) -> list[str]:
+        """The names of the columns that are no combination of earlier ones. They give the same fit as all columns."""
+        return [self._names[at] for at in np.delete(np.arange(len(self._names)), self._dependent)]
 
     @property
     def columns(self) -> list[str]:
@@ -269,13 +294,27 @@ class AliasStructure(Result):
         return int(columns[0])
 
     def _aliased_with(self) -> list[list[str]]:
-        """The intercept, and the term itself, are listed only where nothing else is."""
-        names = list(self._variables)
-        pairs = (np.repeat(self._term[self._dependent], self._lengths), self._term[self._weights[1]])
-        links = sparse.csr_array((np.ones(len(pairs[0]), bool), pairs), (len(names), len(names)))
+        """The intercept, and the term itself, are listed only where nothing else is.
+
+        They are never listed for a factor with an empty level, where only the choice of baseline brings them in.
+        """
+        names = [*self._variables, INTERCEPT]
+        linked: list[list[str]] = [[] for _ in self._variables]
+        for term, other in self._links.T.tolist():
+            linked[term].append(names[other])
         found = []
-        for name, partners in zip(names, np.split(links.indices, links.indptr[1:-1]), strict=True):
-            every = [names[at] for at in partners]
+        for (name, variables), every, n_empty in zip(self._variables.items(), linked, self._n_empty_cells, strict=True):
             others = [other for other in every if other != name]
-            found.append([other for other in others if other != INTERCEPT] or others or every)
+            trivial = [] if n_empty and len(variables) == 1 else others or every
+            found.append([other for other in others if other != INTERCEPT] or trivial)
         return found
+
+
+def _state_from_0_2(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 0.2 described terms in the user's own coding. Its results keep that, since the rows are gone."""
+    terms = list(state["variables"])
+    weights = sparse.csr_array(state["weights"], (len(state["dependent"]), len(state["names"])))
+    links = direct_links(state["term"], Dependencies(state["dependent"], weights), len(terms))
+    is_biased = [] if state["alias_matrix"] is None else state["alias_matrix"].fillna(0).to_numpy().any(axis=1)
+    biased = [terms[term] for term in np.unique(state["term"][is_biased])]
+    return {**state, "links": np.array(links.nonzero()), "biased": biased, "baselines": {}}

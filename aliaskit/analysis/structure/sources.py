@@ -1,4 +1,4 @@
-"""The model matrix of a statsmodels model, and of an encoder."""
+"""Read two more inputs of `alias_structure`: the output of an encoder, and a matrix of omitted columns."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,9 +10,9 @@ from aliaskit.analysis.structure.matrix import (
     Columns,
     ModelMatrix,
     check_columns,
+    check_names,
     precision_of,
     read_columns,
-    with_terms,
 )
 from aliaskit.analysis.structure.relations import groupings_of
 from aliaskit.base.errors import InputError
@@ -22,53 +22,21 @@ from aliaskit.linalg.rank_basis import check_entries
 
 SHARED = "(several features)"
 UNUSED = "(no feature)"
-_NO_FORMULA = "against is a formula, and the model has none. Pass the omitted columns as a matrix or frame."
 
 
-def is_statsmodels(data: object) -> bool:
-    return any(kind.__module__.startswith("statsmodels.") for kind in type(data).__mro__)
-
-
-def read_statsmodels(model_or_fit: Any, against: Any) -> ModelMatrix:
-    model = getattr(model_or_fit, "model", model_or_fit)
-    if getattr(model, "exog", None) is None:
-        raise InputError(f"The statsmodels {type(model).__name__} has no regressors (exog). Pass a regression model.")
-    names = list(model.data.xnames)[: model.exog.shape[1]]
-    columns = read_columns(model.exog, names if len(names) == model.exog.shape[1] else None, "The model's exog")
-    omitted = None
-    if isinstance(against, str):
-        omitted = _omitted_terms(model, against)
-    elif against is not None:
-        omitted = read_omitted(against, columns)
-
-    # A row of weight zero says nothing about any coefficient.
-    is_used = np.ones(len(model.exog), bool)
-    for name in ("weights", "freq_weights", "var_weights"):
-        if np.shape(getattr(model, name, 1)) == is_used.shape:
-            is_used &= np.asarray(getattr(model, name)) != 0
-    columns = replace(columns, values=columns.values[is_used])
-    if omitted is not None:
-        omitted = replace(omitted, values=omitted.values[is_used])
-    layout = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
-    if layout is not None and list(layout.column_names) != columns.names:  # Some models drop the formula's intercept.
-        layout = None
-    source = {"input": "statsmodels", "model": type(model).__name__, "formula": getattr(model, "formula", None)}
-    return replace(with_terms(columns, layout, source), omitted=omitted, n_dropped=int((~is_used).sum()))
-
-
-def read_omitted(against: Any, fitted: Columns) -> Columns:
+def read_omitted(against: Any, fitted: Columns, n_rows: int) -> Columns:
     """A matrix of omitted columns. Without names of their own, they are numbered on from the fitted ones."""
     if isinstance(against, str):
-        raise InputError(_NO_FORMULA)
+        raise InputError("against is a formula, and the model has none. Pass the omitted columns as a matrix or frame.")
     omitted = read_columns(against, None, "against")
-    n_rows, n_fitted = fitted.values.shape
+    n_fitted = len(fitted.names)
     if omitted.values.shape[0] != n_rows:
         raise InputError(
             f"against has {omitted.values.shape[0]:,} rows, and the model has {n_rows:,}. Pass the same rows."
         )
     if omitted.names == [f"x{at}" for at in range(len(omitted.names))]:
         omitted = replace(omitted, names=[f"x{n_fitted + at}" for at in range(len(omitted.names))])
-    Columns.joined([fitted, omitted]).checked()
+    check_names(fitted.names + omitted.names)
     return omitted
 
 
@@ -95,18 +63,3 @@ def read_encoded(data: Frame, features: Any, encoder: Estimator) -> ModelMatrix:
     columns = Columns([f"x{at}" for at in range(assignment.n_columns)], values, precision_of(values, False))
     source = {"input": "encoder", "features": names, "encoder": encoding.label, "n_columns": assignment.n_columns}
     return ModelMatrix(columns.checked(), terms, term, source, groupings_of(rows))
-
-
-def _omitted_terms(model: Any, against: str) -> Columns:
-    from aliaskit.analysis.structure.formula import read_formula
-
-    if getattr(model, "formula", None) is None:
-        raise InputError(_NO_FORMULA)
-    frame = model.data.frame
-    if len(frame) != len(model.exog):
-        frame = frame.loc[model.data.row_labels]
-    found = read_formula(Table(frame), model.formula, against)
-    assert found.omitted is not None
-    if found.omitted.values.shape[0] != len(model.exog):
-        raise InputError("against is missing in some of the model's rows. Pass the frame and the formula instead.")
-    return found.omitted

@@ -43,11 +43,6 @@ class Variable:
     grouping: Grouping | None = None
     labels: pd.Index | None = None
 
-    @property
-    def numbers(self) -> Array | None:
-        is_plain = self.grouping is None and len(self.full.names) == 1
-        return self.full.values.toarray()[:, 0] if is_plain else None
-
 
 def categorical(name: str, series: pd.Series) -> Variable:
     """Treatment contrasts, on sorted levels or on the categories that the column declares."""
@@ -98,12 +93,19 @@ def plain_column(factor: Factor) -> str | None:
     return match and (match[1] or match[2])
 
 
+def python_nodes(factor: Factor) -> list[ast.AST]:
+    """The syntax of a computed variable. A column's name is not code, and has none."""
+    if plain_column(factor) is not None:
+        return []
+    return list(ast.walk(ast.parse(_BACKTICKED.sub("(...)", factor.expr), mode="eval")))
+
+
 def columns_read(factor: Factor) -> list[str]:
     """The names in a factor that are not functions, modules or types. formulaic's own list misses the x of bs(x)."""
     if (column := plain_column(factor)) is not None:
         return [column]
     found = _BACKTICKED.findall(factor.expr)
-    nodes = list(ast.walk(ast.parse(_BACKTICKED.sub("(...)", factor.expr), mode="eval")))
+    nodes = python_nodes(factor)
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     functions = [call.func for call in calls]
     names = [node for node in nodes if isinstance(node, ast.Name)]
@@ -142,13 +144,33 @@ def _columns(matrix: Any, is_single: bool) -> Columns:
     return Columns(list(matrix.model_spec.column_names), values, precision_of(values, is_single))
 
 
+def _for_arithmetic(factor: Factor, frame: pd.DataFrame) -> pd.DataFrame:
+    """Make sums and powers come out as in R. In NumPy, integers overflow in silence, and True + True is True."""
+    operations = [node for node in python_nodes(factor) if isinstance(node, ast.BinOp)]
+    booleans = {name for name in frame if frame[name].dtype.kind == "b"}
+    for node in operations:
+        sides = (node.left, node.right)
+        is_logical = [isinstance(side, ast.Compare) or ast.unparse(side) in booleans for side in sides]
+        if isinstance(node.op, ast.Add) and all(is_logical):
+            raise InputError(
+                f"In {quoted(factor.expr)}, Python reads + between true-or-false values as 'or'. To count them, "
+                "write 1*a + b. For 'or', write a | b."
+            )
+    is_arithmetic = all(isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow) for node in operations)
+    if operations and is_arithmetic and not factor.expr.startswith("C("):  # Levels keep their spelling.
+        return frame.astype({name: float for name in frame if frame[name].dtype.kind in "iu"})
+    return frame
+
+
 def _evaluate(terms: list[Term], frame: pd.DataFrame, dropped: set[int]) -> Any:
     """Without the `dropped` rows. Rows that come out missing are added to them."""
     # Another column named C or log would hide the function.
-    frame = frame[columns_read(terms[-1].factors[0])]
+    frame = _for_arithmetic(terms[-1].factors[0], frame[columns_read(terms[-1].factors[0])])
     try:
         with np.errstate(all="ignore"):
             return Formula(terms).get_model_matrix(frame, drop_rows=dropped, output="sparse")
     except Exception as error:  # A formula is the user's own code, and may raise anything.
         reason = printable(str(error.__cause__ or error), 200)
-        raise InputError(f"The formula's term {quoted(str(terms[-1]))} cannot be computed: {reason}") from error
+        hint = ". Its functions are NumPy's and formulaic's, such as np.sqrt(x), and C(x) for R's factor(x)."
+        hint *= isinstance(error.__cause__, NameError)
+        raise InputError(f"The formula's term {quoted(str(terms[-1]))} cannot be computed: {reason}{hint}") from error

@@ -1,6 +1,11 @@
-"""An alias structure in words and equations."""
+"""Write an alias structure as sentences and equations.
 
-from collections.abc import Iterator, Sequence
+Equations are in the model's own columns. The verdict speaks only of terms and variables, so that it reads the same
+however the factors are coded.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction as Ratio
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +49,7 @@ def chain(effects: Sequence[Effect]) -> str:
 
 
 def verdict(result: "AliasStructure") -> list[str]:
-    sentences = [_rank(result.summary), *_dropped(result.parameters)]
+    sentences = [*_rank(result.summary, result.parameters), *_dropped(result.parameters)]
     is_encoded = result.parameters["input"] == "encoder"
     relations = [_relation(Relation(*record), is_encoded) for record in result._relations]
     sentences += _first_few(relations, "relation", "relations")
@@ -53,9 +58,18 @@ def verdict(result: "AliasStructure") -> list[str]:
         short = terms.index[terms["df_estimable"] < terms["df"]]
         sentences += _first_few([_term(result, name) for name in short[:_MOST_SENTENCES]], "term", "terms", len(short))
     sentences += _fraction(result._fraction)
-    sentences += _omitted(result.partial_aliases, result.alias_matrix)
-    sentences += _inflation(result.terms)
-    return sentences
+    sentences += [] if result.alias_matrix is None else [_omitted(result._biased)]
+    return [*sentences, *_inflation(result.terms), *_weights(result.parameters)]
+
+
+def baselines(levels: Mapping[str, str], shown: Sequence[str]) -> list[str]:
+    """Explain column names such as a[T.q], if the `shown` text has any. `levels` holds each variable's baseline."""
+    text = "".join(shown)
+    if "[T." not in text:
+        return []
+    named = [f"{quoted(level)} for {quoted(name)}" for name, level in levels.items() if f"{name}[T." in text]
+    meaning = "A column such as a[T.q] is 1 in the rows where a is q. Each category's baseline has no column."
+    return [meaning + f" The baseline is {listing(named, 12)}." * bool(named)]
 
 
 def _size(weight: float) -> str:
@@ -77,22 +91,20 @@ def _first_few(sentences: list[str], noun: str, table: str, total: int | None = 
     return sentences[:_MOST_SENTENCES] + rest
 
 
-def _rank(summary: pd.Series) -> str:
+def _rank(summary: pd.Series, parameters: dict[str, Any]) -> Iterator[str]:
     opening = f"The design has {counted(summary['n_columns'], 'column')} and rank {summary['rank']:,}"
-    n_empty = summary["n_empty"]
-    n_sums = summary["n_columns"] - summary["rank"] - n_empty
-    if not n_empty + n_sums:
-        return f"{opening}, so every coefficient can be estimated."
-    causes = []
-    if n_sums:
-        predicate = "is a combination" if n_sums == 1 else "are combinations"
-        causes.append(f"{counted(n_sums, 'column')} {predicate} of earlier ones")
+    n_lost = summary["n_columns"] - summary["rank"]
+    # In a formula, the baselines decide whether an empty cell gives a column of zeros or a sum of other columns.
+    n_empty = summary["n_empty"] if parameters["input"] == "encoder" else 0
+    if not n_lost:
+        yield f"{opening}, so every coefficient can be estimated."
+    else:
+        predicate = "is a combination" if n_lost == 1 else "are combinations"
+        yield f"{opening}: {counted(n_lost, 'column')} {predicate} of earlier ones."
     if n_empty:
-        causes.append(f"{counted(n_empty, 'column')} {'is' if n_empty == 1 else 'are'} all zero")
-    too_few = (
-        f" It has only {counted(summary['n_rows'], 'row')}." if n_sums and summary["rank"] == summary["n_rows"] else ""
-    )
-    return f"{opening}: {listing(causes)}.{too_few}"
+        yield f"Of those, {n_empty:,} {'is' if n_empty == 1 else 'are'} zero in every row."
+    if n_lost and summary["rank"] == summary["n_rows"]:
+        yield f"It has only {counted(summary['n_rows'], 'row')}, so its rank can be no higher."
 
 
 def _dropped(parameters: dict[str, Any]) -> Iterator[str]:
@@ -108,6 +120,8 @@ def _relation(relation: Relation, is_encoded: bool) -> str:
     opening = clause[0].upper() + clause[1:]
     if is_encoded:  # Where levels share columns, a coarser feature can add what the finer one has lost.
         return f"{opening}."
+    if relation.kind == "nested" and relation.n_sets == 2:  # One wording, for two levels as numbers or as text.
+        return _relation(replace(relation, kind="constant"), is_encoded)
     consequences = {
         "nested": f"so {quoted(relation.other)} adds nothing to {quoted(relation.feature)}",
         "duplicate": "so either adds nothing to the other",
@@ -123,11 +137,12 @@ def _term(result: "AliasStructure", name: str) -> str:
     kept = f"{term['df_estimable']:,}" if term["df_estimable"] else "none"
     opening = f"{quoted(name)} has {freedom} and keeps {kept}"
     causes = []
-    if n_cells := int(term["n_empty_cells"]):
-        cells = result.empty_cells.query("term == @name")["cell"]
+    n_cells = int(term["n_empty_cells"])
+    if n_cells and term["aliased_with"] != [INTERCEPT]:
+        cells = sorted(result.empty_cells.query("term == @name")["cell"])
         shown = "; ".join([printable(cell, 80) for cell in cells[:2]] + ["…"] * (n_cells > 2))
         causes.append(f"{counted(n_cells, 'cell')} {'is' if n_cells == 1 else 'are'} empty ({shown})")
-    # Equations mention a term's own margins because of its coding, so other terms are the news.
+    # Empty cells alias an interaction with its own lower-order terms. Only other terms are a separate cause.
     own = set(result._variables[name])
     partners = [
         other for other in term["aliased_with"] if other != INTERCEPT and not set(result._variables[other]) <= own
@@ -135,7 +150,7 @@ def _term(result: "AliasStructure", name: str) -> str:
     if partners or (term["aliased_with"] and not causes):
         names = ["itself" if other == name else quoted(other) for other in partners or term["aliased_with"]]
         causes.insert(0, f"it is aliased with {listing(names)}")
-    zeros = f"{'the rest' if term['df_estimable'] else 'it'} is zero in every row"
+    zeros = "the rest belong to levels that have no rows" if term["df_estimable"] else "it is zero in every row"
     return f"{opening}: {', and '.join(causes or [zeros])}."
 
 
@@ -160,19 +175,18 @@ def _fraction(fraction: Fraction | None) -> Iterator[str]:
     yield f"The factors {factors} form a regular {size} fraction of resolution {grade}{meaning}."
 
 
-def _omitted(aliases: pd.DataFrame, matrix: pd.DataFrame | None) -> Iterator[str]:
-    if matrix is None:
-        return
-    biased = aliases[aliases["column"] != INTERCEPT]
-    if biased.empty:
-        yield f"The omitted terms would bias no coefficient{' but the intercept' * bool(len(aliases))}."
-        return
-    column, omitted, weight = biased.iloc[int(biased["weight"].abs().round(9).to_numpy().argmax())]
-    n_biased = counted(biased["column"].nunique(), "coefficient")
-    yield (
-        f"The omitted terms, if they have effects, bias {n_biased}. The largest weight is in {quoted(column)}, which "
-        f"carries {weight:.3g} times the coefficient of {quoted(omitted)}."
-    )
+def _omitted(biased: list[str]) -> str:
+    names = [quoted(name) for name in biased if name != INTERCEPT]
+    if not names:
+        return f"The omitted terms would bias no term's average effect{', only the intercept' * bool(biased)}."
+    return f"If the omitted terms have effects, they bias the estimated effect of {listing(names)}."
+
+
+def _weights(parameters: dict[str, Any]) -> Iterator[str]:
+    if parameters.get("weights_unknown"):
+        yield f"Inflation is left blank, because a {parameters['model']} does not give each row one weight."
+    elif parameters.get("needs_fit"):
+        yield "The model is not fitted yet. A fit weights its rows, so pass the fit for its own inflation."
 
 
 def _inflation(terms: pd.DataFrame) -> Iterator[str]:
@@ -180,7 +194,7 @@ def _inflation(terms: pd.DataFrame) -> Iterator[str]:
     high = inflation[inflation**2 >= HIGH_INFLATION]
     if high.empty:
         return
-    worst = high.idxmax()
+    worst = np.log(high).round(6).idxmax()  # Rounding error must not choose between equals.
     factor = f"{high.max():,.1f}" if high.max() < 100 else f"{high.max():,.0f}"
     averaged = ", on average over its columns" if terms["df_estimable"][worst] > 1 else ""
     others = f" For {counted(len(high) - 1, 'other term')} it is over 3." if len(high) > 1 else ""

@@ -130,16 +130,17 @@ def test_the_alias_matrix_is_the_bias_of_a_fit(mixed):
     bias = structure.alias_matrix.dropna() @ [2, -1, 3]
     np.testing.assert_allclose(bias, smf.ols("y ~ a + b + x", mixed.assign(y=y)).fit().params)
     orthogonal = ak.alias_structure(factorial("ABC"), "A + B", against="C + A:B")
-    assert orthogonal.verdict[1] == "The omitted terms would bias no coefficient."
+    assert orthogonal.verdict[1] == "The omitted terms would bias no term's average effect."
 
 
 def test_variance_inflation_by_its_definition(mixed):
     formula = "a*x + z + C(n)"
-    matrix = model_matrix(formula, mixed)
-    correlations = np.corrcoef(matrix.to_numpy(float)[:, 1:].T)
     structure = ak.alias_structure(mixed, formula)
-    np.testing.assert_allclose(structure.correlations, correlations, atol=1e-11)
-    for term, span in list(matrix.model_spec.term_slices.items())[1:]:
+    as_coded = model_matrix(formula, mixed).to_numpy(float)[:, 1:]
+    np.testing.assert_allclose(structure.correlations, np.corrcoef(as_coded.T), atol=1e-11)
+    matrix = model_matrix("C(a, contr.sum)*x + z + C(n)", mixed)
+    correlations = np.corrcoef(matrix.to_numpy(float)[:, 1:].T)
+    for term, span in zip(structure.terms.index[1:], list(matrix.model_spec.term_slices.values())[1:], strict=True):
         own = np.isin(np.arange(1, matrix.shape[1]), range(span.start, span.stop))
         blocks = [np.linalg.det(correlations[np.ix_(part, part)]) for part in (own, ~own)]
         assert structure.terms.loc[str(term), "gvif"] == pytest.approx(np.prod(blocks) / np.linalg.det(correlations))
@@ -291,7 +292,7 @@ def test_weights_are_written_in_full():
     [
         (["a + xx"], {}, "Unknown column 'xx'. Did you mean 'x'"),
         (["a + (x"], {}, "cannot be read"),
-        (["a | x"], {}, "several parts"),
+        (["a", "b | x"], {}, "several parts"),
         (["0"], {}, "makes no columns"),
         (["nothing(x)"], {}, "'nothing' is not defined"),
         (["np.log(n)"], {}, "'np.log(n)' holds -inf"),
