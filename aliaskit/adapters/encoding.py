@@ -1,7 +1,7 @@
 """The one face that analyses see of any encoder: it reads a table and yields levels and their assignment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,16 @@ class Encoding:
     @property
     def hasher(self) -> Hasher | None:
         return self.rule if isinstance(self.rule, Hasher) else None
+
+    def renamed(self, names: Mapping[str, str]) -> "Encoding":
+        """With each input called as `names` says. The encoder itself still knows them by their old names."""
+        known = self.hasher.key_names if self.hasher else self.fitted_names
+        old_names = {new: known.get(old, old) for old, new in names.items() if known.get(old, old) != new}
+        fails = tuple(names[name] for name in self.fails_on_missing)
+        found = replace(self, plan=self.plan.on(names), fails_on_missing=fails)
+        if self.hasher:
+            return replace(found, rule=replace(self.hasher, key_names=old_names))
+        return replace(found, fitted_names=old_names)
 
     def count(self, table: Table, counts: str | None = None, weights: str | None = None) -> Levels:
         """The levels of the features that have any."""

@@ -27,6 +27,21 @@ ROWS_CHECKED = 200
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How the input of the user's model is put together, so that it can be built again around another encoder.
+
+    It is the columns of the encoder numbered `branch`, or some `covariates`, or else its `parts` side by side. Those
+    go through the rescaling `steps`, and are multiplied by `weight`.
+    """
+
+    parts: tuple["Layout", ...] = ()
+    branch: int | None = None
+    covariates: tuple[str, ...] = ()
+    steps: tuple[Estimator, ...] = ()
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
 class Reading:
     """What a reader found in the user's object.
 
@@ -43,6 +58,8 @@ class Reading:
         The model that the object ends in, in whatever form its `UserModel` takes.
     prepare : function
         Does to later rows what was done to make `data`.
+    layout : Layout or None
+        For a scikit-learn object, how its branches reach the model.
     """
 
     data: Frame
@@ -50,6 +67,7 @@ class Reading:
     covariates: tuple[str, ...] = ()
     model: Estimator = None
     prepare: Callable[[Frame], Frame] = lambda data: data
+    layout: Layout | None = None
 
 
 def refusal(step: str, kind: str, reason: str) -> InputError:
@@ -111,6 +129,10 @@ class SideBySide(Encoding):
     def state(self) -> dict[str, Any]:
         branches = [branch.state() | {"hasher": branch.hasher and branch.hasher.state()} for branch in self.branches]
         return super().state() | {"branches": branches}
+
+
+def branches_of(encoding: Encoding) -> tuple[Encoding, ...]:
+    return encoding.branches if isinstance(encoding, SideBySide) else (encoding,)
 
 
 def levels_of(branch: Encoding, levels: Levels) -> Levels:

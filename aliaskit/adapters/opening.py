@@ -23,7 +23,25 @@ def read_object(encoder: Estimator, data: Frame, features: object, roles: Mappin
 
     `roles` has the arguments of `audit` that give a column another use, such as `y` and `weights`.
     """
+    if _is_keras(encoder):
+        from aliaskit.adapters.keras_layers import read_layers
+
+        return read_layers(encoder, data, features, roles)
+    if {"Pipeline", "ColumnTransformer", "FeatureUnion"} & _classes_from("sklearn", encoder):
+        from aliaskit.adapters.pipelines import read_pipeline
+
+        return read_pipeline(encoder, data, features, roles)
     return None
+
+
+def _classes_from(package: str, thing: object) -> set[str]:
+    """The names of its classes that a package defines. Asking in this way imports nothing."""
+    return {kind.__name__ for kind in type(thing).__mro__ if kind.__module__.partition(".")[0] == package}
+
+
+def _is_keras(encoder: Estimator) -> bool:
+    layers = encoder.values() if isinstance(encoder, Mapping) else [encoder]
+    return any(hasattr(layer, "get_config") for layer in layers)
 
 
 def open_encoding(
@@ -103,7 +121,9 @@ def encoding_from_state(state: Mapping[str, Any], hasher: Hasher | None, levels:
         probed = {name: state[name] for name in ("baseline", "others", "table_ends")}
         return ProbedEncoding(rule=None, **shared, **probed)
     encoder = state["encoder"]
-    return Encoding(rule=encoder.lookup_ if hasattr(encoder, "n_columns_") else encoder.lookup_for(levels), **shared)
+    is_fitted = hasattr(encoder, "n_columns_")
+    lookup = encoder.lookup_ if is_fitted else encoder.lookup_for(levels.renamed(state["fitted_names"]))
+    return Encoding(rule=lookup, **shared)
 
 
 def _branch_from_state(state: Mapping[str, Any], levels: Levels) -> Encoding:

@@ -26,7 +26,8 @@ class Step:
     takes : str or None
         In a scikit-learn object, the form of its input, which an encoder that takes its place must accept: "rows" (the
         user's frame itself), "columns" (a frame or an array made from it), "records" (a dict or a list of one length
-        for each row), "lists" (a bag of tokens for each row) or "pairs". It is None in any other tool.
+        for each row), "lists" (a bag of tokens for each row) or "other" (no encoder of ours can take its place). It
+        is None in any other tool.
     """
 
     name: str

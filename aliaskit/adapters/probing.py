@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from aliaskit.adapters.encoding import Encoding
@@ -47,11 +47,12 @@ class ProbedEncoding(Encoding):
         for feature in levels.features:
             held, codes = code_feature(feature.name, table.column(feature.name))
             values = table.series(feature.name).iloc[example_rows(codes)[held.find(feature)]]
-            parts.append(self.try_values(feature.name, values) - _repeat(self.others[feature.name], len(values)))
+            name = self.fitted_names.get(feature.name, feature.name)
+            parts.append(self.try_values(name, values) - _repeat(self.others[name], len(values)))
         entries = _rounded(sparse.vstack(parts, format="csr"))
         if not _are_indicators(entries):
             raise self.refusal("it does not give each level entries of one size, such as +1 and -1")
-        return Assignment.of_matrix(entries, uses_outcome=_needs_outcome(self.encoder))
+        return Assignment.of_matrix(entries, uses_outcome=needs_outcome(self.encoder))
 
     def try_values(self, name: str, values: pd.Series) -> Sparse:
         return self.transform(self.rows_with(name, values))
@@ -120,6 +121,8 @@ def probe(encoder: Estimator, table: Table, names: list[str]) -> ProbedEncoding:
             raise encoding.refusal(f"{quoted(feature.name)} holds lists, which need HashEncoder or FeatureHasher")
     examples = {name: frame[name].iloc[example_rows(codes)] for name, codes in zip(names, rows.codes, strict=True)}
     encoding = replace(encoding, table_ends=_table_ends(encoding, examples))
+    if encoding.table_ends and _writes_counts(encoder, frame[:_ROWS_CHECKED]):
+        raise encoding.refusal("its integers count how often each level occurs, and are not indices into a table")
 
     whole = encoding.transform(frame[:1])
     changes = [encoding.try_values(name, values) - _repeat(whole, len(values)) for name, values in examples.items()]
@@ -147,7 +150,15 @@ def _table_ends(encoding: ProbedEncoding, examples: Mapping[str, pd.Series]) -> 
     return tuple(np.cumsum(widths.clip(1)).tolist()) if widths.max() > 2 else ()
 
 
-def _needs_outcome(encoder: Estimator) -> bool:
+def _writes_counts(encoder: Estimator, frame: pd.DataFrame) -> bool:
+    """Fitted to every row twice, an encoder of counts doubles its output. One of indices does not change it."""
+    if not hasattr(encoder, "get_params") or needs_outcome(encoder):
+        return False
+    once, twice = (np.asarray(clone(encoder).fit(pd.concat([frame] * n)).transform(frame)) for n in (1, 2))
+    return bool(((twice == 2 * once).all(axis=0) & once.any(axis=0)).any())
+
+
+def needs_outcome(encoder: Estimator) -> bool:
     parts = [encoder, *(encoder.get_params().values() if hasattr(encoder, "get_params") else ())]
     return any(isinstance(part, BaseEstimator) and get_tags(part).target_tags.required for part in parts)
 

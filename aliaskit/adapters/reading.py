@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.probing import probe
 from aliaskit.adapters.sklearn_hashers import of_feature_hasher, of_vectorizer
+from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Column, Estimator
 from aliaskit.base.wording import listing, quoted
@@ -70,11 +71,11 @@ def read_encoder(
         return of_vectorizer(clone(encoder), names)
     if kind is HashEncoder and not is_fitted(encoder):
         return Encoding.of_options(HashOptions.of(encoder), names, clone(encoder))
-    if kind is FrequencyAwareEncoder and not is_fitted(encoder):
+    if kind is FrequencyAwareEncoder and not is_fitted(encoder) and encoder.time is None:
         plan = encoder.plan_for(names)
         return FrequencyEncoding(_label(encoder), plan, None, clone(encoder), width_option="n_columns")
     if not isinstance(encoder, Encoder) or not is_fitted(encoder):
-        adjusting = _covariates_of(encoder, table)
+        adjusting = _also_read(encoder, table)
         named = [name for name in (y, weights, counts) if isinstance(name, str)]
         table = table.with_rows([*names, *adjusting, *named], f"Reading a {kind.__name__}")
         y, weights = (table.series(given) if isinstance(given, str) else given for given in (y, weights))
@@ -118,16 +119,21 @@ def _fitted_names(encoder: Estimator, names: list[str]) -> dict[str, str]:
     return {}
 
 
-def _covariates_of(encoder: Estimator, table: Table) -> list[str]:
-    """The columns that an EffectAwareEncoder adjusts for, and so must be fitted with."""
-    given = getattr(encoder, "covariates", None) if isinstance(encoder, Encoder) else None
-    return table.find(list(covariate_forms(given)), "covariate")
+def columns_only_for_fit(encoder: Estimator) -> list[str]:
+    """The columns that one of our encoders learns from and does not write: its covariates, or its time."""
+    if not isinstance(encoder, Encoder):
+        return []
+    return [*covariate_forms(getattr(encoder, "covariates", None)), *as_list(getattr(encoder, "time", None))]
+
+
+def _also_read(encoder: Estimator, table: Table) -> list[str]:
+    return table.find(columns_only_for_fit(encoder), "column for the encoder")
 
 
 def _fitted_copy(
     encoder: Estimator, table: Table, names: list[str], counts: str | None, y: Column, weights: Column
 ) -> Estimator:
-    frame = table.to_pandas(list(dict.fromkeys([*names, *_covariates_of(encoder, table)])))
+    frame = table.to_pandas(list(dict.fromkeys([*names, *_also_read(encoder, table)])))
     by_row = {}
     if weights is not None and counts is None and isinstance(encoder, AllocatingEncoder):
         by_row["sample_weight"] = read_some_weights(as_series(weights, "weights", table.n_rows))
@@ -178,4 +184,4 @@ class FrequencyEncoding(Encoding):
     """An unfitted FrequencyAwareEncoder, which needs only counts and so no second pass over the rows."""
 
     def fitted_to(self, levels: Levels) -> Encoding:
-        return replace(self, rule=self.encoder.lookup_for(levels))
+        return replace(self, rule=self.encoder.lookup_for(levels.renamed(self.fitted_names)))

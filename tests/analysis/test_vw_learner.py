@@ -13,6 +13,7 @@ from aliaskit.analysis.compare import vw_learner
 from aliaskit.analysis.compare.user_models import Task
 from aliaskit.hashing.options import HashOptions
 from aliaskit.hashing.vw_labels import as_the_job_learns
+from aliaskit.io.frames import Table
 
 vowpalwabbit = pytest.importorskip("vowpalwabbit")
 
@@ -49,7 +50,9 @@ def task_of(options, lines):
     encoding = Encoding.of_options(HashOptions.of(ak.HashEncoder.from_vw(options)), ["user", "ad"])
     rows, family, weights, offset = as_the_job_learns(options, ak.read_vw("all.vw"), "label", None, None, None, None)
     roles = {"y": "label", "family": family, "weights": weights, "offset": offset}
-    return Task(rows, encoding, roles, lambda _: [(np.arange(N_TRAINED), np.arange(N_TRAINED, N_ROWS))])
+    table = Table(rows)
+    frame = table.with_rows(table.names, "this test").to_pandas(table.names)
+    return Task(frame[:N_TRAINED], encoding, roles | {"new_data": frame[N_TRAINED:]})
 
 
 def by_hand(options, lines, output=""):

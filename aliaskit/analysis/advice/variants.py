@@ -252,7 +252,7 @@ class TableVariant:
         """`name` is one of our encoders, or a class with its module, such as "sklearn.preprocessing.TargetEncoder"."""
         plan = encoding.plan
         needs_a_hash = any(len(set(cross)) < len(cross) or set(cross) & set(plan.numeric) for cross in plan.crosses)
-        cannot_cross = "." in name and bool(plan.crosses or plan.split)
+        cannot_cross = "." in name and bool(plan.crosses or plan.split or plan.shared)
         if encoding.reads_text or plan.hidden or needs_a_hash or cannot_cross or set(plan.inputs) == set(plan.numeric):
             return None
         if isinstance(arguments.get("n_columns"), int):
@@ -291,8 +291,9 @@ class TableVariant:
         """This design, for the user's model to be trained under. One-hot needs none, since every tool has its own."""
         import aliaskit
 
-        encoder = getattr(aliaskit, self.name)(**self.arguments)
-        return replace(self.encoding, rule=None, options=None, encoder=encoder)
+        table = replace(self.encoding, rule=None, options=None, encoder=None, fitted_names={})
+        encoder = getattr(aliaskit, self.name)(**{**self.arguments, **features_as_arguments(table)})
+        return replace(table, encoder=encoder)
 
     def _call(self) -> Snippet:
         if "." in self.name:
@@ -345,7 +346,7 @@ def _sees_whole_rows(encoding: Encoding) -> bool:
 def _replacing_step(encoding: Encoding, encoder: Snippet) -> Snippet | None:
     """The statement that puts `encoder` in the place of a step of a scikit-learn object. None for any other object."""
     origin = encoding.origin
-    if origin is None or (takes := origin.steps[0].takes) in (None, "pairs"):
+    if origin is None or (takes := origin.steps[0].takes) in (None, "other"):
         return None
     if takes in ("records", "lists"):
         convert, *imports = ("list",) if takes == "records" else ("pd.Series", "import pandas as pd")
@@ -366,7 +367,7 @@ def _as_the_encoder_knows(encoding: Encoding) -> Plan:
 
 
 def features_as_arguments(encoding: Encoding) -> dict[str, object]:
-    """`crosses` and `split`. An encoder that is given an array knows its features by their positions."""
+    """`crosses`, `split` and `shared`. An encoder that is given an array knows its features by their positions."""
     plan = _as_the_encoder_knows(encoding)
     is_by_position = plan.inputs != encoding.plan.inputs
 
@@ -379,6 +380,7 @@ def features_as_arguments(encoding: Encoding) -> dict[str, object]:
     arguments = {
         "crosses": given if is_every_cross else [tuple(map(known_as, parents)) for parents in plan.crosses],
         "split": {known_as(name): mark for name, mark in plan.split.items()},
+        "shared": [tuple(map(known_as, group)) for group in plan.shared],
     }
     return {name: value for name, value in arguments.items() if value}
 

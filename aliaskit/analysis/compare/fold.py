@@ -42,6 +42,14 @@ class Coded:
         tested = rows.take(test)
         return cls(trained, tested, trained.matrix(), tested.matrix())
 
+    def only(self, names: Sequence[str]) -> "Coded":
+        """Some of the features."""
+        kept = [at for at, name in enumerate(self.train.levels.names) if name in names]
+        if len(kept) == len(self.train.cells):
+            return self
+        trained, tested = self.train.only(kept), self.test.only(kept)
+        return Coded(trained, tested, trained.matrix(), tested.matrix())
+
 
 @dataclass(frozen=True)
 class Encoded:

@@ -175,6 +175,11 @@ class OwnModel:
             test_mean = _mean(fitted, self._matrix(encoded.test, fold.test), fold.test.response)
             yield Prediction(train_mean, test_mean, encoded.width)
 
+    def held_out_means(self, train: Sparse, test: Sparse, fold: Fold) -> Array:
+        """From the model's whole input for each side of the fold."""
+        fitted = self._fit(as_input_for(self.estimator, train), fold.train.response)
+        return _mean(fitted, as_input_for(self.estimator, test), fold.test.response)
+
     def coefficients(self, encoded: Encoded, fold: Fold, penalty: float) -> Coefficients:
         """Blank, unless the estimator has `coef_`."""
         width = encoded.train.shape[1]
@@ -186,16 +191,7 @@ class OwnModel:
         return Coefficients(coef[width:], np.full(n_terms, np.nan), encoded.test @ coef[:width])
 
     def _matrix(self, encoded: Sparse, side: Side) -> "Sparse | Array":
-        """With merged entries and 32-bit indices, which tree libraries need."""
-        matrix = sparse.csr_array(sparse.hstack([encoded, side.terms.matrix()], "csr"), copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        if not hasattr(self.estimator, "__sklearn_tags__") or get_tags(self.estimator).input_tags.sparse:
-            parts = matrix.data, matrix.indices, matrix.indptr
-            return sparse.csr_matrix(parts, matrix.shape)  # type: ignore[return-value]
-        if np.prod(matrix.shape) > MAX_DENSE_CELLS // 4:
-            raise InputError(f"model needs dense input, and {matrix.shape} is too large. Use one that takes sparse.")
-        return matrix.toarray()
+        return as_input_for(self.estimator, sparse.csr_array(sparse.hstack([encoded, side.terms.matrix()], "csr")))
 
     def _fit(self, matrix: "Sparse | Array", response: Response) -> Estimator:
         y, weights = _without_offset(response)
@@ -209,6 +205,23 @@ class OwnModel:
         except (ValueError, TypeError) as error:
             raise InputError(f"model failed on this {response.family} outcome: {error}") from error
         return _Classifier(fitted, classes.astype(int), len(response.classes)) if response.classes else fitted
+
+
+def as_input_for(estimator: Estimator, encoded: Sparse) -> "Sparse | Array":
+    """Sparse with merged entries and 32-bit indices, which tree libraries need; or dense, if it takes nothing else."""
+    matrix = sparse.csr_array(encoded, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if not hasattr(estimator, "__sklearn_tags__") or get_tags(estimator).input_tags.sparse:
+        parts = matrix.data, matrix.indices, matrix.indptr
+        return sparse.csr_matrix(parts, matrix.shape)  # type: ignore[return-value]
+    n_rows, width = matrix.shape
+    if n_rows * width > MAX_DENSE_CELLS // 4:
+        raise InputError(
+            f"{type(estimator).__name__} needs dense input, and {n_rows:,} rows by {width:,} columns is too large. "
+            "Use a model that takes sparse input, or leave the model out."
+        )
+    return matrix.toarray()
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,28 @@ cluster never has to hand over its rows.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
+from aliaskit.adapters.objects import Layout, branches_of
+from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.compare.fold import Fold, Study
 from aliaskit.analysis.compare.scoring import quoted_scores
 from aliaskit.base.types import Array, Frame
 from aliaskit.io.frames import Table
-from aliaskit.io.sample import Sample, read_sample
-from aliaskit.models.folds import Nesting, Split
+from aliaskit.io.roles import Roles
+from aliaskit.io.sample import Sample
+from aliaskit.models.folds import Nesting, group_codes
+from aliaskit.models.holdout import N_BATCHES, HoldOut, OnNewData, read_hold_out
 from aliaskit.models.ridge import deviance, null_mean
+
+_ROW_ROLES = ("y", "weights", "offset", "time", "groups")
+_ENOUGH_SCORED = 20_000  # With fewer held-out rows than this, another fifth of the rows takes a turn.
 
 # "none" leaves out the categorical features. "one-hot" gives each level of the training rows a column of its own.
 # An Encoding is the audited design or a remedy. Its `hasher` has the widths, and is None if it is not one hash.
@@ -61,34 +69,75 @@ class Task:
         The audited design.
     roles : dict
         These arguments of `audit`, each None if it was not given: y, covariates, family, event, weights, offset,
-        time, groups, new_data and random_state.
-    splits : function
-        Gives the training rows and the held-out rows of each split, as positions in `sample`.
+        time, groups, new_data and random_state. `new_data` is given only if it is what is scored.
+    layout : Layout or None
+        How a scikit-learn object puts its model's input together.
     """
 
     data: Frame
     encoding: Encoding
     roles: Mapping[str, Any]
-    splits: Callable[[Sample], Sequence[Split]]
+    layout: Layout | None = None
+
+    def _resolved(self, data: Frame, argument: str, extra: Sequence[str]) -> Roles:
+        given = {name: self.roles.get(name) for name in _ROW_ROLES}
+        table = Table(data, argument, rename=self.encoding.plan.inputs)
+        roles = Roles.resolve(table, list(self.encoding.plan.inputs), self.roles.get("covariates"), **given)
+        names = [*roles.features, *roles.named.values(), *roles.covariates, *extra]
+        return replace(roles, table=table.with_rows(names, "Training your model"))
+
+    @cached_property
+    def _rows(self) -> tuple[Roles, HoldOut, Array]:
+        """The rows in memory, with those of `new_data` after them; the hold-out; and each row's place in that."""
+        extra = [name for branch in branches_of(self.encoding) for name in columns_only_for_fit(branch.encoder)]
+        roles = self._resolved(self.data, "data", extra)
+        if self.roles.get("new_data") is None:
+            hold_out = read_hold_out(roles, self._generator())
+            return roles, hold_out, hold_out.places(roles)
+        later = self._resolved(self.roles["new_data"], "new_data", ())
+        names = list(dict.fromkeys([*roles.features, *roles.named.values(), *roles.covariates]))
+        frames = [roles.table.to_pandas([*names, *extra]), later.table.to_pandas(names)]
+        both = replace(roles, table=Table(pd.concat(frames, ignore_index=True)))
+        is_later = np.arange(both.table.n_rows) >= roles.table.n_rows
+        return both, OnNewData(is_later.mean()), np.where(both.whole().is_complete(), is_later, np.nan)
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(self.roles.get("random_state") or 0)
 
     @cached_property
     def sample(self) -> Sample:
         """The features, the response and the covariates of the complete rows."""
-        given = {name: self.roles.get(name) for name in ("y", "covariates", "family", "weights", "offset", "event")}
-        return read_sample(self.data, self.encoding.plan.inputs, purpose="Training your model", **given)
+        return Sample.of(self._rows[0], self.roles.get("family"), self.roles.get("event"))
+
+    def columns(self, names: Sequence[str]) -> pd.DataFrame:
+        """Any columns of the table, for the rows of `sample`."""
+        return self._rows[0].table.to_pandas(names)[self.sample.is_kept].reset_index(drop=True)
 
     @cached_property
     def folds(self) -> list[Fold]:
-        rows = self.encoding.code(Table(self.sample.features))
-        study = Study(rows, self.sample.response, self.sample.covariates, Nesting(None, 0))
-        return [study.fold(train, test) for train, test in self.splits(self.sample)]
+        """As many as it takes to score enough rows. Later rows and another table give only one."""
+        _, hold_out, place = self._rows
+        sample = self.sample
+        rows = self.encoding.code(Table(sample.features))
+        groups = group_codes(sample.groups, len(sample.response))
+        study = Study(rows, sample.response, sample.covariates, Nesting(groups, 0))
+        splits = hold_out.splits(place[sample.is_kept], self._generator())
+        n_scored = np.cumsum([len(test) for _, test in splits])
+        return [study.fold(*split) for split in splits[: np.searchsorted(n_scored, _ENOUGH_SCORED) + 1]]
 
     def held_out_losses(self, predict: Callable[[Fold], Array]) -> BatchLosses:
         """`predict` trains on `fold.train.rows`, and gives the mean or the probabilities for `fold.test.rows`."""
+        _, hold_out, place = self._rows
         mean = np.concatenate([predict(fold) for fold in self.folds])
-        response = self.sample.response.take(np.concatenate([fold.test.rows for fold in self.folds]))
-        null = deviance(response, null_mean(response))
-        return BatchLosses(deviance(response, mean), null, quoted_scores(response, mean))
+        scored = np.concatenate([fold.test.rows for fold in self.folds])
+        response = self.sample.response.take(scored)
+        order = self._generator().permutation(len(scored))
+        batch = hold_out.batch(place[self.sample.is_kept][scored[order]])
+
+        def by_batch(predicted: Array) -> Array:
+            return np.bincount(batch, deviance(response, predicted)[order], N_BATCHES)
+
+        return BatchLosses(by_batch(mean), by_batch(null_mean(response)), quoted_scores(response, mean))
 
 
 class UserModel(Protocol):
