@@ -1,4 +1,8 @@
-"""One run of a command: check the output, read the files, show progress, and deliver the result."""
+"""What every command does around its analysis: check the output's path, read the files, and deliver the result.
+
+The path is checked first, so that a long analysis is not lost to a typing mistake. The parsers of options that list
+names or widths are here too.
+"""
 
 import csv
 import re
@@ -169,9 +173,9 @@ class Job:
 
         forms = parse_covariates(model.covariates)
         labels = None if features is None else [name for name in (*features, groups) if name]
-        quantities = [name for name in (*numbers, model.weights, model.offset) if name]
-        rows = self.read(patterns, labels, quantities, forms)
-        weights = model.weights or importance_weights(rows, [*quantities, *forms])
+        numeric = [name for name in (*numbers, model.weights, model.offset) if name]
+        rows = self.read(patterns, labels, numeric, forms)
+        weights = model.weights or importance_weights(rows, [*numeric, *forms])
         return rows, features or namespaces(rows), asdict(model) | {"covariates": forms or None, "weights": weights}
 
 

@@ -1,7 +1,8 @@
-"""Vowpal Wabbit's hash of a feature in a namespace.
+"""Hash the tokens of a namespace as Vowpal Wabbit does.
 
 With h(text, seed) for MurmurHash3, a token's hash is h(token, h(namespace, seed)). Unless `--hash all` is set, text of
-digits alone is not hashed but added to the seed.
+digits alone is not hashed but added to the seed. A chained token, `name:word`, hashes the word with the name's hash
+as its seed.
 """
 
 import re

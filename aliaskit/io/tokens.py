@@ -1,4 +1,8 @@
-"""Documents as a list feature, cut into tokens by a vectorizer's own analyzer."""
+"""Turn documents into a list feature, whose levels are the tokens that a HashingVectorizer would hash.
+
+The vectorizer's own analyzer cuts the text, so its settings need no imitation. Analysing is the slow part, so each
+distinct word, or else each distinct document, is analysed once.
+"""
 
 from dataclasses import replace
 from itertools import chain
@@ -80,7 +84,7 @@ def _pieces(name: str, column: Column, vectorizer: HashingVectorizer) -> tuple[S
         is_cut = any(isinstance(value, bytes | list | tuple | np.ndarray) for value in values)
         if vectorizer.input != "content" or is_cut:
             # Files, bytes and ready-made lists of tokens are the analyzer's own business.
-            whole = [None if gap else value for value, gap in zip(values, pd.isna(values), strict=True)]
+            whole = [None if missing else value for value, missing in zip(values, pd.isna(values), strict=True)]
             return sparse.csr_array(sparse.eye_array(len(values))), whole
     texts, _ = PYTHON.spell(name, distinct.typed(values))
     ends = None

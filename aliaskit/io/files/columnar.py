@@ -1,4 +1,8 @@
-"""Parquet and Arrow files. Values keep their types, so that each scheme spells them as its tool does."""
+"""Scan Parquet and Arrow files with DuckDB, as one table.
+
+Values keep their types, so that each scheme spells them as its tool does. Parquet is read in place. Arrow files, and
+columns whose type DuckDB would change, are first copied to Parquet.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -137,7 +141,7 @@ def _check_types(source: Source, examples: Iterable[_File], rows: str) -> None:
     for at, (name, cell) in enumerate(zip(source.names, source.cells, strict=True)):
         present = [types[at] for stored, types in read_as.items() if _leaf(stored[at]) != pa.null()]
         kinds = {re.sub(r"^u?[a-z]+int\b|^u?integer", "integer", str(kind).lower()) for kind in present}
-        # A gap turns a pandas integer column into floats, which is harmless while floats hold every digit.
+        # A missing value turns pandas' integers into floats, which is harmless while floats hold every digit.
         too_long = f"SELECT 1 FROM ({rows}) WHERE abs({cell}) BETWEEN 2 ** 53 AND 1e20 LIMIT 1"
         if len(kinds) > 1 and (kinds != {"integer", "double"} or source.query(too_long)):
             raise InputError(f"The files store {quoted(name)} as {listing(sorted(kinds))}. Save it as one type.")

@@ -1,4 +1,8 @@
-"""JSON Lines, and JSON arrays of records. Values keep their types, so that each scheme spells them as its tool does."""
+"""Load JSON Lines, and JSON arrays of records, into DuckDB.
+
+Values keep their types, so that each scheme spells them as its tool does. A column gets the first type that holds all
+of its values exactly, and is text if none does.
+"""
 
 from collections.abc import Iterable
 from functools import partial

@@ -1,4 +1,8 @@
-"""Numbers that a file holds as text, with a decimal point or a decimal comma. DuckDB does the work, row by row."""
+"""Convert a column of text to numbers, with a decimal point or a decimal comma.
+
+The decimal mark is the one under which every value is a number. Where both fit and give different numbers, or where
+words are mixed with numbers, an error names the row. DuckDB does the work, so the column never has to fit in memory.
+"""
 
 import re
 

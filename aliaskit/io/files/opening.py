@@ -1,4 +1,8 @@
-"""From files to one lazy relation of the wanted columns."""
+"""Open files of one format as one table of the wanted columns.
+
+Each format's reader loads or scans its files with DuckDB, which spills to disk, so they may be larger than memory.
+Features stay as they were written, since their spelling decides their hash. Other columns are converted to numbers.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -114,7 +118,7 @@ def _of_one_kind(first: Part, others: Iterable[Part]) -> Iterator[Part]:
 
 
 def _note_floats(source: Source, rows: str, cell: str, name: str) -> None:
-    """pandas saves an integer column with a gap as 7.0, and as text that is another key than 7."""
+    """pandas saves an integer column with a missing value as 7.0, and as text that is another key than 7."""
     seen = [level for (level,) in source.query(f"SELECT {cell} FROM ({rows}) LIMIT 200") if level is not None]
     if seen and all(re.fullmatch(r"-?[0-9]+\.0", level) for level in seen):
         source.notes.append(

@@ -1,4 +1,8 @@
-"""Each input as a plain file on disk, with its format. Pipes are saved and archives unpacked to a scratch folder."""
+"""Turn each input into a plain file on disk, and tell its format.
+
+Pipes are saved, and archives unpacked, to a scratch folder, because the readers go through a file more than once.
+Binary formats are known by their first bytes, and text by its name.
+"""
 
 import lzma
 import re

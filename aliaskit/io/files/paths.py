@@ -1,4 +1,7 @@
-"""From the paths, folders and globs that users type to the files that hold rows."""
+"""Find the files that hold rows, from the paths, folders and globs that users type.
+
+Writers such as Spark leave markers and unfinished work beside their rows, and those are passed over.
+"""
 
 import glob
 import os

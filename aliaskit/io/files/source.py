@@ -1,7 +1,7 @@
 """What the readers of each file format share: the user's options, the wanted columns, and a DuckDB database.
 
 A name is matched to a file's header exactly, or else regardless of case and stray spaces. Inside the database the
-columns are called c0, c1 and so on, so that no name from a file reaches a query.
+columns are called c0, c1 and so on, whatever their names in the files.
 """
 
 import codecs

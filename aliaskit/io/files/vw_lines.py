@@ -28,7 +28,7 @@ _BROKEN_NUMBER = r"^$|^[-+]?(\.?[0-9]|(?i:inf|nan))"
 
 @dataclass(frozen=True)
 class Lines:
-    """Some examples. Only sections and entries that write something are here."""
+    """Some examples. Entries whose value is 0 are left out, and so are sections with no other entry."""
 
     labels: pa.Array  # Text, null for an example with none.
     weights: Array
@@ -128,15 +128,7 @@ def _first_and_rest(lists: pa.Array) -> tuple[pa.Array, pa.Array, Array]:
 
 
 def _holds(words: pa.Array, mark: str) -> Array:
-    """A search of the bytes is several times quicker than Arrow's search of each word."""
-    if not len(words):
-        return np.zeros(0, bool)
-    _, offsets, data = words.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(words) + 1, 8 * words.offset)
-    positions = np.flatnonzero(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]] == ord(mark)) + ends[0]
-    found = np.zeros(len(words), bool)
-    found[np.searchsorted(ends, positions, "right") - 1] = True
-    return found
+    return np.asarray(pc.match_substring(words, mark))
 
 
 def _matches(words: pa.Array, pattern: str) -> Array:
