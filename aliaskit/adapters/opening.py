@@ -23,6 +23,10 @@ def read_object(encoder: Estimator, data: Frame, features: object, roles: Mappin
 
     `roles` has the arguments of `audit` that give a column another use, such as `y` and `weights`.
     """
+    if "Params" in _classes_from("pyspark", encoder):
+        from aliaskit.adapters.spark import read_spark
+
+        return read_spark(encoder, data, features, roles)
     if _is_keras(encoder):
         from aliaskit.adapters.keras_layers import read_layers
 
