@@ -61,6 +61,11 @@ class _Layer:
         """The line of code that builds this layer again, with every setting."""
         given = {name: self.config.get(name, default) for name, default in _SETTINGS.items()}
         settings = "".join(f", {name}={value!r}" for name, value in given.items() if value != _SETTINGS[name])
+        dtype = self.config.get("dtype")
+        dtype = dtype["config"]["name"] if isinstance(dtype, Mapping) else dtype
+        settings += f", dtype={dtype!r}" * (
+            dtype not in (None, "int64" if given["output_mode"] == "int" else "float32")
+        )
         start = f"{target} = keras.layers.{self.kind}(num_bins="
         return Step(cross_name(self.inputs), tuple(self.features), start, f"{settings})")
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.base.errors import InputError
-from aliaskit.base.types import Estimator, Frame, Output
+from aliaskit.base.types import Estimator, Frame, Output, Sparse
 from aliaskit.base.wording import quoted
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
@@ -79,7 +79,7 @@ def check_output(encoding: Encoding, rows: Table, output: Output, step: str, kin
     """Refuse a step unless `encoding` gives `rows` the matrix `output`, which the step itself gave them."""
     coded = encoding.read(rows)
     expected = encoding.assign(coded.levels, rows).encode_rows(coded)
-    actual = sparse.csr_array(output, dtype=float)
+    actual: Sparse = sparse.csr_array(output).astype(float)
     if actual.shape != expected.shape or not np.allclose((actual - expected).data, 0, atol=1e-4):
         raise refusal(step, kind, "on some of these rows, its output differs from what its settings imply.")
 

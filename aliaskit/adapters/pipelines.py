@@ -235,9 +235,9 @@ class _Walk:
     def _read(self, step: Estimator, own: pd.DataFrame) -> Encoding:
         given = {role: self.roles[role] for role in ("y", "weights", "counts")}
         values = {role: as_series(value, role, len(own)) for role, value in given.items() if value is not None}
-        counts = "counts" + "_" * max(map(len, own)) if "counts" in values else None
+        counts = "counts" + "_" * max(map(len, own.columns)) if "counts" in values else None
         table = Table(own.assign(**{counts: values["counts"]}) if counts else own)
-        return read_encoder(step, table, list(own), counts, values.get("y"), values.get("weights"))
+        return read_encoder(step, table, list(own.columns), counts, values.get("y"), values.get("weights"))
 
     def _add(self, path: str, flow: Flow, convert: Callable[[Frame], pd.DataFrame]) -> dict[str, str]:
         """Add a branch's columns to the frame. A name that is taken gets the step's path in front of it."""
@@ -249,7 +249,7 @@ class _Walk:
         def is_free(name: str) -> bool:
             return name not in self.frame or (name not in in_use and self.frame[name].equals(columns[name]))
 
-        names = {name: name if is_free(name) else f"{path}__{name}" for name in columns}
+        names = {name: name if is_free(name) else f"{path}__{name}" for name in columns.columns}
         self.frame = self.frame.assign(**columns.rename(columns=names))
         self.makers.append(lambda rows: convert(flow.replay(rows)).rename(columns=names))
         return names
@@ -270,7 +270,11 @@ class _Walk:
             is_stateless = isinstance(step, preprocessing.FunctionTransformer)
             if before.shape == after.shape and np.allclose((before - after).data, 0, atol=1e-5, equal_nan=True):
                 continue
-            if not is_stateless or before.shape != after.shape or ((before != 0) != (after != 0)).nnz:
+            if (
+                not is_stateless
+                or before.shape != after.shape
+                or (abs(before.sign()) - abs(after.sign())).count_nonzero()
+            ):
                 reason = "it mixes or drops the encoder's columns, so they no longer stand for levels"
                 raise refusal(path, type(step).__name__, f"{reason}. Audit the steps before it.")
             yield step

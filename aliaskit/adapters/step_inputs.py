@@ -56,7 +56,7 @@ class Flow:
 
     @cached_property
     def width(self) -> int:
-        shape = getattr(self.rows, "shape", ())
+        shape = list(getattr(self.rows, "shape", ()))
         return int(shape[1]) if len(shape) > 1 else 1
 
     def copy(self) -> Frame:
@@ -107,7 +107,7 @@ class Flow:
 
     def matching_names(self, columns: Sequence[Sequence[object]] | Array) -> list[str]:
         """For each new column, the name of the user's column that it matches one to one; or else x0, x1 and so on."""
-        unused = {name: _pattern(self.sample[name]) for name in self.sample}
+        unused = {str(name): _pattern(column) for name, column in self.sample.items()}
         names = []
         for at, pattern in enumerate(map(_pattern, columns)):
             names.append(next((name for name in unused if unused[name] == pattern), f"x{at}"))
@@ -151,8 +151,6 @@ def as_columns(step: Estimator, flow: Flow, like: Plan | None = None) -> tuple[p
         else:
             names = _names_of_places(rows, flow) if step.input_type == "string" else None
             rows = as_frame(rows, names, step)
-    elif isinstance(rows, pd.Series):
-        rows = rows.rename(None if isinstance(step, HashingVectorizer) else rows.name)
     table = Table(rows, "its input")
     own = table.to_pandas(table.names)
     is_unnamed = table.names == [f"x{at}" for at in range(len(table.names))]
@@ -184,7 +182,7 @@ def form_of(step: Estimator, flow: Flow, own: pd.DataFrame) -> str:
 
 def as_numbers(rows: Frame, names: list[str]) -> pd.DataFrame:
     """The output of a branch that has no encoder."""
-    values = rows.toarray() if sparse.issparse(rows) else rows
+    values = sparse.csr_array(rows).toarray() if sparse.issparse(rows) else rows
     table = Table(values if hasattr(values, "columns") else np.asarray(values))
     found = {}
     for name, column in zip(names, map(table.series, table.names), strict=True):
