@@ -202,7 +202,8 @@ def _run(folder: Path, *arguments: str) -> None:
 def _means(scores: Array, family: str) -> Array:
     """As Vowpal Wabbit's own --link and --probabilities give them."""
     if family == "multinomial":
-        odds = special.expit(scores)
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-    links = {"gaussian": np.asarray, "binomial": special.expit, "poisson": np.exp}
-    return np.asarray(links[family](scores[:, 0]))
+        chances = special.expit(scores)
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+    if family == "poisson":
+        return np.asarray(np.exp(scores[:, 0]))
+    return np.asarray(special.expit(scores[:, 0]) if family == "binomial" else scores[:, 0])
