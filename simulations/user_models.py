@@ -27,6 +27,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import aliaskit as ak
 from simulations.later_designs import BY_NAME, LaterDesign
+from simulations.user_models_vw import in_vowpal_wabbit
 
 Done = TypeVar("Done")
 
@@ -88,6 +89,7 @@ _TUNED_LOGISTIC = GridSearchCV(
 TRAINERS: dict[str, Callable[[LaterDesign, int], Trainer]] = {
     "logistic": partial(in_scikit_learn, _TUNED_LOGISTIC),
     "lightgbm": partial(in_scikit_learn, LGBMClassifier(n_jobs=1, verbose=-1, random_state=0)),
+    "vw": in_vowpal_wabbit,
 }
 
 
