@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.ml import Model, Pipeline, PipelineModel, PredictionModel, Predictor
@@ -58,7 +59,8 @@ def read_spark(given: Estimator, data: Frame, features: object, roles: Mapping[s
         Step(hasher.uid, branch.plan.inputs, f"{code_of[hasher]}.setNumFeatures(", ")")
         for hasher, branch in zip(hashers, branches, strict=True)
     ]
-    encoding = replace(SideBySide.of(branches), origin=Origin(variable, tuple(steps)))
+    note = "# pipeline is the Pipeline that your model was fitted from." if isinstance(given, PipelineModel) else ""
+    encoding = replace(SideBySide.of(branches), origin=Origin(variable, tuple(steps), note))
     if features is not None and set(as_list(features)) != set(encoding.plan.inputs):
         raise InputError(
             f"The {variable} hashes {listing(list(map(quoted, encoding.plan.inputs)))}. Leave out features."
@@ -83,6 +85,8 @@ def _spark_frame(data: Frame, argument: str) -> DataFrame:
 
 def _stages(given: Estimator, code: str) -> Iterator[tuple[Estimator, str]]:
     """Each stage, with the code that finds it. A PipelineModel's advice is for the Pipeline that it was fitted from."""
+    if given.hasParam("estimatorParamMaps"):
+        raise _refusal(given, "it is a search among models. Use its bestModel, or its estimator, in its place.")
     if not isinstance(given, Pipeline | PipelineModel):
         yield given, code
         return
@@ -189,6 +193,8 @@ def _encoding(hasher: Estimator, frame: DataFrame) -> Encoding:
     vectors = rows[hasher.getOutputCol()].combine_chunks()
     values, indices = vectors.field("values"), vectors.field("indices")
     output = sparse.csr_array((values.flatten(), indices.flatten(), indices.offsets), (len(rows), width))
+    if np.isnan(output.data).any():
+        raise _refusal(hasher, "a numeric input holds NaN, which it passes on to the model. Replace NaN with null.")
     check_output(
         encoding, Table(rows.select(names)).with_rows(names, "Auditing"), output, hasher.uid, type(hasher).__name__
     )
@@ -205,5 +211,6 @@ def blaming(stage: Estimator) -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError) as error:
-        message = " ".join(str(error).partition("\n\tat ")[0].split())
+        first_cause = str(error).rpartition("Caused by: ")[2]
+        message = " ".join(first_cause.partition("\n\tat ")[0].split())
         raise _refusal(stage, f"Spark could not run it on these rows. {printable(message, 500)}") from error

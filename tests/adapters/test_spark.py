@@ -190,3 +190,10 @@ def test_times_as_text_are_read_or_refused(data):
     assert {row.day for row in split.test.collect()} == set(range(24, 30))
     with pytest.raises(ak.InputError, match="'uk' holds '.*', which Spark does not read as a date"):
         SparkRows.of(dated, [], {"y": "amount", "time": "uk"}, "gaussian")
+
+
+def test_an_outcome_that_does_not_suit_the_model_is_refused(data):
+    with pytest.raises(ak.InputError, match="'site' has 19 labels"):
+        SparkRows.of(data, [], {"y": "site"}, "gaussian")
+    with pytest.raises(ak.InputError, match="'ratio' is read as classes"):
+        SparkRows.of(data, [], {"y": "ratio"}, "multinomial")

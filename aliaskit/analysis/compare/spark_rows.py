@@ -40,12 +40,11 @@ class SparkRows:
     @classmethod
     def of(cls, data: DataFrame, kept: Sequence[str], roles: Mapping[str, Any], family: str) -> "SparkRows":
         """`kept` are the columns that the model's stages read. Rows with no outcome, weight or time are left out."""
-        rng = np.random.default_rng(roles.get("random_state"))
+        rng = np.random.default_rng(roles.get("random_state") or 0)
         seed = int(rng.integers(2**31))
         rows = _complete(data, kept, roles, "data")
         later = roles.get("new_data")
-        has_later = isinstance(later, DataFrame) and roles["y"] in later.columns
-        if has_later:
+        if later is not None:
             later = _complete(later, kept, {"y": roles["y"], "weights": roles.get("weights")}, "new_data")
             rows = rows.drop(KEY).withColumn(SCORED, functions.lit(False))
             rows = rows.unionByName(later.withColumn(SCORED, functions.lit(True)))
@@ -55,7 +54,7 @@ class SparkRows:
             raise InputError("Every row of data has a missing outcome, weight or time, so no rows are left.")
 
         hold_out = HoldOut()
-        if has_later:
+        if later is not None:
             hold_out = OnNewData(rows.filter(SCORED).count() / rows.count())
         elif roles.get("time") is not None:
             rows, hold_out = _by_time(rows, roles["time"])
@@ -100,11 +99,18 @@ def _looked_up(rows: DataFrame, name: str, keys: pa.Array, numbers: Array, new_n
 
 def _labelled(rows: DataFrame, roles: Mapping[str, Any], family: str) -> tuple[DataFrame, Response]:
     """With the outcome as Spark's models take it. Its classes, or else its two extremes, show what kind it is."""
-    has_labels = family == "multinomial" or roles.get("event") is not None
+    is_number = isinstance(rows.schema[LABEL].dataType, types.NumericType)
+    has_labels = family == "multinomial" or roles.get("event") is not None or not is_number
     extremes = rows.select(functions.explode(functions.array(functions.min(LABEL), functions.max(LABEL))).alias(LABEL))
     values = (rows.select(LABEL).distinct().limit(MAX_CLASSES + 1) if has_labels else extremes).toArrow()
-    outcome = read_response(Table(values).series(LABEL), family, roles["y"], event=roles.get("event"))
-    if has_labels or outcome.event is not None:
+    series = Table(values).series(LABEL)
+    if len(series) > MAX_CLASSES or (has_labels and is_number and (series % 1).any()):
+        raise InputError(
+            f"The outcome {quoted(roles['y'])} is read as classes, and has fractions or over {MAX_CLASSES:,} values. "
+            "To predict numbers, cast it to double and use a regression model."
+        )
+    outcome = read_response(series, family, roles["y"], event=roles.get("event"))
+    if has_labels:
         return _looked_up(rows, LABEL, values[LABEL], outcome.values, LABEL), outcome
     return rows.withColumn(LABEL, rows[LABEL].cast("double")), outcome
 
