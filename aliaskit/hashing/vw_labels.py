@@ -20,6 +20,11 @@ _OTHER_LABELS = {
 }
 
 
+def can_score_label(vw_options: str | None) -> bool:
+    """False for a job whose labels are costs or sets."""
+    return not _OTHER_LABELS.keys() & parse_vw_options(vw_options or "").command.uses.keys()
+
+
 def as_the_job_learns(
     vw_options: str | None,
     data: Frame,
