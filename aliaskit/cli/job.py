@@ -123,11 +123,12 @@ class Job:
         numbers: Sequence[str] = (),
         covariates: Mapping[str, str | None] | None = None,
         optional_numbers: Sequence[str] = (),
+        all_columns: bool = False,
     ) -> Frame:
         """A lazy DuckDB relation of the wanted columns, which lasts until the block ends.
 
         `labels` stay as written. `numbers` and `covariates` become numbers unless they hold words, even if they are
-        among `labels` too. So do `optional_numbers`, which the files may lack.
+        among `labels` too. So do `optional_numbers`, which the files may lack, and with `all_columns` the rest.
 
         Vowpal Wabbit's files give a pandas frame. With None for `labels`, text is in that format whatever its name,
         and the frame has every namespace.
@@ -149,7 +150,7 @@ class Job:
             labels = [*(name for name in labels if name not in remedies), *codes]
         scratch = self._resources.enter_context(scratch_folder())
         optional = [*optional_numbers, *self._vw_columns]
-        files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional)
+        files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional, all_columns)
         rows, notes = self._resources.enter_context(files)
         for note in notes:
             terminal.say(note, stderr=True)

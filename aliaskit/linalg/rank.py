@@ -22,9 +22,9 @@ LEAST_ABSORBED = 200
 _ELIMINATION_ERROR = 1e-12
 _FAINT = 1e-8
 # Each column beyond the number of rows has an equation that may involve every other. Sparse elimination is slow on
-# more than a few of those, and the dense method's time grows as columns x rows^2.
+# more than a few of those, and the dense method's time grows as columns^2 x rows.
 _MOST_SURPLUS = 50
-_MOST_WIDE_WORK = 1.5e10
+_MOST_WIDE_WORK = 3e10
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _n_distinct_rows(matrix: Sparse) -> int:
 def _check_not_too_wide(matrix: Sparse) -> None:
     n_rows = _n_distinct_rows(matrix)
     n_columns = np.count_nonzero(column_lengths(matrix))
-    if n_columns > n_rows + _MOST_SURPLUS and n_columns * n_rows**2 > _MOST_WIDE_WORK:
+    if n_columns > n_rows + _MOST_SURPLUS and n_columns**2 * n_rows > _MOST_WIDE_WORK:
         raise InputError(
             f"The design has {n_columns:,} columns in use and only {n_rows:,} distinct rows, so at least "
             f"{n_columns - n_rows:,} columns are aliased. Their equations would take too long to find. Use more rows, "

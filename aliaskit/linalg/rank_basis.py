@@ -1,4 +1,4 @@
-"""Gram-Schmidt on columns in their given order, accurate to the rounding of the data.
+"""Orthogonalise columns in their given order, to find which are combinations of earlier ones, to the data's digits.
 
 A pivoted factorisation picks its own order, and a Gram matrix alone loses half the digits: it cannot tell an hour of
 epoch seconds from a constant. So the Gram matrix here settles only the clear cases. Each other column is judged by
@@ -174,24 +174,30 @@ class _Pass:
 def _whitener(products: Array, noise: Array) -> Array:
     """The inverse of the Cholesky factor of a Gram matrix, passing over each column that is not clearly new."""
     size = len(products)
-    squares = products.diagonal()
-    found = np.zeros((size, size))
+    kept = np.empty(0, np.intp)
+    packed = np.zeros((size, size))  # Its first rows and columns are those of `kept`, so the others cost no time.
     parts = blocks(size, _BLOCK)
     for part in tracked(parts, len(parts), "Factorising"):
-        earlier = found[: part.start, : part.start]
-        overlap = earlier.T @ products[: part.start, part]
+        earlier = packed[: len(kept), : len(kept)]
+        overlap = earlier.T @ products[kept, part]
         left_over = products[part, part] - overlap.T @ overlap
         recipes = np.vstack([-earlier @ overlap, np.eye(len(left_over))])
+        columns = np.append(kept, np.arange(part.start, part.stop))
+        squares = products.diagonal()[columns]
         within = np.zeros_like(left_over)
         for at in range(len(within)):
             mix = -within @ (left_over[at] @ within)
             mix[at] = 1
             weights = recipes @ mix
             residual = mix @ left_over @ mix
-            doubt = max(_CLEAR * (squares[: part.stop] @ weights**2), (noise[: part.stop] @ np.abs(weights)) ** 2)
-            if residual > doubt:
+            if residual > max(_CLEAR * (squares @ weights**2), (noise[columns] @ np.abs(weights)) ** 2):
                 within[:, at] = mix / np.sqrt(residual)
-        found[: part.stop, part] = recipes @ within
+        is_new = within.diagonal() > 0
+        is_kept = np.append(np.ones(len(kept), bool), is_new)
+        packed[: is_kept.sum(), len(kept) : is_kept.sum()] = recipes[is_kept] @ within[:, is_new]
+        kept = columns[is_kept]
+    found = np.zeros((size, size))
+    found[np.ix_(kept, kept)] = packed[: len(kept), : len(kept)]
     return found
 
 
@@ -211,7 +217,8 @@ def _simplified(weights: Array, whitener: Array, slack: Array) -> Array:
             exact = weights[part.start + at] + directions[at] @ moves
             weights[part.start + at] = _nearest_simple(exact, slack * scale)
             moves[at] = (weights[part.start + at] - exact) / scale
-        weights[: part.start] += whitener[: part.start, part] @ moves
+        if moves.any():
+            weights[: part.start] += whitener[: part.start, part] @ moves
     return weights
 
 

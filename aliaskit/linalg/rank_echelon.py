@@ -1,4 +1,8 @@
-"""Sparse Gaussian elimination that turns any basis of a null space into equations of later columns in earlier ones."""
+"""Rewrite the dependencies among a matrix's columns so that each gives one later column in terms of earlier ones.
+
+Absorbing a factor finds dependencies in no useful order. This is sparse Gaussian elimination on them, from the last
+column back, to reduced echelon form. Many rows are eliminated in each round, so that SciPy does the work.
+"""
 
 from dataclasses import dataclass
 

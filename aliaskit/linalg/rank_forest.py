@@ -1,4 +1,4 @@
-"""Taking one or two factors of any size out of a matrix, in about linear time.
+"""Absorb one or two factors of any size: remove what they explain from a matrix's other columns, in linear time.
 
 Their columns are the nodes of a graph, and each row is an edge between the two that it touches. A row that touches
 fewer has an end at one more node, the ground. The rows of a spanning forest fix the factors' coefficients, by sums

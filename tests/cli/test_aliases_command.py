@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+import aliaskit as ak
 from tests.analysis.structure.designs import factorial
 
 
@@ -18,6 +19,28 @@ def test_a_formula(run):
     assert "\nC:D = A:B\n" in done.out
     found = run("aliases runs.csv --json --formula A+B --against", "A:B + B:C:D + bs(dose, df=3)").json
     assert {"column": "A", "omitted": "B:C:D", "weight": 1} in found["partial_aliases"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "formula", "against"),
+    [
+        ("csv", "y ~ .", None),
+        ("parquet", "y ~ . - x | dose", None),
+        ("jsonl", "y ~ . + C(dose)", None),
+        ("csv", "y ~ C(dose) + x", "."),
+        ("csv", "C(dose) + C(n, contr.sum) + I(n & 1)", None),
+        ("csv", "np.log(y) ~ Q('a b') + x | dose^n", None),
+        ("csv", "1", None),
+    ],
+)
+def test_the_command_takes_what_python_takes(run, suffix, formula, against):
+    columns = {"dose": [5, 20, 100] * 4, "x": [0.5, 2, 10] * 4, "a b": list("pq") * 6, "n": [1, 2, 2, 3] * 3}
+    frame = pd.DataFrame(columns | {"y": [None, -1.5, *range(1, 11)]})
+    frame.to_csv("all.csv", index=False, na_rep="NA")
+    frame.to_parquet("all.parquet")
+    frame.to_json("all.jsonl", orient="records", lines=True)
+    found = run(f"aliases all.{suffix} --json --formula", formula, *["--against", against] * bool(against)).json
+    assert found == ak.alias_structure(frame, formula, against).to_dict()
 
 
 def test_hashed_columns(run):

@@ -56,9 +56,9 @@ def read_statsmodels(model_or_fit: Any, against: Any) -> ModelMatrix:
     if np.ptp(weights[is_used]):
         found = replace(found, weights=np.maximum(weights[is_used] / weights.max(), _LEAST_WEIGHT))
     if source["formula"] is not None:
-        frame = model.data.frame
-        rows = frame if len(frame) == len(is_used) else pd.DataFrame(frame).loc[model.data.row_labels]
-        found = _with_variables(found, Table(pd.DataFrame(rows)[is_used]), against)
+        frame = pd.DataFrame(model.data.frame)
+        rows = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))[is_used]
+        found = _with_variables(found, Table(frame.iloc[rows]), against)
     if against is None or found.omitted is not None:
         return found
     omitted = read_omitted(against, columns, len(is_used))

@@ -8,13 +8,16 @@ what it did before, so its rank and each term's degrees of freedom do not change
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from aliaskit.analysis.structure.matrix import INTERCEPT, Columns, ModelMatrix
 from aliaskit.analysis.structure.relations import Grouping
+from aliaskit.base.types import Sparse
 from aliaskit.linalg.rank import LEAST_ABSORBED
 
 # Recoded columns must be factorised as a dense matrix, where plain indicators can be absorbed at any size.
@@ -33,9 +36,10 @@ def sum_coded(model: ModelMatrix) -> tuple[ModelMatrix, list[int]]:
         return model, []
     is_too_large = is_interaction & (widths >= LEAST_ABSORBED) & (widths[is_interaction].sum() > MOST_RECODED)
     coder = _SumCoder(model)
+    by_column = replace(model.columns, values=cast(Sparse, model.columns.values.tocsc()))  # Quick to slice.
     blocks = []
     for at, variables in enumerate(model.terms.values()):
-        block = model.columns.take(np.flatnonzero(model.term == at))
+        block = by_column.take(np.flatnonzero(model.term == at))
         effects = coder.new_effects(variables)
         is_recoded = is_interaction[at] and not is_too_large[at] and coder.knows(variables)
         if variables and () in effects and (is_recoded or not is_interaction[at]):
@@ -57,6 +61,7 @@ class _SumCoder:
     def __init__(self, model: ModelMatrix) -> None:
         self.model = model
         self.groupings = {grouping.name: grouping for grouping in model.groupings}
+        self.contrasts = cache(lambda name: _contrasts(self.groupings[name]))
         self.seen: set[frozenset[str]] = set()
 
     def knows(self, variables: Sequence[str]) -> bool:
@@ -79,7 +84,7 @@ class _SumCoder:
         two_valued = [name for name in effect if name in numeric and name in self.groupings]
         can_centre = all(frozenset(effect) - set(part) in self.seen for part in _subsets(two_valued))
         as_given = [name for name in effect if name in numeric and not (can_centre and name in two_valued)]
-        return [numeric[name] if name in as_given else _contrasts(self.groupings[name]) for name in effect]
+        return [numeric[name] if name in as_given else self.contrasts(name) for name in effect]
 
 
 def _contrasts(grouping: Grouping) -> Columns:

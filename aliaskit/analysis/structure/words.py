@@ -184,7 +184,7 @@ def _omitted(biased: list[str]) -> str:
 
 def _weights(parameters: dict[str, Any]) -> Iterator[str]:
     if parameters.get("weights_unknown"):
-        yield f"Inflation is left blank, because a {parameters['model']} does not give each row one weight."
+        yield f"Inflation is left blank, because for {parameters['model']} it depends on more than the model's columns."
     elif parameters.get("needs_fit"):
         yield "The model is not fitted yet. A fit weights its rows, so pass the fit for its own inflation."
 

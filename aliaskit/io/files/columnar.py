@@ -48,6 +48,11 @@ def read_columnar(source: Source, parts: Iterable[Part]) -> str:
     return rows
 
 
+def column_names(part: Part) -> list[str]:
+    with explained(part.shown, "Parquet or Arrow"), pa.OSFile(str(part.path)) as file:
+        return list(_schema(file, part).names)
+
+
 def _scan(source: Source, files: list[_File]) -> str:
     """Of files with one layout. Columns go by position, since DuckDB renames those that differ only in case."""
     cells = []

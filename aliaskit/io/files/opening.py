@@ -17,13 +17,14 @@ from aliaskit.base.progress import tracked
 from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Frame
 from aliaskit.base.wording import listing, quoted
-from aliaskit.io.files.columnar import read_columnar
+from aliaskit.io.files.columnar import column_names, read_columnar
 from aliaskit.io.files.delimited import read_delimited
 from aliaskit.io.files.faults import explained
+from aliaskit.io.files.headers import find_layout
 from aliaskit.io.files.json_lines import read_json
 from aliaskit.io.files.numbers import as_numbers
 from aliaskit.io.files.parts import Part, parts_of, shown
-from aliaskit.io.files.source import Dialect, Source, identifier
+from aliaskit.io.files.source import Dialect, Source, identifier, path_literal
 from aliaskit.io.files.vw import read_examples
 
 _READERS: dict[str, Callable[[Source, Iterable[Part]], str]] = {
@@ -45,11 +46,13 @@ def open_files(
     labels: Sequence[str] | None,
     numbers: Mapping[str, str],
     optional: Collection[str] = (),
+    all_columns: bool = False,
 ) -> Iterator[tuple[Frame, list[str]]]:
     """The wanted columns under the names that the user typed, and notes on how they were read.
 
     `labels` stay as they are. `numbers` are read as numbers if they hold them, and each has a remedy to add to the
-    error if it holds a mixture. The files may lack those in `optional`.
+    error if it holds a mixture. The files may lack those in `optional`. With `all_columns`, every other column of the
+    first file is read as `numbers` are.
 
     The result is a lazy relation, which spills to the empty folder `scratch`. Vowpal Wabbit's examples are a pandas
     frame instead, and for them `labels` may be None, for every namespace.
@@ -64,14 +67,29 @@ def open_files(
     if first.format == "vw" or labels is None:
         yield read_examples(chain([first], parts), None if labels is None else names, optional), []
         return
-    if len({name.casefold() for name in names}) < len(names):
-        raise InputError(f"Two of the columns {listing([*map(quoted, names)], 12)} differ only in case. Rename one.")
     with _connect(scratch) as connection, explained(where, "a table", errors=(duckdb.Error,)):
+        if all_columns:
+            names = list(dict.fromkeys([*_header(first, names, dialect, connection), *names]))
+            numbers = dict.fromkeys(names, "") | dict(numbers)
+        if len({name.casefold() for name in names}) < len(names):
+            raise InputError(
+                f"Two of the columns {listing([*map(quoted, names)], 12)} differ only in case. Rename one."
+            )
         source = Source(connection, names, optional, dialect, scratch)
         rows = _READERS[first.format](source, _of_one_kind(first, parts))
         if not source.found:
             raise InputError(f"{where} is empty.")
         yield _named(source, rows, labels, numbers), list(dict.fromkeys(source.notes))
+
+
+def _header(part: Part, wanted: Sequence[str], dialect: Dialect, connection: duckdb.DuckDBPyConnection) -> list[str]:
+    """The names of a file's columns. One without a name, such as R's row names, is left out."""
+    if part.format == "csv":
+        layout = find_layout(part, wanted, dialect)
+        return [name for name in layout.names if name] if layout else []
+    if part.format == "json":
+        return connection.sql(f"FROM read_json({path_literal(part.path)}, compression = 'uncompressed')").columns
+    return column_names(part)
 
 
 def _named(source: Source, rows: str, labels: Sequence[str], numbers: Mapping[str, str]) -> Frame:

@@ -55,7 +55,7 @@ def test_fixed_effects_are_categories_that_come_first(panel, formula, plain):
     assert structure.terms.index[1] == "firm"
 
 
-def test_the_covariates_that_are_kept_are_pyfixest_s(panel):
+def test_covariates_give_way_to_fixed_effects_and_to_earlier_covariates(panel):
     formula = "age + x + z + twice | firm + year"
     structure = ak.alias_structure(panel.eval("twice = 2 * x - z"), formula)
     assert [name for name in structure.independent_columns if "[" not in name] == ["Intercept", "x", "z"]

@@ -223,7 +223,7 @@ def test_every_kind_of_input_gives_one_answer(npk):
 def test_a_statsmodels_model_brings_its_own_rows(mixed):
     mixed.loc[:2, "y"] = np.nan
     expected = ak.alias_structure(mixed, "y ~ a + x", against="z").alias_matrix
-    model = smf.ols("y ~ a + x", mixed)
+    model = smf.ols("y ~ a + x", mixed.set_axis([0, 1] * 40))  # Labels alone cannot tell which rows it dropped.
     for against in ("z", mixed[["z"]][3:]):
         pd.testing.assert_frame_equal(ak.alias_structure(model.fit(), against=against).alias_matrix, expected)
     weighted = smf.wls("x ~ a", mixed, weights=1.0 * (mixed["a"] != "r"))
