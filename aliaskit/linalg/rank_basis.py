@@ -181,7 +181,7 @@ def _whitener(products: Array, noise: Array) -> Array:
         earlier = packed[: len(kept), : len(kept)]
         overlap = earlier.T @ products[kept, part]
         left_over = products[part, part] - overlap.T @ overlap
-        recipes = np.vstack([-earlier @ overlap, np.eye(len(left_over))])
+        recipes = np.vstack([earlier @ -overlap, np.eye(len(left_over))])
         columns = np.append(kept, np.arange(part.start, part.stop))
         squares = products.diagonal()[columns]
         within = np.zeros_like(left_over)

@@ -20,6 +20,7 @@ MOST_INFLATED = 2000
 MOST_CORRELATED = 100
 # In a larger design, each column whose inflation is wanted takes a sparse least-squares fit and a dense residual.
 _MOST_RESIDUALISED = 200
+_MOST_RESIDUALISED_IF_CROWDED = 10
 _MOST_RESIDUAL_CELLS = 50_000_000
 _RESIDUAL_PRECISION = 1e-9
 
@@ -52,9 +53,7 @@ def variance_inflation(model: ModelMatrix, is_kept: Array, is_aliased: Array) ->
     wanted = np.flatnonzero((widths > 0) & ~is_aliased)
     is_large = is_used.sum() > MOST_INFLATED
     if is_large:
-        # A plain matrix has no small terms beside large ones: all its terms are single columns.
-        room = min(_MOST_RESIDUALISED, _MOST_RESIDUAL_CELLS // values.shape[0]) if widths.max() > 1 else 0
-        wanted = _smallest(wanted, widths, room)
+        wanted = _smallest(wanted, widths, _room_for_residuals(widths, values.shape[0]))
     if not len(wanted):
         return found
 
@@ -107,6 +106,14 @@ def _is_constant(values: Sparse) -> Array:
     differences.data -= values[:1].toarray()[0][values.indices]
     is_level = column_peaks(differences) <= 10 * DOUBLE_PRECISION * column_peaks(values)
     return np.asarray(is_level & np.isin(n_entries, (0, values.shape[0])))
+
+
+def _room_for_residuals(widths: Array, n_rows: int) -> int:
+    """How many columns of a large design get an inflation. Each fit is slow beside many features of many levels."""
+    if widths.max() == 1:  # A plain matrix has no small terms beside large ones.
+        return 0
+    is_crowded = np.sort(widths)[:-2].sum() > MOST_INFLATED
+    return min(_MOST_RESIDUALISED_IF_CROWDED if is_crowded else _MOST_RESIDUALISED, _MOST_RESIDUAL_CELLS // n_rows)
 
 
 def _smallest(terms: Array, widths: Array, room: int) -> Array:

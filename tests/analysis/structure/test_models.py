@@ -38,6 +38,10 @@ def test_absorbing_gives_the_inflation_of_the_dense_method(panel, monkeypatch):
     expected = ak.alias_structure(model).terms["gvif"]
     monkeypatch.setattr(partial, "MOST_INFLATED", 20)
     pd.testing.assert_series_equal(ak.alias_structure(model).terms["gvif"], expected)
+    monkeypatch.setattr(partial, "MOST_INFLATED", 2)
+    monkeypatch.setattr(partial, "_MOST_RESIDUALISED_IF_CROWDED", 2)
+    crowded = ak.alias_structure(model).terms["gvif"]
+    assert crowded[np.isfinite(crowded)].to_dict() == pytest.approx(expected[["x", "z"]].to_dict())
 
 
 @pytest.mark.parametrize(
