@@ -1,5 +1,10 @@
-"""`aliaskit fit`"""
+"""`aliaskit fit`: fit an encoder on files, or update a stored one, and write it as JSON or as SQL.
 
+The options that were typed choose among the three encoders. Rows are counted where they lie, in DuckDB, unless the fit
+needs an outcome or a time.
+"""
+
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,6 +34,9 @@ class Allocating:
     """The arguments that only FrequencyAwareEncoder has."""
 
     tail: Annotated[str | None, Option(help="bands (the default), pool or hash.", rich_help_panel=_ALLOCATING)] = None
+    time: Annotated[
+        str | None, Option(help="A column of times, so that recent rows count for more.", rich_help_panel=_ALLOCATING)
+    ] = None
     reserve: Annotated[
         float | None, Option(help="The share of columns to keep for --update.", rich_help_panel=_ALLOCATING)
     ] = None
@@ -88,10 +96,10 @@ def run(
 
     with Job(None, False, files, reading) as job:
         numbers = [*hashing.quantities, *filter(None, [y, weights])]
-        data = job.read(files, names, numbers, forms)
+        data = job.read(files, [*names, *filter(None, [allocating.time])], numbers, forms)
         if weights is None and not isinstance(fitted, aliaskit.HashEncoder):
             weights = importance_weights(data, [*numbers, *forms])
-        _learn(fitted, data, names, list(forms), y, weights)
+        _learn(fitted, data, names, list(forms), y, weights, allocating.time)
         if output.suffix.lower() == ".sql":
             query = fitted.to_sql(table or _table_named_after(files[0]), dialect)
             write_whole(output, f"{query};\n".encode())
@@ -149,21 +157,27 @@ def _to_fit(kind: str | None, given: dict[str, Any], y: str | None, weights: str
 
 
 def _learn(
-    encoder: "Estimator", data: "Frame", names: list[str], covariates: list[str], y: str | None, weights: str | None
+    encoder: "Estimator",
+    data: "Frame",
+    names: list[str],
+    covariates: list[str],
+    y: str | None,
+    weights: str | None,
+    time: str | None,
 ) -> None:
     from aliaskit.io.frames import Table
 
     table = Table(data)
-    roles = {"a covariate": covariates, "the outcome": [y] if y else [], "the weight": [weights] if weights else []}
-    names = table.features(names, roles)
+    roles = {role: [name] for role, name in {"the outcome": y, "the weight": weights, "the time": time}.items() if name}
+    names = table.features(names, roles | {"a covariate": covariates})
     if y is not None:
         frame = table.with_rows(table.names, "EffectAwareEncoder").to_pandas(table.names)
-        frame = _without_gaps(frame, [y, *covariates, *filter(None, [weights])])
+        frame = _complete_rows(frame, [y, *covariates, *filter(None, [weights])])
         encoder.fit(frame[[*names, *covariates]], frame[y], **_set(sample_weight=frame[weights] if weights else None))
         return
-    columns = [*names, *filter(None, [weights])]
+    columns = [*names, *filter(None, [weights, time])]
     if table.is_lazy:  # Columns are chosen by position, since DuckDB reads a name as SQL.
-        rows = data.project(", ".join(f"#{table.names.index(name) + 1}" for name in columns))
+        rows = data.project(", ".join(_column_sql(encoder, data, name) for name in columns))
     else:
         rows = data[columns]
     if isinstance(encoder, aliaskit.HashEncoder):  # It checks first rows only if they are in memory.
@@ -174,7 +188,23 @@ def _learn(
         encoder.fit(rows, sample_weight=weights)
 
 
-def _without_gaps(frame: "Frame", needed: list[str]) -> "Frame":
+def _column_sql(encoder: "Estimator", relation: "Frame", name: str) -> str:
+    """A column of the files. For an update, whole numbers in text are written as the fitted text wrote them.
+
+    pandas saves integers as 7 in one week's file and as 7.0 in the next, if that one has a missing value.
+    """
+    from aliaskit.io.files.source import identifier
+
+    at = relation.columns.index(name)
+    fitted = encoder.lookup_.spelling_for(encoder.plan_).fitted.get(name) if hasattr(encoder, "lookup_") else None
+    for ending in ("", ".0") if fitted and relation.types[at] == "VARCHAR" and name not in encoder.plan_.split else ():
+        is_written_so = re.compile(f"-?[0-9]+{re.escape(ending)}").fullmatch
+        if any(fitted.positions) and all(map(is_written_so, filter(None, fitted.positions))):
+            return f"regexp_replace(#{at + 1}, '^(-?[0-9]+)([.]0)?$', '\\1{ending}') AS {identifier(name)}"
+    return f"#{at + 1}"
+
+
+def _complete_rows(frame: "Frame", needed: list[str]) -> "Frame":
     from aliaskit.reporting.terminal import say
 
     kept = frame.dropna(subset=needed)
@@ -200,7 +230,7 @@ def _summary(encoder: "Estimator", is_update: bool) -> list[str]:
     if lookup.uses_outcome:
         return [*lines, "Its groups were chosen from these rows' outcomes, so train the model on other rows."]
     share = percent(count[lookup.is_own].sum() / max(count.sum(), 1))
-    lines.append(f"Levels with a column of their own: {lookup.is_own.sum():,}, with {share} of the values.")
+    lines.append(f"Levels with a column of their own: {lookup.is_own.sum():,}, which cover {share} of the data.")
     if lookup.reserved:
         lines.append(f"Columns in reserve: {len(lookup.reserved):,}.")
     if is_update:

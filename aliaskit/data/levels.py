@@ -102,7 +102,8 @@ class Feature:
             union = Feature.crossing(parents, parent_codes)
         else:
             text, codes = merge_equal(pa.concat_arrays([self.levels, other.levels]))
-            union = replace(self, text=text, is_list=self.is_list or other.is_list)
+            kind = self.kind if self.levels.null_count < len(self) else other.kind
+            union = replace(self, text=text, kind=kind, is_list=self.is_list or other.is_list)
         return union, codes[: len(self)], codes[len(self) :]
 
     def find(self, other: "Feature") -> Array:

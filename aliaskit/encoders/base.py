@@ -1,8 +1,14 @@
-"""What the three transformers share: scikit-learn's conventions for input, output, names and pickling."""
+"""Make the three encoders behave as scikit-learn's transformers do.
+
+`Encoder` checks input against the fit, chooses sparse or dense output, names the columns and pickles.
+`AllocatingEncoder` adds the transform of the two encoders that learn a table from levels to columns.
+"""
 
 import copy
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -18,12 +24,13 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Frame, Output
 from aliaskit.data.plan import Plan
 from aliaskit.encoders import naming
-from aliaskit.encoders.matrix import Part, build_matrix, even_ends, part_of, small_matrix
+from aliaskit.encoders.few_rows import UnusualError, few_rows
+from aliaskit.encoders.matrix import Part, build_matrix, part_of, small_matrix
 from aliaskit.encoders.serving import Serving, ServingLookup
 from aliaskit.encoders.storage import spec
 from aliaskit.encoders.storage.fields import Fields
 from aliaskit.io.coding import code_features
-from aliaskit.io.frames import Table, few_cells
+from aliaskit.io.frames import Table
 from aliaskit.migrations import encoder_from_0_1
 
 _MAX_NAMES = 2**24
@@ -139,6 +146,21 @@ class Encoder(Serving, TransformerMixin, BaseEstimator):  # type: ignore[misc]
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"]
         return bool(chosen != "default" or not self.sparse_output)
 
+    def _transform_few_rows(self, X: Frame) -> Output:
+        self._require_fitted()
+        inputs = list(self.plan_.inputs)
+        names, rows = few_rows(X, inputs, self.plan_.numeric)
+        if names not in (self.features_, inputs):
+            raise UnusualError
+        entries = list(map(self._row_encoder().encode, rows))
+        column = np.concatenate([row.column for row in entries], axis=None)
+        value = np.concatenate([row.value for row in entries], axis=None)
+        may_mix_lists_and_levels = len(rows) > 1 and any(row.has_lists for row in entries)
+        if may_mix_lists_and_levels or (np.dtype(self.dtype).kind == "i" and (value % 1).any()):
+            raise UnusualError
+        ends = np.array([0, *accumulate(row.column.size for row in entries)], np.int32)
+        return small_matrix(column, value, ends, self.n_columns_, self.dtype, self._is_dense())
+
     def _output(self, parts: Sequence[Part], n_rows: int) -> Output:
         in_order = isinstance(self, AllocatingEncoder) and self.lookup_.is_in_order
         return build_matrix(parts, n_rows, self.n_columns_, self.dtype, self._is_dense(), in_order)
@@ -197,17 +219,12 @@ class AllocatingEncoder(Encoder, ServingLookup):
 
     def transform(self, X: Frame) -> Output:
         """A 1 in one column for each level of each row."""
-        self._require_fitted()
-        cells = few_cells(X, list(self.plan_.inputs)) if self.plan_.is_plain else []
-        is_simple = cells and {str, int}.issuperset(map(type, cells))
-        if is_simple and (column := self.lookup_.place_cells(cells)) is not None:
-            ones = np.ones(len(column), np.int8)
-            ends = even_ends(len(column), len(self.plan_.inputs))
-            return small_matrix(column, ones, ends, self.n_columns_, self.dtype, self._is_dense())
+        with suppress(UnusualError):
+            return self._transform_few_rows(X)
         return self._encode(self._rows_as_fitted(X))
 
     def _encode(self, table: Table) -> Output:
-        coded = enumerate(code_features(table, self.plan_))
+        coded = enumerate(code_features(table, self.plan_, self.lookup_.spelling_for(self.plan_)))
         parts = [part_of(cells, self.lookup_.place(at, feature)) for at, (feature, cells) in coded]
         return self._output(parts, table.n_rows)
 

@@ -24,6 +24,7 @@ from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_series
 from aliaskit.data.plan import Plan
 from aliaskit.data.response import read_weights
+from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.encoders.allocation import DEFAULT_BANDS, TAILS, allocate, checked_budget, recency, side_by_side
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.lookup import Change, Lookup
@@ -277,19 +278,19 @@ class FrequencyAwareEncoder(AllocatingEncoder):
             table.find(self.plan_.inputs)
         else:
             table = self._under_fitted_names(self._table_as_fitted(X))
-        return _count(table, self.plan_, sample_weight)
+        return _count(table, self.plan_, sample_weight, self.lookup_.spelling_for(self.plan_))
 
 
-def _count(table: Table, plan: Plan, sample_weight: Column) -> Levels:
+def _count(table: Table, plan: Plan, sample_weight: Column, spelling: Spelling = PYTHON) -> Levels:
     if sample_weight is None:
-        return count_levels(table, plan)
+        return count_levels(table, plan, spelling)
     if isinstance(sample_weight, str):
-        levels = count_levels(table, plan, weights=table.find(sample_weight, "column")[0])
+        levels = count_levels(table, plan, spelling, weights=table.find(sample_weight, "column")[0])
         if not len(levels):
             raise InputError(f"The weight {quoted(sample_weight)} is zero in every row that has a level.")
         return levels
     table = table.with_rows(plan.inputs, "An array as sample_weight, in place of a column's name,")
-    return _weighted_levels(code_features(table, plan), _row_weights(table, sample_weight))
+    return _weighted_levels(code_features(table, plan, spelling), _row_weights(table, sample_weight))
 
 
 def _row_weights(table: Table, sample_weight: Column) -> Array:

@@ -1,6 +1,7 @@
 """HashEncoder: feature hashing, exactly as a named tool does it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
@@ -12,22 +13,32 @@ from numpy.typing import DTypeLike
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Column, Frame, Output
 from aliaskit.data import crosses, distinct
+from aliaskit.data.conversion import HashedType
 from aliaskit.data.levels import Feature
+from aliaskit.data.plan import Plan
 from aliaskit.data.rows import Cells
 from aliaskit.data.shared_tables import merged_cells
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders import naming
 from aliaskit.encoders.base import Encoder
-from aliaskit.encoders.few_rows import hash_few_rows
-from aliaskit.encoders.matrix import LEAST_FOR_KERNEL, Part, part_of, small_matrix
+from aliaskit.encoders.few_rows import UnusualError
+from aliaskit.encoders.matrix import LEAST_FOR_KERNEL, Part, part_of
 from aliaskit.hashing import digests
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
 from aliaskit.hashing.vw_options import parse_vw_options
 from aliaskit.io.cells import code_feature, flatten, is_list, read_cells
 from aliaskit.io.coding import each_feature, read_inputs
+from aliaskit.io.frames import Table
 
 _ROWS_CHECKED = 100
+# The kind of value in a column of each of narwhals' types.
+_KINDS = {
+    **dict.fromkeys(["Int8", "Int16", "Int32", "UInt8", "UInt16"], "int32"),
+    **dict.fromkeys(["Int64", "UInt32", "UInt64"], "int64"),
+    **{name: name.lower() for name in ["Float32", "Float64", "Decimal", "Boolean", "Date"]},
+    "Datetime": "timestamp",
+}
 
 
 class HashEncoder(Encoder):
@@ -52,8 +63,8 @@ class HashEncoder(Encoder):
         Combinations of features to hash as well, such as `[("user", "item")]`. 2 is every pair, and 3 adds every
         triple.
     numeric : list of names or None
-        Features that are quantities: the number is written in the column that the name hashes to. Zero and missing
-        numbers write nothing.
+        Features that are numbers and not categories: the number is written in the column that the name hashes
+        to. Zero and missing numbers write nothing.
     split : dict or None
         For features that are joined lists, the text between the levels, such as `{"tags": ","}`.
     shared : list of tuples of names or None
@@ -157,28 +168,29 @@ class HashEncoder(Encoder):
         return cls(**parse_vw_options(options).arguments() | arguments)
 
     def fit(self, X: Frame, y: Column = None) -> Self:
-        """Note the features' names, and check the options and the first rows. `y` is ignored."""
+        """Note the features' names and types, and check the options and the first rows. `y` is ignored."""
         table = self._table_to_fit(X)
         hasher, plan = HashOptions.of(self).resolve(table.names)
         if np.dtype(self.dtype).kind == "i" and (plan.numeric or hasher.n_entries > 1):
-            raise InputError("dtype is an integer, and quantities and several hashes write fractions. Use a float.")
-        if not table.is_lazy:
+            raise InputError(
+                "dtype is an integer, and numeric features and several hashes write fractions. Use a float."
+            )
+        categorical = [name for name in plan.inputs if name not in plan.numeric]
+        if table.is_lazy:
+            types = _declared_types(table, categorical)
+        else:
             table.with_rows(table.names, "fit")
-            for name in plan.inputs:
-                feature, _ = read_cells(name, table.column(name)[:_ROWS_CHECKED], plan, hasher.spelling)
-                if plan.table_of(name) not in plan.hidden:
-                    hasher.assign_feature(replace(feature, name=plan.table_of(name)))
-        self.hasher_ = hasher
+            first_levels = {name: _first_levels(table, name, plan, hasher) for name in plan.inputs}
+            types = {name: HashedType.of(first_levels[name], hasher.spelling) for name in categorical}
+        self.hasher_ = hasher.fitted_on({name: found for name, found in types.items() if found}, plan.crossed)
         self._remember(table, plan, hasher.n_columns)
         return self
 
     def transform(self, X: Frame) -> Output:
         """Each row's levels, added up in their columns."""
-        self._require_fitted()
+        with suppress(UnusualError):
+            return self._transform_few_rows(X)
         hasher, plan = self.hasher_, self.plan_
-        if (few := hash_few_rows(X, self.features_, hasher, plan, self.dtype)) is not None:
-            return small_matrix(*few, self.n_columns_, self.dtype, self._is_dense())
-
         table = self._rows_as_fitted(X)
         inputs = read_inputs(table, list(dict.fromkeys(chain(plan.crossed, *plan.shared))), plan, hasher.spelling)
         crosses.check_size(plan.crosses, inputs)
@@ -206,8 +218,9 @@ class HashEncoder(Encoder):
         is_text = isinstance(column, pa.Array) and column.type == TEXT
         # Only a kernel hashes every entry sooner than the distinct ones are found.
         is_large = len(column) * len(plan.inputs) >= LEAST_FOR_KERNEL and len(column) >= digests.LEAST_FOR_KERNEL
-        if not hasher.scheme.cuts_at and (len(column) <= 16 or (is_text and is_large and hasher.scheme.is_fast)):
-            entries = Feature(name, *hasher.spelling.spell(name, distinct.typed(column)), is_list=ends is not None)
+        is_converted = name in hasher.types and hasher.types[name].needs_converting("text")
+        if is_text and is_large and hasher.scheme.is_fast and not is_converted:
+            entries = Feature(name, *hasher.spelling.spell(name, column), is_list=ends is not None)
             return _entry_by_entry(hasher, entries, Cells(np.broadcast_to(0, len(entries)), ends, values))
         feature, codes = code_feature(name, column, hasher.spelling)
         return _level_by_level(hasher, replace(feature, is_list=ends is not None), Cells(codes, ends, values))
@@ -220,6 +233,28 @@ class HashEncoder(Encoder):
         blocks = {name: self.hasher_.block_named(name) for name in self.hasher_.blocks}
         names = [f"{shown[name]}{joiner}hash_{column}" for name, block in blocks.items() for column in block]
         return naming.finished(names, self._name_style)
+
+
+def _first_levels(table: Table, name: str, plan: Plan, hasher: Hasher) -> Feature:
+    """The levels in a column's first rows, or in all if those have none. They are hashed, so that a fault shows now."""
+    for rows in (slice(_ROWS_CHECKED), slice(None)):
+        feature, _ = read_cells(name, table.column(name)[rows], plan, hasher.spelling)
+        if feature.levels.null_count < len(feature):
+            break
+    feature = feature.take(slice(_ROWS_CHECKED))
+    if plan.table_of(name) not in plan.hidden:
+        hasher.assign_feature(replace(feature, name=plan.table_of(name)))
+    return feature
+
+
+def _declared_types(table: Table, names: list[str]) -> dict[str, HashedType | None]:
+    """From the schema of a lazy frame, which a fit does not run."""
+    found: dict[str, HashedType | None] = {}
+    for name, declared in zip(names, table.select(names).collect_schema().dtypes() if names else [], strict=True):
+        item = getattr(declared, "inner", declared)  # Of a list.
+        kind = "zoned timestamp" if getattr(item, "time_zone", None) else _KINDS.get(type(item).__name__)
+        found[name] = HashedType(kind, kind) if kind else None
+    return found
 
 
 def _entry_by_entry(hasher: Hasher, entries: Feature, cells: Cells) -> list[Part]:

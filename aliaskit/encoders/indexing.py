@@ -6,6 +6,8 @@ feature's rows of its own embedding table, in the ragged form of values and offs
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -18,8 +20,8 @@ from aliaskit.base.wording import listing, quoted
 from aliaskit.data.crosses import Coded
 from aliaskit.data.levels import Feature
 from aliaskit.data.plan import Plan
-from aliaskit.data.rows import Cells
-from aliaskit.data.spelling import PYTHON
+from aliaskit.data.rows import Cells, ends_of
+from aliaskit.encoders.few_rows import RowEncoder, UnusualError
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.io.batches import derive_columns
@@ -51,7 +53,7 @@ class Indexer:
 
     def _read(self, table: Table) -> Iterator[tuple[str, Coded]]:
         """Each feature's own name, and its levels under the name of the table that it uses."""
-        spelling = self.rule.spelling if isinstance(self.rule, Hasher) else PYTHON
+        spelling = self.rule.spelling if isinstance(self.rule, Hasher) else self.rule.spelling_for(self.plan)
         for feature, cells in code_features(table, self.plan.apart, spelling):
             yield feature.name, (replace(feature, name=self.plan.table_of(feature.name)), cells)
 
@@ -113,6 +115,32 @@ def bags_of(X: Frame, indexer: Indexer, fitted: Sequence[str], is_named: bool) -
     if sources != inputs:
         table = Table(table.to_pandas(sources).set_axis(inputs, axis=1), "X")
     return indexer.bags(table)
+
+
+def indices_of_row(X: Frame, row: Sequence[object], encoder: RowEncoder, suffix: str) -> pd.DataFrame:
+    entries = encoder.encode(row)
+    if entries.has_lists:
+        raise UnusualError
+    found = np.full((len(encoder.names), entries.column.shape[1]), -1, np.int64)
+    found[entries.layout.feature] = entries.column
+    names = _names_of_indices(encoder.names, found.shape[1], suffix).view()
+    return pd.DataFrame(found.reshape(1, -1), X.index if isinstance(X, pd.DataFrame) else None, names, copy=False)
+
+
+@lru_cache(64)
+def _names_of_indices(features: tuple[str, ...], n_entries: int, suffix: str) -> pd.Index:
+    return pd.Index([name for feature in features for name in index_names(feature, n_entries, suffix)])
+
+
+def bags_of_row(row: Sequence[object], encoder: RowEncoder) -> dict[str, Bag]:
+    layout, column, _, _ = encoder.encode(row, is_for_bags=True)
+    is_kept = column >= 0
+    values = (column - encoder.starts[layout.feature, None])[is_kept]
+    ends = ends_of(is_kept.ravel())[layout.ends * column.shape[1]]
+    offsets = np.zeros((len(encoder.names), 2), np.int64)
+    offsets[:, 1] = ends[1:] - ends[:-1]
+    by_feature = [values[start:end] for start, end in pairwise(ends.tolist())]
+    return dict(zip(encoder.names, zip(by_feature, offsets, strict=True), strict=True))
 
 
 def _sources(table: Table, inputs: list[str], fitted: list[str], is_named: bool) -> list[str]:

@@ -1,16 +1,23 @@
-"""A learned table from levels to columns, which is the whole state of an allocating encoder."""
+"""Hold a learned table from levels to columns, and look levels up in it.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+The table is the whole state of a `FrequencyAwareEncoder` or an `EffectAwareEncoder`. They differ in how they choose the
+columns, and serve in the same way.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
+from aliaskit.data.conversion import Vocabulary
 from aliaskit.data.levels import Feature, Levels
+from aliaskit.data.plan import Plan
+from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.hashing.assignment import Hasher
 
 
@@ -42,13 +49,15 @@ class Lookup:
     recent_rows: float = 0.0  # The rows behind `recent`, counted in the same way.
     changes: tuple[Change, ...] = ()  # Those of the last update.
 
-    def __getstate__(self) -> dict[str, Any]:
-        """An engine's workers are sent no cache."""
-        return {name: value for name, value in vars(self).items() if name != "_dictionaries"}
-
     @cached_property
-    def _dictionaries(self) -> dict[int, dict[str | None, int]]:
-        return {}
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        return {feature.name: Vocabulary(feature) for feature in self.levels.features}
+
+    def spelling_for(self, plan: Plan, fitted_names: Mapping[str, str] | None = None) -> Spelling:
+        """The spelling that reads served values as fitted levels. `fitted_names` is for columns that were renamed."""
+        tables = {name: (fitted_names or {}).get(plan.table_of(name), plan.table_of(name)) for name in plan.inputs}
+        fitted = {name: self.vocabularies[table] for name, table in tables.items() if table in self.vocabularies}
+        return replace(PYTHON, fitted=fitted)
 
     @cached_property
     def is_own(self) -> Array:
@@ -95,31 +104,12 @@ class Lookup:
         return self.tables[self.levels.names.index(name)] if self.tables else range(self.n_columns)
 
     def _positions(self, at: int, feature: Feature) -> Array:
+        """Each level's position among the fitted ones, or -1. A few rows must not cost a pass over all of those."""
         known = self.levels.features[at]
-        if len(feature) >= 10 and 20 * len(feature) > len(known):
+        if 20 * len(feature) > len(known):
             return known.find(feature)
-        dictionary = self._dictionary(at)
-        return np.array([dictionary.get(level, -1) for level in feature.levels.to_pylist()], np.intp)
-
-    def _dictionary(self, at: int) -> dict[str | None, int]:
-        """Each level's position. Serving a few rows must not cost a pass over every fitted level."""
-        if at not in self._dictionaries:
-            levels = self.levels.features[at].levels.to_pylist()
-            self._dictionaries[at] = {level: position for position, level in enumerate(levels)}
-        return self._dictionaries[at]
-
-    def place_cells(self, cells: Sequence[str | int]) -> Array | None:
-        """The column of each string or integer of a table, row after row; None if one of them has to be hashed."""
-        n_features = len(self.unseen)
-        found = np.empty(len(cells), np.int32)
-        for at, (span, unseen) in enumerate(zip(self.levels.spans, self.unseen, strict=True)):
-            dictionary = self._dictionary(at)
-            positions = [dictionary.get(str(cell), -1) for cell in cells[at::n_features]]
-            if len(unseen) > 1 and -1 in positions:
-                return None
-            column = self.column[span]
-            found[at::n_features] = [unseen.start if position < 0 else column[position] for position in positions]
-        return found
+        positions = self.vocabularies[known.name].positions
+        return np.array([positions.get(level, -1) for level in feature.levels.to_pylist()], np.intp)
 
     def assign(self, levels: Levels) -> Assignment:
         fitted = [self.levels.names.index(name) for name in levels.names]

@@ -148,7 +148,7 @@ def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:
     columns, signs = parts[0].place(rows)
     if len(parts) > 1:  # Only tables of levels promise an order, and they have no signs.
         columns = np.column_stack([columns, *(part.place(rows)[0] for part in parts[1:])]).ravel()
-    ends = even_ends(len(columns), len(parts))[1:]
+    ends = np.arange(len(parts), len(columns) + 1, len(parts), dtype=np.int32)
     if columns.min() >= 0:
         return _Block(columns, signs, ends, parts[0].scale)
     writes = columns >= 0
@@ -207,10 +207,6 @@ def small_matrix(column: Array, value: Array, ends: Array, n_columns: int, dtype
     if np.count_nonzero(matrix.data) < len(matrix.data):
         matrix.eliminate_zeros()
     return matrix.toarray() if dense else matrix
-
-
-def even_ends(n_entries: int, per_row: int) -> Array:
-    return np.arange(0, n_entries + 1, per_row, dtype=np.int32)
 
 
 def _container() -> Callable[..., Output]:

@@ -1,19 +1,25 @@
-"""What a fitted encoder can do without scikit-learn: show its table, give indices and SQL, and save itself."""
+"""What a fitted encoder can do without scikit-learn: show its table, give indices, bags and SQL, and save itself."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Frame
 from aliaskit.data.plan import Plan
-from aliaskit.encoders.indexing import Bag, Indexer, bags_of, indices_of
+from aliaskit.encoders.few_rows import HashedRows, LookedUpRows, RowEncoder, UnusualError, few_rows
+from aliaskit.encoders.indexing import Bag, Indexer, bags_of, bags_of_row, indices_of, indices_of_row
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.storage.json_file import write_encoder
 from aliaskit.hashing.assignment import Hasher
+
+# Kept apart from the encoders, since scikit-learn forbids a transform to change one, and copies need no cache.
+_ROW_ENCODERS: "WeakKeyDictionary[Serving, RowEncoder]" = WeakKeyDictionary()
 
 
 class Serving:
@@ -38,6 +44,20 @@ class Serving:
         self._require_fitted()
         rule: Hasher | Lookup = vars(self).get("hasher_") or vars(self)["lookup_"]
         return rule
+
+    def _row_encoder(self) -> RowEncoder:
+        rule = self._rule()
+        known = _ROW_ENCODERS.get(self)
+        if known is None or known.rule is not rule or known.plan is not self.plan_:
+            known = HashedRows(self.plan_, rule) if isinstance(rule, Hasher) else LookedUpRows(self.plan_, rule)
+            _ROW_ENCODERS[self] = known
+        return known
+
+    def _one_row(self, X: Frame) -> Sequence[Any]:
+        _, rows = few_rows(X, list(self.plan_.inputs), self.plan_.numeric)
+        if len(rows) > 1:
+            raise UnusualError
+        return rows[0]
 
     def indices(self, X: Frame, *, keep: str | Sequence[str] | None = None, suffix: str = "") -> Frame:
         """Each feature's column in the output of `transform`, as an integer, for embeddings and trees.
@@ -71,6 +91,9 @@ class Serving:
         1    B     2
         """
         rule = self._rule()
+        with suppress(UnusualError):
+            if keep is None and isinstance(X, dict | list | pd.DataFrame):
+                return indices_of_row(X, self._one_row(X), self._row_encoder(), suffix)
         is_named = "feature_names_in_" in vars(self)
         return indices_of(X, Indexer(self.plan_, rule, suffix), self.features_, is_named, keep)
 
@@ -115,6 +138,8 @@ class Serving:
         {'item': 10, 'history': 10}
         """
         rule = self._rule()
+        with suppress(UnusualError):
+            return bags_of_row(self._one_row(X), self._row_encoder())
         return bags_of(X, Indexer(self.plan_, rule, ""), self.features_, "feature_names_in_" in vars(self))
 
     def to_sql(self, table: str | Sequence[str], dialect: str = "duckdb", *, suffix: str = "_index") -> str:

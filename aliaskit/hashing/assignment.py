@@ -1,6 +1,6 @@
 """The hash that assigns levels to columns: a scheme with its options."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
+from aliaskit.data.conversion import HashedType
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.rows import Cells
 from aliaskit.data.spelling import Spelling
@@ -40,6 +41,7 @@ class Hasher:
     stride: int = 1  # Columns are multiples of this.
     has_constant: bool = True
     key_names: Mapping[str, str] = field(default_factory=dict)  # The name in its keys, of a feature called otherwise.
+    types: Mapping[str, HashedType] = field(default_factory=dict, compare=False)  # Of the columns at training.
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -50,7 +52,17 @@ class Hasher:
 
     @cached_property
     def spelling(self) -> Spelling:
-        return replace(self.scheme.spelling, missing=True) if self.hashes_missing else self.scheme.spelling
+        tool = self.scheme.spelling
+        return replace(tool, missing=tool.missing or self.hashes_missing, fitted=self.types)
+
+    def fitted_on(self, types: Mapping[str, HashedType], crossed: Collection[str]) -> "Hasher":
+        """This hash, refusing served values whose type would move them from the column that they had at training."""
+
+        def for_this_tool(name: str, fitted: HashedType) -> HashedType:
+            otherwise = self.scheme.kinds_hashed_otherwise(fitted.kind, name in crossed)
+            return replace(fitted, spelling=self.scheme.spelling, hashed_otherwise=otherwise)
+
+        return replace(self, types={name: for_this_tool(name, fitted) for name, fitted in types.items()})
 
     @property
     def seed_in_force(self) -> int:
@@ -123,14 +135,16 @@ class Hasher:
     def _digest(self, which: int, feature: Feature, seed: int) -> Array:
         return np.asarray(self._digests(feature, np.array([seed], np.uint32), which)[0])
 
+    def seeds(self, which: int) -> tuple[int, int | None]:
+        """The seeds of a level's entry number `which`: for its column, and for its sign if that has its own hash."""
+        which = 0 if self.scheme.writes_quotient else which
+        sign_seed = self.scheme.sign_seed if self.signed else None
+        return digests.later_seed(self.seed_in_force, which), sign_seed and digests.later_seed(sign_seed, which)
+
     def _hashes(self, feature: Feature, which: int) -> Callable[[Feature], tuple[Array, Array]]:
         """A function from a part of `feature` to the hashes behind its columns, and those behind its signs."""
-        which = 0 if self.scheme.writes_quotient else which
         digest = partial(self._digest, which)
-        seed = digests.later_seed(self.seed_in_force, which)
-        sign_seed = None
-        if self.signed and self.scheme.sign_seed is not None:
-            sign_seed = digests.later_seed(self.scheme.sign_seed, which)
+        seed, sign_seed = self.seeds(which)
         if feature.parents:
             combine = self.scheme.cross(feature.parents, digest, seed, sign_seed)
             return lambda part: combine(part.parent_codes)
@@ -145,28 +159,29 @@ class Hasher:
         """The columns of hashes, whose last axis runs over the feature's levels."""
         block = self.block_named(feature.name)
         if self.mask is not None and len(block) > 1 and not feature.parents:
-            column = self._reduced(hashes, block[1:])
+            column = self.columns_in(hashes, block.start + 1, len(block) - 1)
             column[..., np.asarray(pc.equal(feature.levels, self.mask).fill_null(False))] = block.start
-        elif self.scheme.writes_quotient:
-            half = (len(block) + 1) // 2
-            column = self._reduced(hashes // half, block[half:]) if which else self._reduced(hashes, block[:half])
         else:
-            column = self._reduced(hashes, block)
+            column = self.columns_in(hashes, block.start, len(block), which)
         if feature.has_missing and not self.writes_missing:
             column[..., feature.is_missing()] = -1
         return column
 
-    def _reduced(self, hashes: Array, block: range) -> Array:
-        column = self.scheme.reduce(hashes * self.stride if self.stride > 1 else hashes, len(block))
+    def columns_in(self, hashes: Array, start: Array | int, width: Array | int, which: int = 0) -> Array:
+        """The columns of hashes in a table of `width` columns from `start`. Each hash may have a table of its own."""
+        if self.scheme.writes_quotient:
+            half = (width + 1) // 2
+            hashes, start, width = (hashes // half, start + half, width - half) if which else (hashes, start, half)
+        column = self.scheme.reduce(hashes * self.stride if self.stride > 1 else hashes, width)
         column = column.view(np.int32) if column.itemsize == 4 else column.astype(np.int32)
-        return column + block.start if block.start else column
+        return np.add(column, start, out=column, casting="unsafe")
 
-    def _signs(self, hashes: Array) -> Array:
+    def signs(self, hashes: Array) -> Array:
         return digests.top_bit_sign(hashes) if self.signed else np.ones(len(hashes), np.int8)
 
     def _placed(self, feature: Feature, hashes: Array, sign_hashes: Array, which: int) -> tuple[Array, Array]:
         column = self._columns(feature, hashes, which)
-        sign = self._signs(sign_hashes)
+        sign = self.signs(sign_hashes)
         if feature.has_missing:
             sign[column < 0] = 0
         return column, sign
@@ -185,28 +200,6 @@ class Hasher:
     def place(self, feature: Feature) -> tuple[Array, Array]:
         """The column and the sign of each level's first entry."""
         return self.placer(feature)(slice(None))
-
-    def place_keys(self, keys: list[bytes], features: Iterable[str]) -> tuple[Array, Array]:
-        """The column and the value of each entry of each whole key in turn. `features` names the keys' features."""
-        by_block: dict[str, list[int]] = {}
-        if self.blocks:
-            for at, name in zip(range(len(keys)), features, strict=False):
-                by_block.setdefault(name, []).append(at)
-        hashes = self._hashes_of_keys(keys, self.seed_in_force)
-        column = self._reduced(hashes, range(self.n_columns))
-        for name, positions in by_block.items():
-            column[positions] = self._reduced(hashes[positions], self.block_named(name))
-        if self.signed and self.scheme.sign_seed is not None:
-            hashes = self._hashes_of_keys(keys, self.scheme.sign_seed)
-        sign = self._signs(hashes.ravel())
-        return column.ravel(), sign if self.n_hashes == 1 else sign * self.scale
-
-    def _hashes_of_keys(self, keys: list[bytes], seed: int) -> Array:
-        """Keys by hashes, if there are several."""
-        if self.n_hashes == 1:
-            return digests.murmur_each(keys, seed)
-        seeds = (digests.later_seed(seed, which) for which in range(self.n_hashes))
-        return np.array([digests.murmur_each(keys, later) for later in seeds]).T.copy()
 
     def columns_by_seed(self, feature: Feature, seeds: Array) -> Array:
         """Seeds by levels: each level's first column."""
@@ -276,7 +269,7 @@ class Hasher:
 
     def state(self) -> dict[str, Any]:
         """Plain data, from which `from_state` makes the same hasher."""
-        return asdict(self)
+        return {name: value for name, value in asdict(replace(self, types={})).items() if name != "types"}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Hasher":

@@ -5,7 +5,7 @@ that give the columns and those whose top bits give the signs.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -53,12 +53,16 @@ def _wide_digests(parent: Feature) -> Array:
     return found
 
 
-def key_part(name: str, level: str) -> bytes:
-    """One of `_wide_digests`, as the bytes that a level adds to the key of a cross."""
-    key = f"{_counted_name(name)}={level}".encode()
-    return mmh3.mmh3_32_digest(key, 0) + mmh3.mmh3_32_digest(key, 1)
+def wide_digests_of_items(names: Sequence[str], levels: Sequence[str | None]) -> Array:
+    """The same for one level of each of several features."""
+    starts = map(_counted_name, names)
+    keys = [
+        (start if level is None else f"{start}={level}").encode() for start, level in zip(starts, levels, strict=True)
+    ]
+    return np.frombuffer(b"".join([mmh3.mmh3_32_digest(key, seed) for key in keys for seed in (0, 1)]), "<u8")
 
 
+@lru_cache(4096)
 def _counted_name(name: str) -> str:
     return f"{len(name.encode())}:{name}"
 

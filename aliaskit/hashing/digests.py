@@ -4,6 +4,7 @@ import hashlib
 import struct
 from collections.abc import Sequence
 from itertools import repeat
+from typing import Any
 
 import mmh3
 import numpy as np
@@ -38,10 +39,10 @@ def murmur(keys: pa.Array, prefix: str, seeds: Array) -> Array:
     return hash_keys(*key_buffers(keys), start, seeds)
 
 
-def murmur_words(words: Sequence[Array], seed: int) -> Array:
+def murmur_words(words: Sequence[Array] | Array, seed: int) -> Array:
     """Unsigned MurmurHash3 of keys of 64-bit words, little-endian. `words` has an array for each position."""
     if not is_worth_a_kernel(len(words[0]), LEAST_FOR_KERNEL):
-        keys = np.column_stack(words).astype("<u8").view(f"V{8 * len(words)}")
+        keys = np.ascontiguousarray(np.asarray(words).T, "<u8").view(f"V{8 * len(words)}")
         return murmur_each(keys.ravel().tolist(), seed)
     from aliaskit.hashing.kernels import absorb_words, finish_words
 
@@ -87,7 +88,10 @@ def fingerprint64(keys: pa.Array) -> Array:
     return np.fromiter(map(Fingerprint64, _as_bytes(keys)), np.uint64, len(keys))[None]
 
 
-def remainder(hashes: Array, width: int) -> Array:
+def remainder(hashes: Array, width: Any) -> Array:
+    """`width` is a number, or an array with one for each hash."""
+    if isinstance(width, np.ndarray):
+        return np.asarray(hashes % width)
     if width & (width - 1) == 0:
         return np.asarray(hashes & (width - 1))
     return np.asarray(hashes - hashes // width * width)  # NumPy vectorises division by a scalar, and not `%`.

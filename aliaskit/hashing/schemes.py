@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array
 from aliaskit.base.wording import quoted
+from aliaskit.data.conversion import value_of
 from aliaskit.data.levels import Feature
-from aliaskit.data.spelling import NoSpellingError, Spelling, python_float
+from aliaskit.data.spelling import INTEGERS, KINDS, NoSpellingError, Spelling, python_float
 from aliaskit.hashing import crossing, digests, vw
 
 
@@ -22,7 +24,7 @@ class Scheme:
     spelling: Spelling
     # The text before the level in a key for MurmurHash3, with {} for the feature's name; or the tool's own digest.
     key: str | Callable[[Feature, Array], Array]
-    reduce: Callable[[Array, int], Array]
+    reduce: Callable[[Array, Any], Array]
     width_code: str  # How the tool sets its width.
     seed: int | None = None  # The tool's own seed; None if its hash takes none.
     has_signs: bool = False
@@ -48,6 +50,16 @@ class Scheme:
     without_constant: str = ""  # The tool's setting that drops its constant.
     hashing_digits: str | None = None  # If the tool takes digits as their own hash, the scheme that hashes them too.
     tables_part_keys: bool = False  # A table for each feature is the first remedy for keys that features share.
+    key_is_level: bool = False  # `key` reads only the level's text, so it can take several features' at once.
+    type_in_key: Literal["never", "in crosses", "always"] = "never"  # Whether 7 and "7" are hashed differently.
+
+    def kinds_hashed_otherwise(self, kind: str, is_crossed: bool) -> frozenset[str]:
+        """The kinds of values that get other columns than those of `kind`, even when they are written alike."""
+        if self.type_in_key == "always":
+            return frozenset(KINDS) - {kind}
+        if self.type_in_key == "in crosses" and is_crossed:
+            return frozenset(other for other in KINDS if (other == "text") != (kind == "text"))
+        return frozenset()
 
     @property
     def has_own_crosses(self) -> bool:
@@ -57,14 +69,15 @@ class Scheme:
     def has_text_keys(self) -> bool:
         return isinstance(self.key, str)
 
-    def prefix(self, name: str) -> str:
-        """Not by `format`, which would spell a name that is a member of an enum as Class.MEMBER."""
-        return str(self.key).replace("{}", name)
+    def prefix(self, name: str, is_numeric: bool = False) -> str:
+        """The text before a level in its key. A numeric feature's only level is its name, which is the whole key."""
+        # `format` would spell a name that is a member of an enum as Class.MEMBER.
+        return "" if is_numeric else str(self.key).replace("{}", name)
 
     def digest(self, feature: Feature, seeds: Array) -> Array:
         """Hashes, as seeds by levels."""
         if isinstance(self.key, str):
-            return digests.murmur(feature.levels, "" if feature.is_quantity else self.prefix(feature.name), seeds)
+            return digests.murmur(feature.levels, self.prefix(feature.name, feature.is_quantity), seeds)
         return self.key(feature, seeds)
 
 
@@ -84,7 +97,7 @@ def _java_float(value: float) -> str:
 def _hashingtf(feature: Feature, seeds: Array) -> Array:
     """Integers are hashed as 4 or 8 bytes, by their type, and a null hashes to the seed."""
     keys = feature.levels
-    if feature.kind == "other":
+    if feature.kind not in ("text", *INTEGERS):
         raise InputError(f"{quoted(feature.name)} mixes types, which Spark cannot hold. Cast it to text.")
     if feature.kind != "text":
         try:
@@ -98,16 +111,31 @@ def _hashingtf(feature: Feature, seeds: Array) -> Array:
     return hashes
 
 
+def _identifier(name: str, level: str | None) -> int:
+    """Text may write an integer in any way, as in 007 or 7.0."""
+    if level is None or (len(level) < 20 and level.isascii() and level.isdigit()):
+        return int(level or 0)
+    value = None if level.strip().isalpha() else value_of(level)
+    if value is None or value.family not in ("number", "long number") or value.key != int(value.key):
+        raise _not_identifiers(name, quoted(level))
+    return int(value.key)
+
+
 def _integers(feature: Feature, _seeds: Array) -> Array:
     """Identifiers as their own hashes."""
-    digits = feature.levels.fill_null("0")
-    others = digits.filter(pc.invert(pc.match_substring_regex(digits, r"^-?[0-9]+$")))
-    for kind in () if len(others) else (pa.int64(), pa.uint64()):
+    if feature.kind in INTEGERS or pc.all(pc.ascii_is_decimal(feature.levels)).as_py():
         with suppress(pa.ArrowInvalid):
-            return np.array(digits.cast(kind))[None]
-    found = quoted(others[0].as_py()) if len(others) else "integers of over 64 bits"
-    raise InputError(
-        f"A remainder needs integer identifiers, and {quoted(feature.name)} holds {found}. Number the levels as your "
+            return np.array(feature.levels.fill_null("0").cast(pa.int64()))[None]
+    identifiers = [_identifier(feature.name, level) for level in feature.levels.to_pylist()]
+    for kind in (np.int64, np.uint64):
+        with suppress(OverflowError):
+            return np.array([identifiers], kind)
+    raise _not_identifiers(feature.name, "integers of over 64 bits")
+
+
+def _not_identifiers(name: str, found: str) -> InputError:
+    return InputError(
+        f"A remainder needs integer identifiers, and {quoted(name)} holds {found}. Number the levels as your "
         "pipeline does, or use a scheme that hashes text."
     )
 
@@ -170,11 +198,12 @@ _TEXT2VEC = replace(
     has_quantities=False,
 )
 _MODULO = Scheme(
-    Spelling("a remainder", booleans=None, floats=_whole_float, dates=False),
+    Spelling("a remainder", booleans=None, floats=_whole_float, dates=False, reads_integers=True),
     _integers,
     digests.remainder,
     "identifier % {width}",
     is_remainder=True,
+    key_is_level=True,
     is_in_python=True,
     is_fast=False,
 )
@@ -210,6 +239,7 @@ SCHEMES = {
         "hashing_tf.setNumFeatures({width})",
         seed=42,
         hashes_missing=True,
+        type_in_key="always",
     ),
     "vw": replace(_VW, hashing_digits="vw-all"),
     "vw-all": replace(
@@ -223,6 +253,8 @@ SCHEMES = {
         "keras.layers.Hashing(num_bins={each})",
         is_fast=False,
         cross=crossing.as_keras,
+        type_in_key="in crosses",
+        key_is_level=True,
         has_salt_and_mask=True,
         has_layers=True,
         tables_part_keys=True,

@@ -21,7 +21,7 @@ from aliaskit.data.crosses import Coded
 from aliaskit.data.levels import Feature
 from aliaskit.data.plan import Plan
 from aliaskit.data.rows import Cells, ends_of
-from aliaskit.data.spelling import PYTHON, TEXT, LevelTypeError, Spelling
+from aliaskit.data.spelling import INTEGERS, PYTHON, TEXT, LevelTypeError, Spelling
 
 _CONTAINERS = (list, tuple, set, frozenset, np.ndarray, Mapping)
 
@@ -40,7 +40,7 @@ def code_feature(name: str, column: Column, spelling: Spelling = PYTHON) -> tupl
 
 def may_repeat(values: Column, levels: pa.Array, kind: str) -> bool:
     """Different values can have one spelling: 7 and 7.0, or None and NaN."""
-    return not isinstance(values, pa.Array) or kind == "other" or levels.null_count > 1
+    return not isinstance(values, pa.Array) or kind not in ("text", *INTEGERS) or levels.null_count > 1
 
 
 def read_cells(name: str, column: Column, plan: Plan, spelling: Spelling = PYTHON) -> Coded:

@@ -6,7 +6,6 @@ distributed frame stays in its engine, and is collected only when a caller asks 
 
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from os import PathLike
 from typing import Any
 
@@ -23,8 +22,6 @@ from aliaskit.data import distinct
 from aliaskit.data.outcome import with_nan_as_missing
 from aliaskit.data.spelling import dates_in_range
 from aliaskit.io.engines import by_position
-
-_FEW_ROWS = 600
 
 
 class Table:
@@ -147,28 +144,6 @@ def _from_arrow(name: str, column: pa.Array | pa.ChunkedArray) -> pd.Series:
     with dates_in_range(name, column.type):
         series: pd.Series = column.to_pandas(integer_object_nulls=True)
     return series
-
-
-def few_cells(data: Any, names: list[str]) -> list[Any]:
-    """The values of a short table whose columns are `names`, row after row; none for any other data.
-
-    A server encodes a row or two at a time, and opening a Table would take longer than encoding them.
-    """
-    if isinstance(data, pd.DataFrame):
-        is_short = len(data) <= _FEW_ROWS and data.columns.tolist() == names
-        return list(data.to_numpy(object).ravel().tolist()) if is_short else []
-    if type(data) is np.ndarray:
-        is_short = data.ndim == 2 and len(data) <= _FEW_ROWS and data.dtype.kind in "UOiu"
-        return data.ravel().tolist() if is_short and names == [f"x{at}" for at in range(data.shape[1])] else []
-    if type(data) is list:
-        is_short = len(data) <= _FEW_ROWS and all(type(row) is dict and list(row) == names for row in data)
-        return [value for row in data for value in row.values()] if is_short else []
-    if type(data) is getattr(sys.modules.get("polars"), "DataFrame", None):
-        is_short = len(data) <= _FEW_ROWS and data.columns == names
-        # polars panics at a date that Python cannot hold.
-        is_plain = is_short and not any(kind.is_temporal() or kind.is_nested() for kind in data.dtypes)
-        return list(chain.from_iterable(data.rows())) if is_plain else []
-    return []
 
 
 def require_rows(n_rows: int, argument: str) -> None:

@@ -59,7 +59,8 @@ def fingerprints(table: Table, features: Sequence[Feature]) -> dict[str, pd.Inde
     found = {}
     with duckdb.connect() as connection:
         for feature in features:
-            if table.select([feature.name]).to_native().types[0] == "VARCHAR":
+            # The kind is not text if some of the column's values were converted to those that an encoder was fitted on.
+            if feature.kind == "text" and table.select([feature.name]).to_native().types[0] == "VARCHAR":
                 levels = connection.from_arrow(pa.table({"level": feature.levels}))
                 found[feature.name] = pd.Index(levels.project("hash(level) AS hash").fetchnumpy()["hash"])
     return {name: index for name, index in found.items() if index.is_unique}

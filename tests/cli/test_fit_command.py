@@ -1,6 +1,7 @@
 import sqlite3
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +98,44 @@ def test_bad_options_write_nothing(run, frame, line, message):
 def test_the_input_is_not_replaced(run):
     Path("rows.json").write_text('{"a": "x"}\n')
     assert "is also an input" in run("fit rows.json -f a -o rows.json").err
+
+
+@pytest.mark.parametrize("times", [np.arange(200), pd.date_range("2024-01-01", periods=200)])
+def test_time_prefers_recent_levels(run, times):
+    pd.DataFrame({"a": ["old"] * 120 + ["other"] * 20 + ["new"] * 60, "ts": times})[::-1].to_csv("a.csv", index=False)
+    for option, level in (("", "old"), ("--time ts", "new")):
+        assert run(f"fit a.csv -f a -n 3 {option} -o e.json").status == 0
+        assert ak.load("e.json").get_feature_names_out()[0] == f"a={level}"
+    assert run("fit a.csv --update e.json -o e.json").status == 0
+    assert "does not take --time" in run("fit a.csv -f a --time ts --scheme vw -o e.json").err
+
+
+@pytest.mark.parametrize("first", ["in Python", [1, 2], [1, 2, None]])
+@pytest.mark.parametrize("later", [[1, 2], [1, 2, None]])
+def test_an_update_knows_an_integer_that_pandas_saved_as_a_float(run, first, later):
+    if first == "in Python":
+        ak.FrequencyAwareEncoder(4).fit({"a": [1, 2, None]}).save("e.json")
+    else:
+        pd.DataFrame({"a": first, "b": 0}).to_csv("first.csv", index=False)
+        run("fit first.csv -f a -n 4 -o e.json")
+    pd.DataFrame({"a": later * 200, "b": 0}).to_csv("later.csv", index=False)
+    assert run("fit later.csv --update e.json -o e.json").status == 0
+    assert sorted(ak.load("e.json").mapping_.dropna(subset="level")["count"]) == [201, 201]
+
+
+@pytest.mark.parametrize("cells", [["True", "False"], ["yes", "no"], ["1.50", "2"], ["2024-03-10T02:00:00"]])
+def test_sql_knows_the_levels_in_duckdbs_own_reading_of_the_file(run, cells):
+    Path("a.csv").write_text("\n".join(["a", *cells]))
+    assert run("fit a.csv -f a -o e.sql").status == 0
+    database = duckdb.connect().execute("CREATE TABLE a AS FROM 'a.csv'")
+    assert database.table("a").types != ["VARCHAR"]
+    assert sorted(index for _, index in database.sql(Path("e.sql").read_text()).fetchall()) == list(range(len(cells)))
+
+
+def test_shared(run):
+    Path("a.csv").write_text("item,history\n1,2;3\n2,1\n")
+    assert run("fit a.csv -f item,history --shared item+history --split history:; -n item=9 -o e.json").status == 0
+    assert ak.load("e.json").table_sizes_ == {"item": 4, "history": 4}
+    gate = "audit a.csv -f item,history --split history:; --scheme modulo --max-signal-lost 0"
+    assert (run(gate).status, run(f"{gate} --shared item+history").status) == (1, 0)
+    assert "as in item+history" in run("fit a.csv -f item,history --shared item,history -o e.json").err

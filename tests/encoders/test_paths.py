@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,7 @@ from sklearn.feature_extraction import FeatureHasher
 
 import aliaskit as ak
 from aliaskit.adapters.sklearn_hashers import as_frame
-from aliaskit.encoders import hashed, matrix
-from aliaskit.encoders.few_rows import hash_few_rows
+from aliaskit.encoders import few_rows, matrix
 from aliaskit.encoders.matrix import Part, build_matrix
 from aliaskit.hashing import digests
 
@@ -44,25 +44,82 @@ def draw_rows(rng, n_rows, has_fractions):
     ]
 
 
-def by_the_general_path(encoder, rows, monkeypatch):
+def by_the_general_path(encoder, rows, monkeypatch, method="transform"):
     with monkeypatch.context() as patch:
-        patch.setattr(hashed, "hash_few_rows", lambda *_: None)
-        return encoder.transform(rows)
+        patch.setattr(few_rows, "_MOST_ROWS", 0)
+        return getattr(encoder, method)(rows)
+
+
+def check_rows_one_by_one(encoder, rows, monkeypatch):
+    """Returns the share of rows that took the short path."""
+    expected = by_the_general_path(encoder, rows, monkeypatch).toarray()
+    bags = by_the_general_path(encoder, rows, monkeypatch, "bags")
+    n_short = 0
+    for at, row in enumerate(rows):
+        with suppress(few_rows.UnusualError):
+            n_short += bool(encoder._row_encoder().encode(list(row.values())))
+        for data in ([row], {name: [cell] for name, cell in row.items()}, pd.DataFrame([row], [7], dtype=object)):
+            found = encoder.transform(data)
+            assert found.has_canonical_format
+            assert found.data.all()
+            np.testing.assert_allclose(found.toarray()[0], expected[at], atol=1e-12)
+        found = encoder.bags([{"other": 1} | row])
+        assert list(found) == list(bags)
+        for name, (values, offsets) in bags.items():
+            own = values[offsets[at] : offsets[at + 1]].tolist()
+            assert [(part.dtype, part.tolist()) for part in found[name]] == [(np.int64, own), (np.int64, [0, len(own)])]
+    np.testing.assert_allclose(encoder.transform(rows[:5]).toarray(), expected[:5], atol=1e-12)
+    return n_short / len(rows)
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
 def test_a_few_rows_are_hashed_as_many_are(design, monkeypatch):
-    rng = np.random.default_rng(0)
-    for n_rows in (1, 1, 2, 5, 16):
-        rows = draw_rows(rng, n_rows, "numeric" in design)
-        encoder = ak.HashEncoder(61, **design).fit(rows)
-        assert hash_few_rows(rows, encoder.features_, encoder.hasher_, encoder.plan_, float) is not None
-        expected = by_the_general_path(encoder, rows, monkeypatch).toarray()
-        for data in (rows, pd.DataFrame(rows, dtype=object)):
-            found = encoder.transform(data)
-            assert found.has_canonical_format
-            assert found.data.all()
-            np.testing.assert_allclose(found.toarray(), expected, atol=1e-12)
+    rows = draw_rows(np.random.default_rng(0), 20, "numeric" in design)
+    assert check_rows_one_by_one(ak.HashEncoder(61, **design).fit(rows), rows, monkeypatch) > 0.9
+
+
+def draw_identifiers(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    choices = {"user": [None, 2**62, *range(seed * 3 + 4)], "item": ["7", "12", None, f"-{seed}"], "last": [7, 5, None]}
+    return [{name: cells[rng.integers(len(cells))] for name, cells in choices.items()} for _ in range(n_rows)]
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        ak.HashEncoder(99, crosses=3, missing="hash", n_hashes=2, shared=[("item", "last")]),
+        ak.HashEncoder({"user": 7, "item": 9}, "quotient-remainder", shared=[("item", "last")]),
+        ak.HashEncoder(99, "modulo", crosses=2, per_feature=True, missing="hash"),
+        ak.HashEncoder(99, "keras", per_feature=True, salt=3),
+        ak.FrequencyAwareEncoder(60, crosses=3),
+        ak.FrequencyAwareEncoder(
+            {"user": 4, "item": 5, "last*user": 9}, crosses="last*user", shared=[("item", "last")]
+        ),
+        ak.EffectAwareEncoder(12, crosses=2),
+    ],
+    ids=str,
+)
+def test_one_row_has_the_indices_and_bags_that_it_has_among_many(encoder, monkeypatch):
+    old, new = draw_identifiers(0, 60), draw_identifiers(1, 20)
+    encoder.fit(old, [hash(row["user"] or 0) % 5 + at % 2 / 9 for at, row in enumerate(old)])
+    assert check_rows_one_by_one(encoder, new, monkeypatch) > 0.9
+    found = pd.concat(
+        [encoder.indices(pd.DataFrame([row], [at], dtype=object), suffix="_") for at, row in enumerate(new)]
+    )
+    pd.testing.assert_frame_equal(found, encoder.indices(new, suffix="_"))
+
+
+@pytest.mark.parametrize("tail", ["bands", "hash"])
+def test_one_row_of_lists_is_looked_up_as_many_are(tail, monkeypatch):
+    rows = draw_rows(np.random.default_rng(0), 20, False)
+    encoder = ak.FrequencyAwareEncoder(40, tail, crosses=2, split={"words": ","}).fit(rows[:12])
+    assert check_rows_one_by_one(encoder, rows, monkeypatch) > 0.5
+
+
+def test_one_row_follows_an_update():
+    encoder = ak.FrequencyAwareEncoder(4, reserve=0.25).fit({"tree": ["oak", "ash"] * 50})
+    assert encoder.indices({"tree": "yew"})["tree"].tolist() == [2]
+    assert encoder.update({"tree": ["oak", "yew"] * 50}).indices({"tree": "yew"})["tree"].tolist() == [3]
 
 
 @pytest.mark.parametrize(
@@ -163,18 +220,3 @@ def test_dicts_are_read_as_feature_hasher_reads_them(input_type):
     np.testing.assert_array_equal(as_cells.toarray(), expected)
     by_key = ak.HashEncoder(64, numeric=["price", "is_new", "size"]).fit_transform(as_frame(records, None, peer))
     np.testing.assert_array_equal(by_key.toarray(), expected)
-
-
-@pytest.mark.parametrize(
-    "scheme", ["vw", "vw-dftovw", "river", "r-textrecipes", "spark-hashingtf", "category-encoders"]
-)
-def test_a_few_rows_of_text_under_a_tool_with_its_own_digest(scheme, monkeypatch):
-    rows = [{"tree": "oak", "soil": "7"}, {"tree": "é", "soil": "oak"}]
-    if scheme == "r-textrecipes":
-        rows.append({"tree": "red oak oak", "soil": ""})
-    options = {} if scheme == "category-encoders" else {"seed": 3, "n_hashes": 2}
-    encoder = ak.HashEncoder(8, scheme, **options).fit(rows)
-    assert hash_few_rows(rows, encoder.features_, encoder.hasher_, encoder.plan_, float) is not None
-    found = encoder.transform(rows)
-    assert found.has_canonical_format
-    np.testing.assert_allclose(found.toarray(), by_the_general_path(encoder, rows, monkeypatch).toarray(), atol=1e-12)

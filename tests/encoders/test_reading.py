@@ -89,7 +89,7 @@ def test_feature_hasher(rng):
 
 
 def test_codes_hashed_as_quantities():
-    with pytest.raises(ak.InputError, match="all land in one column as numbers. Cast them to text"):
+    with pytest.raises(ak.InputError, match="all land in one column. Cast them to text"):
         ak.audit({"zip": [501, 10001]}, encoder=FeatureHasher())
 
 

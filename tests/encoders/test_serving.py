@@ -1,15 +1,9 @@
 """`indices` and `to_sql`, held against `transform` in real engines."""
 
 import datetime
-import os
-import shutil
-import socket
 import sqlite3
-import subprocess
-import tempfile
 from decimal import Decimal
 from importlib.util import find_spec
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -204,36 +198,6 @@ def test_indices_in_spark(spark, encoders, beyond_sql):
     check_indices(frame, lambda found: found.collect(), [encoders[0], *beyond_sql[:2]])
 
 
-@pytest.fixture(scope="module")
-def postgres(needs):
-    """A server of our own, in a temporary folder."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or list(filter(None, [shutil.which("initdb")]))
-    needs(found and find_spec("psycopg"), "needs PostgreSQL and psycopg")
-    import psycopg
-
-    user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [Path(found[-1]).with_name(program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
-        try:
-            with psycopg.connect(
-                host="127.0.0.1", port=port, user="tester", dbname="postgres", autocommit=True
-            ) as link:
-                yield link
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
-
-
 # Where the engine has one, `city` gets a collation that would merge its levels. `code` is stored as floats.
 TYPES = {"row": "INTEGER", "code": "DOUBLE PRECISION", "long": "BIGINT", "price": "DOUBLE PRECISION"}
 TYPES |= {"flag": "BOOLEAN", "day": "DATE"}
@@ -291,7 +255,7 @@ def test_sql_reads_nan_as_missing_and_narrow_floats_by_their_digits():
     assert [names[list(row[2:])].tolist() for row in found.fetchall()] == [["a=0.1", "b=1.5"], ["a__missing", "b=2"]]
 
 
-@pytest.mark.parametrize("level", ["a;b", "${env:HOME}", "%s", "a\\"])
+@pytest.mark.parametrize("level", ["a;b", "${env:HOME}", "%s", "a\\", "{{campaign}}"])
 def test_marks_that_clients_read_inside_literals_stay_out_of_the_query(level):
     assert level not in ak.FrequencyAwareEncoder().fit({"a": [level]}).to_sql("t", "spark")
 

@@ -1,134 +1,156 @@
-"""How each SQL engine turns a value into a key: text that is equal exactly where the levels are.
+"""The pieces of SQL that differ between engines.
 
-An engine's own equality will not do. A collation can make Paris equal paris, and 7.0 and 7 are one level. So text is
-compared by its bytes, and other values by the engine's spelling of them once they have one type.
+A query is written without knowing the types of the table's columns. So every piece must be valid for a column of any
+type: it casts the value to text, or asks for the name of the type while the query runs.
 """
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from aliaskit.base.errors import InputError
-from aliaskit.base.wording import quoted
-from aliaskit.data.levels import Feature
-from aliaskit.data.spelling import python_float
-
-MISSING_KEY = "-"
+from aliaskit.data.conversion import MOMENT, NUMBER, ZONED_MOMENT
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """Pieces of SQL, with {0} and {1} for their operands."""
+    """In each piece, {0} and {1} stand for its operands."""
 
     name: str  # As sqlglot knows it.
+    tests: Mapping[str, str]  # Conditions on a column, by name. `_tests` lists them.
     text: str
-    hexadecimal: str  # Of UTF-8 text, in capitals.
-    number: str  # Null for text that is no number.
-    timestamp: str
+    hexadecimal: str  # Of UTF-8 text or of bytes, in capitals.
+    failure: str  # Stops the query with the message {0}. It reads the column {1}, so that no planner runs it early.
     integer: str  # Wide enough for any identifier.
     quotient: str
     rows: str  # A query with a column `item`, from literals that hold many rows each.
-    field: str  # Field number {0} of `item`, from 0.
+    double: str = "CAST({0} AS DOUBLE)"
+    digits: str = "CAST({0} + 0 AS TEXT)"  # Of a double. Adding 0 turns -0.0 into 0.0.
+    unsigned: str = "TRIM(LEADING '+-0' FROM {0})"
+    trim_end: str = "TRIM(TRAILING '{1}' FROM {0})"
+    field: str = "SPLIT_PART(item, ',', 1 + {0})"  # Field number {0} of `item`, from 0.
     materialized: str = ""  # Without it, SQLite would search the levels one by one for each row.
     most_joins: int = 1000
     rows_a_literal: int = 2**62  # Spark would unpack a lone literal into its plan, and send that with every task.
+    longest_name: int | None = None  # In bytes. PostgreSQL cuts longer names, and it alone heeds their case.
+    misreads_short_floats: bool = False  # SQLite needs 19 digits to find the nearest double for certain.
 
-    def key(self, value: str, form: str) -> str:
-        """`form` is a result of `form_of`."""
-        text = self.text.format(value)
-        spelled = {
-            "text": self.hexadecimal.format(text),
-            "number": f"REPLACE(LOWER({self.number.format(value)}), 'nan', '{MISSING_KEY}')",
-            "boolean": f"CASE WHEN LOWER({text}) IN ('true', '1', '1.0') THEN '1' "
-            f"WHEN LOWER({text}) IN ('false', '0', '0.0') THEN '0' END",
-            "timestamp": self.timestamp.format(value),
-        }
-        return f"CASE WHEN {value} IS NULL THEN '{MISSING_KEY}' ELSE {spelled[form]} END"
+    def test(self, name: str, column: str) -> str:
+        return self.tests[name].replace("{0}", column)  # Not by `format`, since patterns have braces of their own.
 
 
-# A number goes through its text, so that a 32-bit 0.1 stays 0.1, and adding 0 turns -0.0 into 0.0.
-DIALECTS = {
-    "duckdb": Dialect(
-        "duckdb",
-        "CAST({0} AS VARCHAR)",
-        "HEX(ENCODE({0}))",
-        "CAST(TRY_CAST(CAST({0} AS VARCHAR) AS DOUBLE) + 0 AS VARCHAR)",
-        "CAST(TRY_CAST({0} AS TIMESTAMP) AS VARCHAR)",
+def _tests(matches: str, type_name: str, text: str, integer: str, **types: str) -> dict[str, str]:
+    """For an engine with regular expressions, in which `matches` says whether all of TEXT matches PATTERN.
+
+    `types` has a pattern for the names of each class of types: those that are "converted" (numbers, booleans, dates and
+    timestamps), "float32", "float64", "zoned", "padded" with spaces, and "nested".
+    """
+
+    def match(operand: str, pattern: str) -> str:
+        return matches.replace("TEXT", operand).replace("PATTERN", pattern)
+
+    written = {"number": NUMBER, "moment": MOMENT, "zoned moment": ZONED_MOMENT, "identifier": "-?[0-9]{1,20}"}
+    tests = {name: match(f"TRIM({text})", pattern) for name, pattern in written.items()}
+    is_in_range = f"{integer.replace('{0}', text)} BETWEEN {-(2**63)} AND {2**64 - 1}"
+    tests["identifier"] = f"CASE WHEN {tests['identifier']} THEN {is_in_range} END"
+    return tests | {name: match(type_name, pattern) for name, pattern in types.items()}
+
+
+_DUCKDB = Dialect(
+    "duckdb",
+    _tests(
+        "REGEXP_FULL_MATCH(TEXT, 'PATTERN')",
+        "TYPEOF({0})",
+        "CAST({0} AS TEXT)",
         "CAST({0} AS HUGEINT)",
-        "{0} // {1}",
-        "SELECT UNNEST(STRING_SPLIT({0}, '|')) AS item",
-        "SPLIT_PART(item, ',', 1 + {0})",
+        converted="[A-Z]*INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN|DATE|TIMESTAMP.*",
+        float32="FLOAT",
+        float64="DOUBLE",
+        zoned="TIMESTAMP.*(ZONE|TZ).*",
+        nested=".*]|(STRUCT|MAP).*",
     ),
-    "postgres": Dialect(
-        "postgres",
+    text="CAST({0} AS TEXT)",
+    hexadecimal="HEX(IF(TYPEOF({0}) = 'BLOB', CAST(CAST({0} AS TEXT) AS BLOB), ENCODE(CAST({0} AS TEXT))))",
+    failure="ERROR({0})",
+    integer="CAST({0} AS HUGEINT)",
+    quotient="{0} // {1}",
+    rows="SELECT UNNEST(STRING_SPLIT({0}, '|')) AS item",
+)
+_POSTGRES = Dialect(
+    "postgres",
+    _tests(
+        "TEXT ~ '^(PATTERN)$'",
+        "CAST(PG_TYPEOF(COALESCE({0}, NULL)) AS TEXT)",  # COALESCE gives the type that a domain is based on.
         "CAST({0} AS TEXT)",
-        "UPPER(ENCODE(CONVERT_TO({0}, 'UTF8'), 'hex'))",
-        "CAST(CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION) + 0 AS TEXT)",
-        "CAST(CAST({0} AS TIMESTAMP) AS TEXT)",
-        "CAST(CAST({0} AS TEXT) AS NUMERIC)",
-        "DIV({0}, {1})",
-        "SELECT UNNEST(STRING_TO_ARRAY({0}, '|')) AS item",
-        "SPLIT_PART(item, ',', 1 + {0})",
+        "CAST({0} AS NUMERIC)",
+        converted="smallint|integer|bigint|real|double precision|numeric|boolean|date|timestamp.*",
+        float32="real",
+        float64="double precision",
+        zoned="timestamp with time zone",
+        padded="character",
+        nested=".*]",
     ),
-    "spark": Dialect(
-        "spark",
-        "CAST({0} AS STRING)",
-        "HEX(CAST({0} AS BINARY))",
-        "CAST(TRY_CAST(CAST({0} AS STRING) AS DOUBLE) + 0 AS STRING)",
-        "CAST(TRY_CAST({0} AS TIMESTAMP) AS STRING)",
+    text="CAST({0} AS TEXT)",
+    hexadecimal="UPPER(ENCODE(CASE WHEN PG_TYPEOF({0}) = CAST('bytea' AS REGTYPE) "
+    "THEN CAST(CAST({0} AS TEXT) AS BYTEA) ELSE CONVERT_TO(CAST({0} AS TEXT), 'UTF8') END, 'hex'))",
+    failure="CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS INTEGER)",
+    integer="CAST({0} AS NUMERIC)",
+    quotient="DIV({0}, {1})",
+    rows="SELECT UNNEST(STRING_TO_ARRAY({0}, '|')) AS item",
+    double="CAST({0} AS DOUBLE PRECISION)",
+    longest_name=63,
+)
+_SPARK = Dialect(
+    "spark",
+    _tests(
+        "TEXT RLIKE '^(PATTERN)$'",
+        "TYPEOF({0})",
+        "CAST(CAST(CAST({0} AS STRING) AS BINARY) AS STRING)",  # By way of bytes, which have no collation.
         "CAST({0} AS DECIMAL(38, 0))",
-        "{0} DIV {1}",
-        "SELECT EXPLODE(SPLIT(chunk, '[|]')) AS item FROM VALUES {0} AS chunks (chunk)",
-        "SPLIT_PART(item, ',', 1 + {0})",
-        rows_a_literal=1000,
+        converted="[a-z]*int|float|double|decimal.*|boolean|date|timestamp.*",
+        float32="float",
+        float64="double",
+        zoned="timestamp",
+        nested="(array|map|struct)<.*",
     ),
-    "sqlite": Dialect(
-        "sqlite",
-        "CAST({0} AS TEXT)",
-        "HEX({0})",
-        "CASE WHEN CAST({0} AS REAL) = {0} THEN PRINTF('%!.17g', CAST({0} AS REAL) + 0) END",
-        "STRFTIME('%Y-%m-%d %H:%M:%f', {0})",
-        "CAST({0} AS INTEGER)",
-        "{0} / {1}",
-        """SELECT value AS item FROM JSON_EACH('[["' || REPLACE(REPLACE({0}, ',', '","'), '|', '"],["') || '"]]')""",
-        "JSON_EXTRACT(item, '$[{0}]')",
-        materialized="MATERIALIZED ",
-        most_joins=63,
-    ),
+    text="CAST(CAST(CAST({0} AS STRING) AS BINARY) AS STRING)",
+    hexadecimal="HEX(CAST(CAST({0} AS STRING) AS BINARY))",
+    failure="RAISE_ERROR({0})",
+    integer="CAST({0} AS DECIMAL(38, 0))",
+    quotient="{0} DIV {1}",
+    rows="SELECT EXPLODE(SPLIT(chunk, '[|]')) AS item FROM VALUES {0} AS chunks (chunk)",
+    digits="CAST({0} + 0 AS STRING)",
+    rows_a_literal=1000,
+)
+_DATE_GLOB = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+_SQLITE = Dialect(
+    "sqlite",
+    {
+        # A comparison with a number converts text only if all of it is a number.
+        "number": "TYPEOF({0}) = 'real' OR CAST({0} AS NUMERIC) = TRIM({0})",
+        "moment": f"TRIM({{0}}) GLOB '{_DATE_GLOB}' OR TRIM({{0}}) GLOB '{_DATE_GLOB}[ T][0-9][0-9]:[0-9][0-9]*'",
+        "zoned moment": f"TRIM({{0}}) GLOB '{_DATE_GLOB}[ T]??:??*[-+ZC]*'",
+        "identifier": "CAST(CAST({0} AS INTEGER) AS TEXT) = CAST({0} AS TEXT)",
+        "converted": "TYPEOF({0}) IN ('integer', 'real')",
+        "float64": "TYPEOF({0}) = 'real'",
+    },
+    text="CAST({0} AS TEXT)",
+    hexadecimal="HEX({0})",
+    failure="JSON_EXTRACT('0', {0} || SUBSTR(HEX({1}), 1, 0))",
+    integer="CAST({0} AS INTEGER)",
+    quotient="{0} / {1}",
+    rows="""SELECT value AS item FROM JSON_EACH('[["' || REPLACE(REPLACE({0}, ',', '","'), '|', '"],["') || '"]]')""",
+    digits="PRINTF('%!.17g', {0} + 0)",
+    unsigned="LTRIM({0}, '+-0')",
+    trim_end="RTRIM({0}, '{1}')",
+    field="JSON_EXTRACT(item, '$[{0}]')",
+    materialized="MATERIALIZED ",
+    most_joins=62,
+    misreads_short_floats=True,
+)
+DIALECTS = {
+    "duckdb": _DUCKDB,
+    "postgres": _POSTGRES,
+    "spark": _SPARK,
+    "sqlite": _SQLITE,
+    "postgresql": _POSTGRES,
+    "databricks": _SPARK,
 }
-DIALECTS |= {"postgresql": DIALECTS["postgres"], "databricks": DIALECTS["spark"]}
-
-_WHOLE_SECONDS = r"^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?$"
-_INTEGER_OR_UUID = r"^(-?\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
-_DECIMAL = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
-
-
-def form_of(feature: Feature) -> str:
-    """How SQL is to compare a column with this feature's levels: as text, a number, a boolean or a timestamp."""
-    levels = feature.levels.drop_null()
-    if feature.kind == "text" or not len(levels):
-        return "text"
-    if _all_match(levels, "^(True|False)$"):
-        return "boolean"
-    if _all_match(levels, r"^-?\d{1,15}$") or all(map(_is_a_float, levels.to_pylist())):
-        return "number"
-    if _all_match(levels, _INTEGER_OR_UUID):
-        return "text"
-    if _all_match(levels, _WHOLE_SECONDS) and len(pc.unique(pc.utf8_length(levels))) == 1:
-        return "timestamp"
-    raise InputError(
-        f"SQL cannot match the levels of {quoted(feature.name)}: engines have no common spelling for mixed types, "
-        "infinities, long decimals, durations, time zones or fractions of a second. Cast the feature to text, both "
-        "before the fit and in the table."
-    )
-
-
-def _all_match(levels: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(levels, pattern)).as_py())
-
-
-def _is_a_float(level: str) -> bool:
-    """Whether a 64-bit float tells this level from all others."""
-    return bool(_DECIMAL.fullmatch(level)) and python_float(float(level)) == level and abs(float(level)) < 2**53

@@ -1,7 +1,14 @@
-"""An encoder as one SQL query, which gives a table's rows and each feature's column."""
+"""Write a fitted encoder as one SQL query, which gives each row of a table with each feature's index.
 
+The query holds the levels as common tables. Each column is joined once with its levels, which gives its index and its
+level's position. A cross is then joined on its parents' positions. Every common table is grouped by what it is joined
+on, so the query cannot change the number of rows, and planners know that it cannot.
+"""
+
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +17,19 @@ from sqlglot import exp
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.threads import blocks
-from aliaskit.base.types import Array
 from aliaskit.base.wording import listing, quoted
 from aliaskit.data.levels import Feature
 from aliaskit.data.plan import Plan
 from aliaskit.data.spelling import TEXT
 from aliaskit.encoders.indexing import index_names
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.encoders.sql.dialects import DIALECTS, MISSING_KEY, Dialect, form_of
+from aliaskit.encoders.sql.dialects import DIALECTS, Dialect
+from aliaskit.encoders.sql.keys import Column, Matcher, level_key
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.schemes import SCHEMES
 
-_MOST_LISTED = 2000  # Engines parse a longer VALUES list slowly, so more levels are packed.
-_SPECIAL = frozenset("\\$;%")  # Some engine or client reads each of these even inside a literal.
+_MOST_LISTED = 2000  # Engines parse a longer VALUES list slowly, so more rows are packed.
+_SPECIAL = frozenset("\\$;%{")  # Some engine, client or template language reads each of these even inside a literal.
 _USE_INDICES = "`indices` gives the same columns in DuckDB, Spark, Dask and polars."
 
 
@@ -32,26 +39,51 @@ class _Query:
     table: list[str]
     common_tables: list[str] = field(default_factory=list)
     joins: list[str] = field(default_factory=list)
-    indices: list[str] = field(default_factory=list)
 
     def name(self, text: str) -> str:
         if "\0" in text or (self.dialect.name == "spark" and "${" in text):
             raise InputError(f"{self.dialect.name} cannot take {quoted(text)} as a name. Rename it.")
         return exp.to_identifier(text, quoted=True).sql(self.dialect.name)
 
-    def column(self, name: str) -> str:
-        return f"{self.name(self.table[-1])}.{self.name(name)}"
+    def column(self, name: str) -> Column:
+        return Column(name, f"{self.name(self.table[-1])}.{self.name(name)}", self.dialect)
 
-    def literal(self, text: str | None) -> str:
-        return exp.convert(text).sql(self.dialect.name)
+    def add_table(self, name: str, fields: Sequence[str], rows: str, keys: dict[str, str], values: list[str]) -> None:
+        """Two common tables: the `rows` as they are written, and then one row for each distinct key."""
+        selected = [f"{sql} AS {key}" for key, sql in keys.items()]
+        selected += [f"MIN(CAST({value} AS INTEGER)) AS {value}" for value in values]
+        groups = ", ".join(str(at + 1) for at in range(len(keys)))
+        grouped = f"SELECT {', '.join(selected)}\n  FROM {name}_rows GROUP BY {groups}"
+        self.common_tables += [
+            f"{name}_rows ({', '.join(fields)}) AS ({rows}\n)",
+            f"{name} AS {self.dialect.materialized}(\n  {grouped}\n)",
+        ]
 
-    def select(self, expression: str, name: str) -> None:
-        self.indices.append(f"{expression} AS {self.name(name)}")
+    def listed(self, rows: Sequence[Sequence[str | int]]) -> str:
+        written = (", ".join(exp.convert(cell).sql(self.dialect.name) for cell in row) for row in rows)
+        return "VALUES\n" + ",\n".join(f"  ({row})" for row in written)
 
-    def text(self) -> str:
-        lines = ["WITH " + ",\n".join(self.common_tables)] if self.common_tables else []
-        lines.append(",\n  ".join([f"SELECT\n  {self.name(self.table[-1])}.*", *self.indices]))
-        return "\n".join([*lines, "FROM " + ".".join(map(self.name, self.table)), *self.joins])
+    def packed(self, rows: Sequence[Sequence[str | int]]) -> str:
+        """A query that unpacks the rows from long literals. No cell may hold a comma, a bar or a quotation mark."""
+        lines = [",".join(map(str, row)) for row in rows]
+        literals = [f"('{'|'.join(lines[chunk])}')" for chunk in blocks(len(lines), self.dialect.rows_a_literal)]
+        selected = ", ".join(map(self.dialect.field.format, range(len(rows[0]))))
+        items = self.dialect.rows.format(",\n".join(literals))
+        return f"\n  SELECT {selected}\n  FROM ({items}) AS items"
+
+    def text(self, indices: dict[str, str]) -> str:
+        table = ".".join(map(self.name, self.table))
+        names = list(map(self.name, indices))
+        # This joins no rows. If the table already has a column with an index's name, that name is ambiguous in it.
+        new_names = ", ".join(f"0 AS {name}" for name in names)
+        guard = f"SELECT {', '.join(names)} FROM {table} CROSS JOIN (SELECT {new_names}) AS aliaskit_names WHERE 1 = 0"
+        common_tables = [
+            *self.common_tables,
+            f"aliaskit_new_names AS (SELECT 0 AS aliaskit_0 FROM ({guard}) AS no_rows)",
+        ]
+        selected = [f"{self.name(self.table[-1])}.*", *map("{} AS {}".format, indices.values(), names)]
+        lines = ["WITH " + ",\n".join(common_tables), "SELECT\n  " + ",\n  ".join(selected), f"FROM {table}"]
+        return "\n".join([*lines, *self.joins, "LEFT JOIN aliaskit_new_names ON 1 = 0"])
 
 
 def checked_dialect(dialect: object) -> Dialect:
@@ -62,25 +94,18 @@ def write_sql(plan: Plan, rule: Hasher | Lookup, table: str | Sequence[str], dia
     query = _Query(checked_dialect(dialect), _table_parts(table))
     for name in plan.split:
         raise _is_a_list(name)
-    for group in plan.shared:
-        raise _is_a_list(group[0])
-    if not suffix:
-        raise InputError(
-            "suffix is empty, so each index would have the name of its feature. Pass one such as '_index'."
-        )
-    for at, (name, parents) in enumerate(zip(plan.names, plan.parents, strict=True)):
-        if isinstance(rule, Lookup):
-            expressions = [_looked_up(query, rule, at, parents)]
-        else:
-            expressions = _remainders(query, rule, name, parents)
-        for expression, shown in zip(expressions, index_names(name, len(expressions), suffix), strict=True):
-            query.select(expression, shown)
+    if isinstance(rule, Lookup):
+        by_feature = _looked_up(query, plan, rule)
+    else:
+        by_feature = {name: _remainders(query, plan, rule, name) for name in plan.apart.names}
     if len(query.joins) > query.dialect.most_joins:
         raise InputError(
-            f"The query needs {len(query.joins):,} joins, one a feature, past {dialect}'s limit of "
+            f"The query needs {len(query.joins):,} joins, one for each feature and cross, past {dialect}'s limit of "
             f"{query.dialect.most_joins:,}. Use fewer crosses."
         )
-    return query.text()
+    names = [shown for name, found in by_feature.items() for shown in index_names(name, len(found), suffix)]
+    _check_distinct([*plan.inputs, *names], query.dialect)
+    return query.text(dict(zip(names, (sql for found in by_feature.values() for sql in found), strict=True)))
 
 
 def _table_parts(table: object) -> list[str]:
@@ -90,90 +115,88 @@ def _table_parts(table: object) -> list[str]:
     return list(parts)
 
 
+def _check_distinct(names: list[str], dialect: Dialect) -> None:
+    as_read = [name.encode()[: dialect.longest_name] if dialect.longest_name else name.lower() for name in names]
+    for repeated in (name for name, n_uses in Counter(as_read).items() if n_uses > 1):
+        alike = [quoted(name) for name, read in zip(names, as_read, strict=True) if read == repeated]
+        reason = f"keeps only {dialect.longest_name} bytes of a name" if dialect.longest_name else "ignores case"
+        raise InputError(
+            f"The result's columns {listing(alike)} would have one name in {dialect.name}, which {reason}. Rename the "
+            "features, or pass another suffix."
+        )
+
+
 def _is_a_list(name: str) -> InputError:
     return InputError(f"SQL is written for one level a cell, and {quoted(name)} is a list feature. {_USE_INDICES}")
 
 
-def _looked_up(query: _Query, lookup: Lookup, at: int, parents: Sequence[str]) -> str:
-    """Joins a table of the levels whose column is not that of unseen ones, and returns the feature's column."""
-    feature = lookup.levels.features[at]
-    if feature.is_list:
-        raise _is_a_list(feature.name)
-    if len(lookup.unseen[at]) > 1:
-        raise InputError(
-            f"SQL cannot compute the hash that tail='hash' takes of unseen levels of {quoted(feature.name)}. Fit with "
-            f"tail='bands' or 'pool'. {_USE_INDICES}"
-        )
-    unseen = lookup.unseen[at].start
-    column = lookup.column[lookup.levels.spans[at]]
-    listed = np.flatnonzero(column != unseen)
-    if not len(listed):
-        return str(unseen)
-    listed = listed[np.argsort(column[listed], kind="stable")]
-    forms = list(map(form_of, feature.parents or [feature]))
-    name = f"aliaskit_{at}"
-    query.common_tables += _level_tables(query, name, _parts(feature.take(listed)), forms, column[listed])
-    key = _joined([query.dialect.key(query.column(parent), form) for parent, form in zip(parents, forms, strict=True)])
-    query.joins.append(f"LEFT JOIN {name} ON {name}.level_key = {key}")
-    return f"COALESCE({name}.column_index, {unseen})"
+def _looked_up(query: _Query, plan: Plan, lookup: Lookup) -> dict[str, list[str]]:
+    """Join each feature's levels, and return SQL for its index."""
+    matchers = {}
+    for at, feature in enumerate(lookup.levels.features):
+        if feature.is_list and len(plan.members_of(feature.name)) == 1:
+            raise _is_a_list(feature.name)
+        if len(lookup.unseen[at]) > 1:
+            raise InputError(
+                f"SQL cannot compute the hash that tail='hash' takes of unseen levels of {quoted(feature.name)}. Fit "
+                f"with tail='bands' or 'pool'. {_USE_INDICES}"
+            )
+        if feature.parents:
+            _add_cross(query, plan, lookup, at)
+        else:
+            matchers[feature.name] = Matcher(lookup.vocabularies[feature.name], query.dialect)
+            is_crossed = not set(plan.members_of(feature.name)).isdisjoint(plan.crossed)
+            _add_levels(query, lookup, at, matchers[feature.name], is_crossed)
+
+    alias = {name: f"aliaskit_{at}" for at, name in enumerate(plan.apart.names)}
+    indices = {}
+    for name, parents in zip(plan.apart.names, plan.apart.parents, strict=True):
+        at = lookup.levels.names.index(plan.table_of(name))
+        if len(parents) == 1:
+            condition = f"{alias[name]}.level_key = {matchers[plan.table_of(name)].key(query.column(name))}"
+        else:
+            pairs = (f"{alias[name]}.code_{part} = {alias[parent]}.code" for part, parent in enumerate(parents))
+            condition = " AND ".join(pairs)
+        query.joins.append(f"LEFT JOIN aliaskit_levels_{at} AS {alias[name]} ON {condition}")
+        indices[name] = [f"COALESCE({alias[name]}.column_index, {lookup.unseen[at].start})"]
+    return indices
 
 
-def _parts(feature: Feature) -> list[list[str | None]]:
-    """The levels, as a list for each of the columns behind the feature."""
-    if not feature.parents:
-        return [feature.levels.to_pylist()]
-    return [feature.parent_levels(at).to_pylist() for at in range(len(feature.parents))]
-
-
-def _joined(keys: list[str]) -> str:
-    """No key holds a comma."""
-    return " || ',' || ".join(keys)
-
-
-def _level_tables(
-    query: _Query, name: str, parts: list[list[str | None]], forms: list[str], column: Array
-) -> list[str]:
-    """Two common tables: the levels with their columns, and then their keys. A few plain levels are written out."""
-    dialect = query.dialect
-    fields = [f"level_{at}" for at in range(len(parts))]
-    if len(column) <= _MOST_LISTED and all(_is_plain(level) for part in parts for level in part):
-        rows = [", ".join([*map(query.literal, row), str(index)]) for *row, index in zip(*parts, column, strict=True)]
-        source = "VALUES\n" + ",\n".join(f"  ({row})" for row in rows)
-        keys = list(map(dialect.key, fields, forms))
+def _add_levels(query: _Query, lookup: Lookup, at: int, matcher: Matcher, is_crossed: bool) -> None:
+    """A level in the column of unseen ones is left out, unless a cross needs its code. A few plain ones are listed."""
+    column = lookup.column[lookup.levels.spans[at]].tolist()
+    positions = matcher.vocabulary.positions
+    values = ["column_index", "code"] if is_crossed else ["column_index"]
+    rows = [
+        (form, written, column[code], code)[: 2 + len(values)]
+        for level, form, written in matcher.forms()
+        if column[code := positions[level]] != lookup.unseen[at].start or is_crossed
+    ] or [("key", "none", 0, 0)[: 2 + len(values)]]
+    rows.sort(key=itemgetter(2, 1))
+    if len(rows) <= _MOST_LISTED and all(row[1].isprintable() and _SPECIAL.isdisjoint(row[1]) for row in rows):
+        source = query.listed(rows)
     else:
-        source = _packed(query, parts, forms, column)
-        keys = [
-            level if form == "text" else dialect.key(f"NULLIF({level}, '{MISSING_KEY}')", form)
-            for level, form in zip(fields, forms, strict=True)
-        ]
-    selected = f"{_joined(keys)} AS level_key, CAST(column_index AS INTEGER) AS column_index"
-    return [
-        f"{name}_levels ({', '.join(fields)}, column_index) AS ({source}\n)",
-        f"{name} AS {dialect.materialized}(\n  SELECT {selected} FROM {name}_levels\n)",
+        source = query.packed(
+            [("key", row[1].encode().hex().upper(), *row[2:]) if row[0] == "text" else row for row in rows]
+        )
+    keys = {"level_key": level_key("form", "written", query.dialect)}
+    query.add_table(f"aliaskit_levels_{at}", ["form", "written", *values], source, keys, values)
+
+
+def _add_cross(query: _Query, plan: Plan, lookup: Lookup, at: int) -> None:
+    cross = lookup.levels.features[at]
+    column = lookup.column[lookup.levels.spans[at]]
+    codes = [
+        lookup.vocabularies[plan.table_of(parent.name)].feature.find(parent)[own_codes]
+        for parent, own_codes in zip(cross.parents, cross.parent_codes, strict=True)
     ]
+    rows = np.column_stack([*codes, column])[column != lookup.unseen[at].start].tolist() or [[-1] * (len(codes) + 1)]
+    keys = {f"code_{part}": f"CAST(code_{part} AS INTEGER)" for part in range(len(codes))}
+    source = query.listed(rows) if len(rows) <= _MOST_LISTED else query.packed(rows)
+    query.add_table(f"aliaskit_levels_{at}", [*keys, "column_index"], source, keys, ["column_index"])
 
 
-def _is_plain(level: str | None) -> bool:
-    return level is None or (level.isprintable() and _SPECIAL.isdisjoint(level))
-
-
-def _packed(query: _Query, parts: list[list[str | None]], forms: list[str], column: Array) -> str:
-    """A query that unpacks the rows from long literals. Text is in hexadecimal: its key, which needs no escapes."""
-
-    def written(level: str | None, form: str) -> str:
-        if level is None:
-            return MISSING_KEY
-        return level.encode().hex().upper() if form == "text" else level
-
-    fields = [[written(level, form) for level in part] for part, form in zip(parts, forms, strict=True)]
-    rows = list(map(",".join, zip(*fields, map(str, column.tolist()), strict=True)))
-    literals = [f"('{'|'.join(rows[chunk])}')" for chunk in blocks(len(rows), query.dialect.rows_a_literal)]
-    selected = ", ".join(map(query.dialect.field.format, range(len(parts) + 1)))
-    items = query.dialect.rows.format(",\n".join(literals))
-    return f"\n  SELECT {selected}\n  FROM ({items}) AS items"
-
-
-def _remainders(query: _Query, hasher: Hasher, name: str, parents: Sequence[str]) -> list[str]:
+def _remainders(query: _Query, plan: Plan, hasher: Hasher, name: str) -> list[str]:
     """The feature's column, or its two, under a scheme that takes an identifier as its own hash."""
     if not hasher.scheme.is_remainder:
         computed = listing([quoted(name) for name, scheme in SCHEMES.items() if scheme.is_remainder])
@@ -181,21 +204,20 @@ def _remainders(query: _Query, hasher: Hasher, name: str, parents: Sequence[str]
             f"SQL cannot compute the hash of the scheme {quoted(hasher.scheme_name)}, only those of {computed}. "
             f"{_USE_INDICES}"
         )
-    if len(parents) > 1:
+    if name not in plan.inputs:
         raise InputError(f"SQL cannot compute the hash of the cross {quoted(name)}. {_USE_INDICES}")
-    block = hasher.block_named(name)
+    block = hasher.block_named(plan.table_of(name))
     value = query.column(name)
-    identifier = query.dialect.integer.format(value)
+    identifier = value.identifier()
     columns = [f"{block.start} + {_remainder(identifier, len(block))}"]
     if hasher.scheme.writes_quotient:
         half = (len(block) + 1) // 2
         # floor(x / h) mod m = (x mod hm) div h, which divides no negative number.
         quotient = query.dialect.quotient.format(_remainder(identifier, half * (len(block) - half)), half)
         columns = [f"{block.start} + {_remainder(identifier, half)}", f"{block.start + half} + {quotient}"]
-    is_missing = f"{value} IS NULL OR LOWER({query.dialect.text.format(value)}) = 'nan'"
-    if_missing = hasher.assign_feature(Feature(name, pa.array([None], TEXT))).columns[0]
+    if_missing = hasher.assign_feature(Feature(plan.table_of(name), pa.array([None], TEXT))).columns[0]
     return [
-        f"CASE WHEN {is_missing} THEN {missing} ELSE CAST({column} AS INTEGER) END"
+        f"CASE WHEN {value.is_missing} THEN {missing} ELSE CAST({column} AS INTEGER) END"
         for missing, column in zip(if_missing, columns, strict=True)
     ]
 

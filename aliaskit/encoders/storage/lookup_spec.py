@@ -8,11 +8,10 @@ from aliaskit.base.types import Array
 from aliaskit.data.combinations import count_combinations
 from aliaskit.data.levels import Feature, Levels, cross_name
 from aliaskit.data.plan import Plan
+from aliaskit.data.spelling import KINDS
 from aliaskit.encoders.lookup import Change, Lookup
 from aliaskit.encoders.storage.fields import NULL, Fields
 
-# What the values were that a feature's levels spell.
-_TYPES = ("text", "int32", "int64", "other")
 _MAX_COUNT = 2**62
 
 
@@ -116,7 +115,7 @@ def _read_feature(fields: Fields, parents: tuple[str, ...]) -> Feature:
 
 
 def _read_levels(fields: Fields, name: str) -> Feature:
-    return Feature(name, fields.distinct_texts("levels"), fields.choice("type", _TYPES), fields.get("list", bool))
+    return Feature(name, fields.distinct_texts("levels"), fields.choice("type", KINDS), fields.get("list", bool))
 
 
 def _read_range(fields: Fields, n_columns: int) -> range:

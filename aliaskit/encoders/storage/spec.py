@@ -13,8 +13,10 @@ import numpy as np
 
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.errors import InputError
+from aliaskit.data.conversion import HashedType
 from aliaskit.data.levels import cross_name
 from aliaskit.data.plan import Plan
+from aliaskit.data.spelling import KINDS
 from aliaskit.encoders.naming import JOINERS
 from aliaskit.encoders.storage.fields import NULL, DamageError, Fields
 from aliaskit.encoders.storage.lookup_spec import read_lookup, write_lookup
@@ -120,7 +122,9 @@ def _read_plan(design: Fields, columns: list[str]) -> Plan:
 
 def _write_hasher(hasher: Hasher) -> Spec:
     tables = [{"feature": name, "n_columns": width} for name, width in zip(hasher.blocks, hasher.widths, strict=False)]
-    return hasher.arguments() | {"tables": tables or None, "stride": hasher.stride, "constant": hasher.has_constant}
+    types = [{"column": name, "type": each.kind, "written_as": each.written_as} for name, each in hasher.types.items()]
+    job = {"stride": hasher.stride, "constant": hasher.has_constant}
+    return hasher.arguments() | job | {"tables": tables or None, "types": types}
 
 
 def _read_hasher(fields: Fields, plan: Plan, n_columns: int) -> Hasher:
@@ -134,7 +138,14 @@ def _read_hasher(fields: Fields, plan: Plan, n_columns: int) -> Hasher:
     if hasher.n_columns != n_columns:
         raise fields.fault("tables", "do not add up to the output's columns")
     stride = fields.whole_number("stride", 1, n_columns)
-    return replace(hasher, stride=stride, has_constant=fields.get("constant", bool))
+    hasher = replace(hasher, stride=stride, has_constant=fields.get("constant", bool))
+    types = fields.objects("types") if "types" in fields.values else []
+    return hasher.fitted_on({each.choice("column", plan.inputs): _read_type(each) for each in types}, plan.crossed)
+
+
+def _read_type(fields: Fields) -> HashedType:
+    written_as = fields.choice("written_as", KINDS) if fields.has("written_as") else None
+    return HashedType(fields.choice("type", KINDS), written_as)
 
 
 @contextmanager

@@ -1,0 +1,180 @@
+"""Match a column's values with fitted levels in SQL, as `aliaskit.data.conversion` does in Python.
+
+An engine's own equality will not do: a collation can make Paris equal paris, and a column's type may not be the fitted
+one. So both sides of the join are turned into keys, which are text. The key of text is its bytes in hexadecimal, and
+the key of a number or a moment is its value in one fixed form. Where an engine cannot be sure to agree with Python,
+the key is an expression that stops the query with a message.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from aliaskit.base.errors import InputError
+from aliaskit.base.wording import quoted
+from aliaskit.data.conversion import BOOLEAN_WORDS, EXACT_BELOW, Vocabulary, may_have_lost_digits
+from aliaskit.encoders.sql.dialects import Dialect
+
+_MISSING = "-"
+_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the user's table, and expressions that read it."""
+
+    name: str
+    sql: str
+    dialect: Dialect
+
+    @property
+    def text(self) -> str:
+        return f"TRIM({self.dialect.text.format(self.sql)})"
+
+    @property
+    def double(self) -> str:
+        """Through its text, so that a 32-bit 0.1 stays 0.1. SQLite's text of a double would drop digits."""
+        return self.dialect.double.format(self.sql if self.dialect.name == "sqlite" else self.text)
+
+    @property
+    def is_missing(self) -> str:
+        return f"{self.sql} IS NULL OR ({self.test('converted')} AND LOWER({self.text}) = 'nan')"
+
+    def test(self, name: str) -> str:
+        """Never true of a class of types that the engine lacks."""
+        return f"({self.dialect.test(name, self.sql)})" if name in self.dialect.tests else "1 = 0"
+
+    def failure(self, problem: str) -> str:
+        shown = re.sub("[^A-Za-z0-9_ ]", "?", self.name)
+        return self.dialect.failure.format(f"'aliaskit: the column {shown} {problem}'", self.sql)
+
+    def identifier(self) -> str:
+        """The integer that the value is. The query fails for any other value, as `transform` does."""
+        limit = f"CASE WHEN {self.test('float32')} THEN {EXACT_BELOW['float32']} ELSE {EXACT_BELOW['float64']} END"
+        whole = f"CAST({self.double} AS BIGINT)"
+        failure = self.failure("holds a value that is no integer identifier")
+        if_number = (
+            f"CASE WHEN ABS({self.double}) < {limit} AND {self.double} = {whole} THEN {whole} ELSE {failure} END"
+        )
+        return _case(
+            [(self.test("identifier"), self.dialect.integer.format(self.text)), (self.test("number"), if_number)],
+            failure,
+        )
+
+
+def _case(branches: list[tuple[str, str]], otherwise: str = "NULL") -> str:
+    lines = [f"\n    WHEN {condition} THEN {result}" for condition, result in branches if condition != "1 = 0"]
+    return f"CASE{''.join(lines)}\n    ELSE {otherwise} END"
+
+
+def level_key(form: str, level: str, dialect: Dialect) -> str:
+    """SQL for the key of a fitted level, from SQL for a pair that `Matcher.forms` gave."""
+    number = _number_key(dialect.double.format(level), dialect)
+    return (
+        f"CASE {form} WHEN 'text' THEN {dialect.hexadecimal.format(level)} WHEN 'number' THEN {number} ELSE {level} END"
+    )
+
+
+def _number_key(double: str, dialect: Dialect) -> str:
+    """Engines write doubles differently, so the engine writes both sides."""
+    return f"'=' || {dialect.digits.format(double)}"
+
+
+class Matcher:
+    """Both sides of the join for one fitted feature."""
+
+    def __init__(self, vocabulary: Vocabulary, dialect: Dialect) -> None:
+        self.vocabulary = vocabulary
+        self.dialect = dialect
+        feature = vocabulary.feature
+        levels = [level for level in vocabulary.positions if level is not None]
+        self.is_text = feature.kind == "text" or all(map(_UUID.fullmatch, levels))
+        matches = vocabulary.by_value.values()
+        self.is_ambiguous = "zoned moment" in vocabulary.families or any(len(found) > 1 for found in matches)
+        if not self.is_text and (self.is_ambiguous or len({found[0] for found in matches}) < len(levels)):
+            raise InputError(
+                f"SQL cannot match the levels of {quoted(feature.name)}: engines have no common way to write mixed "
+                "types, infinities, long decimals, durations, times of day or time zones. Cast the feature to text, "
+                "both before the fit and in the table."
+            )
+
+    def forms(self) -> Iterator[tuple[str | None, str, str]]:
+        """Each level, with each way to find it: "text" or "number" with what to make a key of, or "key" with one."""
+        for level in self.vocabulary.positions:
+            if level is None:
+                yield level, "key", _MISSING
+            elif self.is_text:
+                yield level, "text", level
+        for (family, key), (level, *_) in () if self.is_ambiguous else self.vocabulary.by_value.items():
+            if family == "number":
+                yield level, "number", repr(key).removesuffix(".0")
+                if self.dialect.misreads_short_floats and not key.is_integer():
+                    yield level, "number", f"{key:.18e}"
+            else:
+                yield level, "key", key if family == "moment" else _long_key(key)
+
+    def key(self, column: Column) -> str:
+        """SQL for the key of the column's value. It is null for a value that can be no level."""
+        as_text = self.dialect.hexadecimal.format(column.sql)
+        problems = [(column.test(name), problem) for name, problem in self._problems()]
+        branches = [(column.is_missing, f"'{_MISSING}'")]
+        branches += [(test, self.dialect.text.format(column.failure(problem))) for test, problem in problems]
+        if self.is_text and (self.is_ambiguous or not self.vocabulary.by_value):
+            return _case(branches, as_text)
+        if self.is_text:
+            branches.append((f"NOT {column.test('converted')}", as_text))
+        return _case(branches + list(self._by_value(column)))
+
+    def _problems(self) -> Iterator[tuple[str, str]]:
+        """Each class of types on which the query must fail, and the end of its message."""
+        vocabulary = self.vocabulary
+        yield "nested", "holds lists, which only indices and bags can encode"
+        if self.is_ambiguous:
+            yield "converted", "is not text, so its values could match several levels. Cast it to text as at training"
+        if "moment" in vocabulary.families:
+            yield "zoned", "has a time zone, and the fitted levels have none. Cast it to a type with no zone"
+        if self.is_text and any(level.endswith(" ") for level in filter(None, vocabulary.positions)):
+            yield "padded", "is CHAR(n), which hides the spaces at the end of some levels. Trim it before the fit"
+        numbers = [float(key) for family, key in vocabulary.by_value if family in ("number", "long number")]
+        for kind in EXACT_BELOW:
+            precision = "float64" if vocabulary.feature.kind == "float32" else kind
+            if any(may_have_lost_digits(number, precision) for number in numbers):
+                yield kind, "holds floats with too few digits for the fitted levels. Store it as decimals or text"
+
+    def _by_value(self, column: Column) -> Iterator[tuple[str, str]]:
+        """The branches that give the key of what `value_of` reads. Only those that some level needs are written."""
+        vocabulary, dialect, text = self.vocabulary, self.dialect, column.text
+        if vocabulary.feature.kind == "float32":  # Engines write its digits differently, and all widen it alike.
+            yield column.test("float32"), _number_key(dialect.double.format(f"CAST({text} AS REAL)"), dialect)
+        if vocabulary.families & {"number", "long number"}:
+            key = _number_key(column.double, dialect)
+            if "long number" in vocabulary.families:
+                is_short = f"ABS({column.double}) < {EXACT_BELOW['float64']}"
+                key = f"CASE WHEN {is_short} THEN {key} ELSE {_long_key_sql(column)} END"
+            yield column.test("number"), key
+        for truth in (0, 1):
+            if ("number", truth) in vocabulary.by_value:
+                words = ", ".join(f"'{word}'" for word, value in BOOLEAN_WORDS.items() if value == truth)
+                yield f"LOWER({text}) IN ({words})", _number_key(dialect.double.format(truth), dialect)
+        if "moment" in vocabulary.families:
+            problem = "has a time zone, and the fitted levels have none"
+            yield column.test("zoned moment"), dialect.text.format(column.failure(problem))
+            yield column.test("moment"), dialect.trim_end.format(f"REPLACE({text}, 'T', ' ')", "0:. ")
+
+
+def _long_key(number: Decimal) -> str:
+    """A number that no double holds is keyed by its digits."""
+    digits = f"{number:f}"
+    return "#" + (digits.rstrip("0").rstrip(".") if "." in digits else digits)
+
+
+def _long_key_sql(column: Column) -> str:
+    dialect, text = column.dialect, column.text
+    without_zeros = dialect.trim_end.format(dialect.trim_end.format(text, "0"), ".")
+    digits = dialect.unsigned.format(
+        f"CASE WHEN REPLACE({text}, '.', '') = {text} THEN {text} ELSE {without_zeros} END"
+    )
+    failure = dialect.text.format(column.failure("holds a long number with an exponent"))
+    sign = f"CASE WHEN {column.double} < 0 THEN '#-' ELSE '#' END"
+    return f"CASE WHEN LOWER({text}) = UPPER({text}) THEN {sign} || {digits} ELSE {failure} END"
