@@ -246,12 +246,12 @@ DESIGNS = (
         is_unseen=True,
     ),
     LaterDesign(
-        "artworks",
-        ("modeldata", "tate_text"),
-        ["artist", "title"],
-        lambda f: f["medium"].str.contains("paper").where(f["medium"].notna()),
+        "rodents, pairs",
+        ("ratdat", "complete"),
+        ["species_id", "plot_id", "sex", "month"],
+        lambda f: _log(f["weight"]),
         "year",
-        derived={"title": _words("title")},
+        {"crosses": 2},
         is_unseen=True,
     ),
 )

@@ -20,7 +20,7 @@ from aliaskit.encoders.lookup import Lookup, spread
 
 TAILS = ("bands", "pool", "hash")
 DEFAULT_BANDS = 8  # Measured by `python -m simulations.quality`.
-_HALF_LIFE = 0.1  # As a share of all rows. Measured by `python -m simulations.later_rows`.
+_HALF_LIFE = 0.1  # As a share of all rows. A shorter one follows change sooner, and ranks steady levels less well.
 
 
 def recency(share_later: Array) -> Array:

@@ -1,4 +1,7 @@
-"""EffectAwareEncoder: levels of similar effect share a column, on purpose."""
+"""EffectAwareEncoder, the scikit-learn transformer in which levels of similar effect share a column, on purpose.
+
+It checks its arguments and reads the outcome and covariates. `CrossFit` then estimates the effects and groups them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +31,11 @@ class EffectAwareEncoder(AllocatingEncoder):
 
     Effects are fitted jointly for all features, adjusted for any covariates and shrunk by empirical Bayes. The
     budget goes to the features with signal, and one without gets one column. The order of the features does not
-    matter. The missing level is a level like any other, and unseen levels join the group of a typical level.
+    matter. The missing level is a level like any other.
+
+    Unseen levels join the group of a typical level, if that group has at least 30 levels and a typical effect.
+    Otherwise they get a column that no training row uses. If that column would displace a group that holds over 1% of
+    the signal, the budget is too small for it, and they join the nearest group.
 
     Train on `fit_transform`, which cross-fits. `fit` and then `transform` on the same rows leaks the outcome.
 
@@ -39,18 +46,21 @@ class EffectAwareEncoder(AllocatingEncoder):
         data gets fewer.
     cv : int, splitter or (train, test) pairs
         The folds. A number shuffles the rows, or the groups if they are given. Rows that no fold tests count as
-        unseen. Keep the folds few: with one for each row, a column tells a tree the row's own outcome.
+        unseen. Shuffled folds also suit rows in time order. Keep the folds few: with one for each row, a column tells a
+        tree the row's own outcome.
     random_state : int or None
         Seeds the folds when `cv` is a number.
     crosses : int or list of tuples, optional
         Combinations of features to encode as well, such as `[("user", "item")]`. 2 is every pair.
     split : dict, optional
-        For features whose cells are joined lists, the text between their levels, as in `{"tags": ","}`.
+        For features whose cells are joined lists, the text between their levels, as in `{"tags": ","}`. A column counts a
+        row's levels in its group.
     shared : list of tuples, optional
         Features that use one vocabulary and table, such as `[("item", "history")]`. See `HashEncoder`.
     covariates : str, list or dict, optional
         Columns of X that adjust the effects and are not written. Give them to the model too. A dict gives each a
-        form: "numeric", "categorical", "spline" or "bins". `transform` does not need them.
+        form: "numeric", "categorical", "spline" or "bins". A missing value has an effect of its own. `transform` does
+        not need them.
     family : {"gaussian", "binomial", "poisson", "multinomial"} or None
         Overrides the reading of the outcome. Effects are on the outcome's own scale in every family.
     sparse_output, dtype
@@ -124,7 +134,8 @@ class EffectAwareEncoder(AllocatingEncoder):
         groups : array-like, optional
             Rows with equal values stay in one fold.
         sample_weight : array-like, optional
-            How much each row counts, beside the others. Their scale does not matter.
+            How much each row counts, beside the others. Their scale does not matter, and a heavy row is still one
+            observation.
 
         Returns
         -------
@@ -175,15 +186,15 @@ def _covariate_forms(table: Table, covariates: object) -> dict[str, object]:
 
 
 def _read_terms(table: Table, forms: dict[str, object]) -> Terms | None:
-    """Every row needs its columns, so a gap in a covariate gets a term of its own and the row is kept."""
+    """Every row needs its columns, so a row whose covariate is missing is kept, and a term marks it."""
     covariates = []
     for name, form in forms.items():
         series = table.series(name)
-        is_gap = series.isna()
-        if is_gap.all():
+        is_missing = series.isna()
+        if is_missing.all():
             raise InputError(f"The covariate {quoted(name)} is missing in every row. Leave it out.")
-        if is_gap.any():
-            covariates.append(Covariate.read(is_gap, "numeric"))
-            series = series.iloc[np.where(is_gap, is_gap.argmin(), series.index)]
+        if is_missing.any():
+            covariates.append(Covariate.read(is_missing, "numeric"))
+            series = series.iloc[np.where(is_missing, is_missing.argmin(), series.index)]
         covariates.append(Covariate.read(series, form))
     return Terms.of(covariates, table.n_rows) if covariates else None

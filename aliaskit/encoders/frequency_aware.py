@@ -212,6 +212,14 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         Levels that have become frequent take reserved columns, and then those of levels that have clearly faded.
         No other level moves. Reset the model's weights for the columns in `changes_`.
 
+        Levels are compared by their recent counts, in which the new rows displace as many earlier ones, and at most
+        three quarters of them. A level gains a column if its count is two standard errors above that of the rarest
+        level with one, or above zero if there is room for all. A level that loses its column joins the rarest band.
+        New levels that gain none stay in the column for unseen levels.
+
+        An update moves at most 5% of a feature's rows, and further moves wait for the next. A move that is larger than
+        that by itself does not wait.
+
         Parameters
         ----------
         X, y, sample_weight

@@ -1,10 +1,11 @@
-"""Following a drifting stream of levels while the columns stay still.
+"""Following a drifting stream of levels while the columns stay still, so that a trained model can go on training.
 
-A level's recent weight is its weight in the new rows, plus a part of its recent weight before. Two weights differ
-clearly if the difference is over some standard errors, taking counts as Poisson: a - b > z sqrt(a + b).
+A level's recent weight is its weight in the new rows, plus a part of its recent weight before. A level that has become
+frequent takes a reserved column, or that of a level which is now clearly rarer. Two weights differ clearly if they are
+two standard errors apart, taking counts as Poisson: a - b > 2 sqrt(a + b).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,20 +18,6 @@ from aliaskit.encoders.lookup import Change, Lookup, spread
 _LEAST_MEMORY = 0.25  # Earlier rows count for at least this part of what they did before the update.
 _CLEAR = 2.0  # Standard errors.
 _MOST_MOVED = 0.05  # The share of a feature's entries that one update may move. Further moves wait for the next.
-# A level that has risen by this many standard errors never waits. Less is asked of one that was never seen before.
-# Six are needed because real counts vary more than Poisson's. This and the memory were chosen on monthly flights.
-_SURGE = 6.0
-_SURGE_FROM_NOTHING = 3.0
-
-
-@dataclass(frozen=True)
-class _Evidence:
-    """For each level. Weights are in units of the mean weight of an entry, so that they read as counts."""
-
-    recent: Array
-    rise: Array  # In standard errors: how far its weight in the new rows is above what the earlier rows foretold.
-    has_surged: Array
-    shares: Array  # Of its feature's entries: in the earlier rows, and in the new ones.
 
 
 class _Move(NamedTuple):
@@ -50,14 +37,12 @@ def updated(lookup: Lookup, new: Levels, min_count: int) -> Lookup:
     recent = memory * earlier + arrived
 
     standing = replace(lookup, levels=levels, column=lookup.assign(levels).column)
-    unit = levels.weight.sum() / max(levels.count.sum(), 1) or 1.0
-    rise = _rise(earlier / unit, arrived / unit, new.n_rows / max(earlier_rows, 1))
-    has_surged = rise > np.where(earlier > 0, _SURGE, _SURGE_FROM_NOTHING)
+    # Divided by the mean weight of an entry, weights read as counts.
+    counts = recent / (levels.weight.sum() / max(levels.count.sum(), 1) or 1.0)
     shares = np.column_stack([_shares(levels, earlier), _shares(levels, arrived)])
-    evidence = _Evidence(recent / unit, rise, has_surged, shares)
     may_gain = is_eligible(levels, min_count)
     tables = lookup.tables or [range(lookup.n_columns)]
-    moves = [move for table in tables for move in _choose_moves(standing, evidence, may_gain, table)]
+    moves = [move for table in tables for move in _choose_moves(standing, counts, shares, may_gain, table)]
     return replace(_moved(standing, moves), recent=recent, recent_rows=memory * earlier_rows + new.n_rows)
 
 
@@ -74,59 +59,40 @@ def _shares(levels: Levels, weight: Array) -> Array:
     return np.asarray(weight / np.where(totals > 0, totals, 1)[levels.feature_index])
 
 
-def _rise(earlier: Array, arrived: Array, ratio: float) -> Array:
-    """(arrived - ratio earlier) / sqrt(arrived + ratio² earlier), where `ratio` is new rows over earlier rows."""
-    return np.asarray((arrived - ratio * earlier) / np.sqrt(np.maximum(arrived + ratio**2 * earlier, 1e-9)))
+def _choose_moves(lookup: Lookup, recent: Array, shares: Array, may_gain: Array, table: range) -> list[_Move]:
+    """The moves within one table. Reserved columns are given out before any level loses its column.
 
-
-def _is_clearly_more(first: float, second: float) -> bool:
-    return bool(first - second > _CLEAR * (first + second) ** 0.5)
-
-
-def _choose_moves(lookup: Lookup, evidence: _Evidence, may_gain: Array, table: range) -> list[_Move]:
-    """The moves within one table. Reserved columns are given out before any level loses its column."""
+    `shares` holds each level's share of its feature's entries: in the earlier rows, and in the new ones.
+    """
     levels = lookup.levels
-    recent = evidence.recent
     in_table = (lookup.column >= table.start) & (lookup.column < table.stop)
-    may_gain = may_gain & in_table
     owners = np.flatnonzero(lookup.is_own & in_table)
     weakest_last = levels.heaviest(owners, recent[owners], len(owners)).tolist()
     reserved = sorted((column for column in lookup.reserved if column in table), reverse=True)
-    has_room_for_all = np.count_nonzero(may_gain & ~lookup.is_own) <= len(reserved)
-    to_beat = 0.0 if has_room_for_all or not len(owners) else recent[owners].min()
+    rivals = np.flatnonzero((may_gain | lookup.is_own) & in_table)
+    n_places = len(owners) + len(reserved)
+    best = levels.heaviest(rivals, recent[rivals], n_places)  # A fit on the recent weights would give these a column.
 
     moves = []
     moved = np.zeros((len(levels.features), 2))
-    for level in _challengers(lookup, evidence, may_gain | (lookup.is_own & in_table), len(owners) + len(reserved)):
-        is_frequent = evidence.rise[level] > _CLEAR or _is_clearly_more(recent[level], to_beat)
-        if reserved and is_frequent:
-            evicted = None
-        elif not reserved and weakest_last and _is_clearly_more(recent[level], recent[weakest_last[-1]]):
-            evicted = weakest_last[-1]
-        else:
+    for level in best[~lookup.is_own[best] & (shares[best, 1] > 0)].tolist():
+        to_beat = recent[weakest_last[-1]] if weakest_last and len(rivals) > n_places else 0.0
+        if recent[level] - to_beat <= _CLEAR * (recent[level] + to_beat) ** 0.5:
             continue
+        evicted = None if reserved else weakest_last[-1]
         movers = [level] if evicted is None else [level, evicted]
         cost = np.zeros_like(moved)
-        np.add.at(cost, levels.feature_index[movers], evidence.shares[movers])
-        is_too_much = (moved + cost)[cost > 0].max(initial=0) > _MOST_MOVED
-        is_first = not moved[levels.feature_index[level]].any()  # Or a level above the limit would wait for ever.
-        if is_too_much and not (is_first or evidence.has_surged[level]):
+        np.add.at(cost, levels.feature_index[movers], shares[movers])
+        # A move that is past the limit by itself cannot wait, since it would wait for ever.
+        if cost.max() <= _MOST_MOVED < (moved + cost)[cost > 0].max(initial=0):
             continue
         moved += cost
         moves.append(_Move(level, reserved.pop() if reserved else int(lookup.column[weakest_last.pop()]), evicted))
     return moves
 
 
-def _challengers(lookup: Lookup, evidence: _Evidence, is_rival: Array, n_places: int) -> list[int]:
-    """Pooled levels of the new rows that a fit on the recent weights would give a column. Surges come first."""
-    rivals = np.flatnonzero(is_rival)
-    best = lookup.levels.heaviest(rivals, evidence.recent[rivals], n_places)
-    pooled = best[~lookup.is_own[best] & (evidence.shares[best, 1] > 0)]
-    return list(pooled[np.argsort(~evidence.has_surged[pooled], kind="stable")].tolist())
-
-
 def _moved(lookup: Lookup, moves: list[_Move]) -> Lookup:
-    """A level that loses its column goes where unseen levels go."""
+    """The lookup after the moves, with a record of each."""
     levels = lookup.levels
     column = lookup.column.copy()
     losers = np.sort(np.array([move.evicted for move in moves if move.evicted is not None], np.intp))
@@ -140,8 +106,14 @@ def _moved(lookup: Lookup, moves: list[_Move]) -> Lookup:
         previous = (None, None) if evicted is None else called[evicted]
         changes.append(Change(target, *called[level], *previous))
     evicted_levels = levels.take(losers)
-    for feature, span, unseen in zip(evicted_levels.features, evicted_levels.spans, lookup.unseen, strict=True):
+    for at, (feature, span) in enumerate(zip(evicted_levels.features, evicted_levels.spans, strict=True)):
         if len(feature):
-            column[losers[span]] = spread(feature, unseen)
+            column[losers[span]] = spread(feature, _rarest_pool(lookup, at))
     reserved = set(lookup.reserved) - {move.column for move in moves}
     return replace(lookup, column=column, reserved=tuple(sorted(reserved)), changes=tuple(sorted(changes)))
+
+
+def _rarest_pool(lookup: Lookup, at: int) -> range:
+    """Where evicted levels go. If they took the column for unseen levels, training would give it their effect."""
+    trained = [column for column, (owner, name) in lookup.pools.items() if owner == at and name != "unseen"]
+    return range(max(trained), max(trained) + 1) if trained and len(lookup.unseen[at]) == 1 else lookup.unseen[at]

@@ -1,9 +1,10 @@
 """The level effects of several features, fitted jointly with covariates by backfitting.
 
-The fit minimises sum(weight * residual^2) + sum(effect^2 / ratio), with a variance ratio for each feature.
+The fit minimises sum(weight * residual^2) + sum(effect^2 / ratio), where a feature's ratio is the variance of its
+effects over that of the noise. These are the best linear unbiased predictions of a mixed model. A sweep refits the
+covariates, and then each feature in turn, to what all else leaves.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,12 +75,6 @@ class Totals:
     squares: float
 
 
-@dataclass(frozen=True)
-class _Position:
-    effects: list[Array]
-    residual: Array
-
-
 class Backfit:
     """A fit in progress, which starts from zero. Rows that are not for training have weight 0."""
 
@@ -89,7 +84,6 @@ class Backfit:
         self.weight = is_train if outcome.weights is None else is_train * outcome.weights
         self.effects = [np.zeros(len(feature)) for feature in predictors.rows.levels.features]
         self._values = outcome.values
-        self._earlier: list[_Position] = []
 
     @cached_property
     def residual(self) -> Array:
@@ -100,30 +94,31 @@ class Backfit:
         """The features with signal, in the order of fitting."""
         return [at for at in self.predictors.order if self.ratios[at]]
 
-    def solve(self, strides: Sequence[float] | None = None) -> list[float]:
-        """Sweep until little changes, and return the strides that were taken; or take the given ones."""
+    def solve(self, n_sweeps: int | None = None) -> int:
+        """Sweep until little changes, or `n_sweeps` times. Returns the number of sweeps."""
         if not self.active or not self.weight.any():
-            return []
+            return 0
         at, *others = self.active
         if not others and self.predictors.terms is None and at not in self.predictors.lists:
             totals = self.plain_totals(at)
             self.effects[at], _ = shrunk_means(totals.weight, totals.total, self.ratios[at])
-            return []
-        if strides is not None:
-            return list(map(self._advance, strides))
+            return 1
+        if n_sweeps is not None:
+            for _ in range(n_sweeps):
+                self._sweep()
+            return n_sweeps
         self.fit_covariates()
-        start = loss = self.loss()
-        taken: list[float] = []
-        while len(taken) < _MOST_SWEEPS:
-            taken.append(self._advance(None))
-            before = loss
-            loss = self.loss()
-            if before - loss <= _TOLERANCE * (start - loss):
+        losses = [self.loss()]
+        while len(losses) <= _MOST_SWEEPS:
+            self._sweep()
+            losses.append(self.loss())
+            if losses[-2] - losses[-1] <= _TOLERANCE * (losses[0] - losses[-1]):
                 break
-        return taken
+        return len(losses) - 1
 
     def loss(self) -> float:
-        return _inner(self.weight, self.residual, self.residual) + self._penalty(self.effects, self.effects)
+        penalty = sum(dot(self.effects[at], self.effects[at]) / self.ratios[at] for at in self.active)
+        return float(self._squared_error() + penalty)
 
     def fit_covariates(self) -> None:
         model = self.predictors.covariates
@@ -152,7 +147,7 @@ class Backfit:
         matrix = self.predictors.lists[at]
         weight = matrix.power(2) @ self.weight.astype(float)
         total = matrix @ (self.weight * self.residual) + weight * self.effects[at]
-        return Totals(weight, total, _inner(self.weight, self.residual, self.residual))
+        return Totals(weight, total, self._squared_error())
 
     def fit_feature(self, at: int, totals: Totals | None = None) -> None:
         """Refit one feature to what all else leaves."""
@@ -171,45 +166,19 @@ class Backfit:
         self.effects[at], centre = shrunk_means(totals.weight, totals.total, ratio)
         _subtract(self.predictors.rows.cells[at].codes, self.effects[at] - old + centre, self.residual)
 
-    def _advance(self, stride: float | None) -> float:
-        """Sweep, then go on along the line from where the sweep before began, by default to the least loss.
-
-        This is the method of parallel tangents. Sweeps alone crawl where predictors overlap.
-        """
-        self._earlier.append(_Position(list(self.effects), self.residual.copy()))
+    def _sweep(self) -> None:
         self.fit_covariates()
         for at in self.active:
             self.fit_feature(at)
-        if len(self._earlier) < 3:
-            return 0.0
-        del self._earlier[0]
-        origin = self._earlier[0]
-        moves = list(map(np.subtract, self.effects, origin.effects))
-        change = self.residual - origin.residual
-        if stride is None:
-            stride = self._best_stride(moves, change)
-        self.residual += stride * change
-        for at in self.active:
-            self.effects[at] = self.effects[at] + stride * moves[at]
-        return stride
 
-    def _best_stride(self, moves: list[Array], change: Array) -> float:
-        slope = _inner(self.weight, change, self.residual) + self._penalty(moves, self.effects)
-        curvature = _inner(self.weight, change, change) + self._penalty(moves, moves)
-        return -slope / curvature if curvature > 1e-12 * self.loss() else 0.0
-
-    def _penalty(self, first: list[Array], second: list[Array]) -> float:
-        return float(sum(dot(first[at], second[at]) / self.ratios[at] for at in self.active))
+    def _squared_error(self) -> float:
+        return dot(self.weight * self.residual, self.residual)
 
     @cached_property
     def _inverse_gram(self) -> Array:
         model = self.predictors.covariates
         assert model is not None
         return np.linalg.pinv(model.gram(self.weight.astype(float)).toarray(), 1e-12, hermitian=True)
-
-
-def _inner(weight: Array, first: Array, second: Array) -> float:
-    return dot(weight * first, second)
 
 
 @kernel
@@ -220,10 +189,10 @@ def _sum_by_level(
     squares = 0.0
     for row in range(len(codes)):
         level = np.uint32(codes[row])
-        pull = weight[row] * residual[row]
+        weighted = weight[row] * residual[row]
         sums[level, 0] += weight[row]
-        sums[level, 1] += pull
-        squares += pull * residual[row]
+        sums[level, 1] += weighted
+        squares += weighted * residual[row]
     for at in range(len(effect)):
         level_weight[at] = sums[at, 0]
         total[at] = sums[at, 1] + sums[at, 0] * effect[at]

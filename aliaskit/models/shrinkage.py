@@ -1,6 +1,7 @@
 """One feature's level effects, shrunk by empirical Bayes under a one-way random-effects model.
 
-A level of weight n, whose outcomes total t, has a mean t / n with variance noise * (ratio + 1 / n).
+A level of weight n, whose outcomes total t, has a mean t / n with variance noise * (ratio + 1 / n). The ratio is the
+variance of the effects over that of the noise, and is estimated by restricted maximum likelihood on a grid.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
 
 _LEAST_NOISE = 1e-12  # As a share of the outcome's variance.
+_EVIDENCE = 5.0  # Twice the gain in log-likelihood that counts as signal. Noise reaches it about once in 80 times.
 _COARSE_RATIOS = np.concatenate([[0], np.logspace(-7, 6, 40)])
 _FINE_STEPS = np.logspace(-1 / 3, 1 / 3, 21)  # Out to the coarse ratios on either side, in steps of 8%.
 # Levels whose weights agree in their first six binary digits are of one size, to the likelihood.
@@ -51,25 +53,25 @@ class Sizes:
             between, log_determinant = self._likelihood_terms(ratios)
             return np.asarray((n_rows - 1) * np.log(within + between) + log_determinant)
 
-        return self._likeliest(deviance, n_rows), float(within / df_within)
+        return self._likeliest(deviance), float(within / df_within)
 
-    def ratio_given(self, noise: float, n_rows: int) -> float:
+    def ratio_given(self, noise: float) -> float:
         """The variance ratio when the noise is known."""
 
         def deviance(ratios: Array) -> Array:
             between, log_determinant = self._likelihood_terms(ratios)
             return between / max(noise, 1e-100) + log_determinant
 
-        return self._likeliest(deviance, n_rows)
+        return self._likeliest(deviance)
 
-    def _likeliest(self, deviance: Callable[[Array], Array], n_rows: int) -> float:
+    def _likeliest(self, deviance: Callable[[Array], Array]) -> float:
         """The ratio of restricted maximum likelihood, or 0 without enough evidence for effects."""
         if self.n_levels.sum() < 2:
             return 0.0
         coarse = deviance(_COARSE_RATIOS)
         ratios = _COARSE_RATIOS[coarse.argmin()] * _FINE_STEPS
         fine = deviance(ratios)
-        if coarse[0] - fine.min() < _evidence_needed(n_rows):
+        if coarse[0] - fine.min() < _EVIDENCE:
             return 0.0
         return float(ratios[fine.argmin()])
 
@@ -79,15 +81,6 @@ class Sizes:
         precision = damping @ (self.size * self.n_levels)
         between = damping @ self.between - (damping @ self.total) ** 2 / precision
         return np.maximum(between, 0), np.log(precision) - np.log(damping) @ self.n_levels
-
-
-def _evidence_needed(n_rows: int) -> float:
-    """Twice the gain in log-likelihood that a feature needs to count as signal.
-
-    Noise reaches 5 about once in 80 times. A feature that just falls short holds about evidence / n_rows of R²,
-    which is too much to give up under 1,000 rows. There the bar falls, as far as Akaike's 2.
-    """
-    return min(max(n_rows / 200, 2.0), 5.0)
 
 
 def shrunk_means(weight: Array, total: Array, ratio: float) -> tuple[Array, float]:

@@ -41,6 +41,42 @@ def test_levels_of_one_effect_share_a_column_and_noise_gets_one(rng):
         assert encoder.transform({"signal": ["new"], "noise": ["new"]}).indices.tolist() == [1, 3]
 
 
+@pytest.mark.parametrize(
+    "effect",
+    [[-2, 2] * 3, [-2, 2] * 100, [-2, 2] * 200 + [0.8], [0] * 95 + [5] * 5, np.linspace(-2, 2, 300)],
+    ids=["few", "two kinds", "one odd level between", "skewed", "many"],
+)
+def test_an_unseen_level_is_predicted_as_a_typical_one(rng, effect):
+    code = np.repeat(np.arange(len(effect)), 40)
+    y = np.take(effect, code) + rng.normal(0, 0.3, len(code))
+    encoder = ak.EffectAwareEncoder()
+    trained = encoder.fit_transform(code[:, None], y)
+    assert Ridge().fit(trained, y).predict(encoder.transform([[-1]]))[0] == pytest.approx(np.mean(effect), abs=0.35)
+    [unseen] = encoder.unseen_columns_["x0"]
+    assert not 0 < len(set(code[trained.indices == unseen])) < 20
+
+
+def test_features_of_few_levels_pay_for_columns_for_unseen_levels(rng):
+    frame = random_frame(rng, 20_000, (12, 12, 12), zipf=0)
+    encoder = ak.EffectAwareEncoder()
+    trained = encoder.fit_transform(frame, level_effects(rng, frame) + rng.normal(0, 0.1, 20_000))
+    unseen = encoder.transform(dict.fromkeys(frame, ["new"])).indices
+    assert encoder.n_columns_ == 32
+    assert trained[:, unseen].nnz == 0
+    assert encoder.get_feature_names_out()[unseen].tolist() == ["f0__unseen", "f1__unseen", "f2__unseen"]
+    # For trees that read a column's number, unseen levels stand between the low groups and the high ones.
+    columns = encoder.mapping_.groupby("feature")["column"]
+    assert ((columns.min() < unseen) & (unseen < columns.max())).all()
+
+
+def test_few_rows_score_within_two_hundredths_of_target_encoding():
+    np.random.seed(0)  # noqa: NPY002  For TargetEncoder's folds.
+    for spread in (0.3, 1):
+        found = leakage.averaged(lambda trial: leakage.with_a_linear_model(trial, 64), (40, 10), spread, 20_000)
+        assert found["optimism"] < 0.02
+        assert found["over TargetEncoder"] > -0.02
+
+
 def test_effects_are_joint(rng):
     cause = rng.integers(20, size=20_000)
     frame = pd.DataFrame(
@@ -157,9 +193,9 @@ def test_a_strong_level_that_arrives_last_gets_a_column(rng, width):
 
 def test_folds_that_overlap_give_the_same_columns_every_time(data, monkeypatch):
     encoder = ak.EffectAwareEncoder(8, ShuffleSplit(6, test_size=0.5, random_state=0))
-    in_turn = encoder.fit_transform(*data)
-    monkeypatch.setattr("aliaskit.encoders.effect.held_out.LARGE", 0)
-    assert (encoder.fit_transform(*data) != in_turn).nnz == 0
+    in_threads = encoder.fit_transform(*data)
+    monkeypatch.setattr("aliaskit.base.threads.n_threads", lambda: 1)
+    assert (encoder.fit_transform(*data) != in_threads).nnz == 0
 
 
 def test_the_order_of_features_does_not_matter(rng):
@@ -184,13 +220,13 @@ def test_covariates_adjust_the_effects_and_are_not_written(rng):
     assert encoder.transform(frame).nnz == 8000
 
 
-def test_a_gap_in_a_covariate_has_an_effect_of_its_own(rng):
+def test_a_missing_covariate_has_an_effect_of_its_own(rng):
     level = rng.integers(30, size=6000)
-    is_gap = rng.random(6000) < level / 40
+    is_missing = rng.random(6000) < level / 40
     x = rng.normal(size=6000)
-    frame = pd.DataFrame({"level": level, "x": np.where(is_gap, np.nan, x)})
+    frame = pd.DataFrame({"level": level, "x": np.where(is_missing, np.nan, x)})
     encoder = ak.EffectAwareEncoder(covariates={"x": "spline"})
-    assert encoder.fit_transform(frame, np.where(is_gap, 5, x**2) + rng.normal(size=6000)).shape == (6000, 1)
+    assert encoder.fit_transform(frame, np.where(is_missing, 5, x**2) + rng.normal(size=6000)).shape == (6000, 1)
 
 
 @pytest.mark.parametrize(
@@ -287,15 +323,6 @@ def test_quality_on_real_data():
     kept = quality.retained("restaurants", makers, 2).mean()
     assert kept["effect-aware"] > 0.98
     assert kept["frequency-aware"] > 2 * kept["signed hash"]
-
-
-def test_wild_outcomes_in_one_level_do_not_shrink_the_others(rng):
-    """Over all rows the noise is twice that of the rare levels, which would leave their effects almost no variance."""
-    effect = rng.normal(0, 0.7, 2000)
-    code = np.append(np.repeat(np.arange(2000), 3), np.full(2000, 2000))
-    y = np.append(effect, 0)[code] + rng.normal(size=8000) * np.where(code == 2000, 1.8, 1)
-    found = effects_by_level(ak.EffectAwareEncoder().fit(code[:, None], y))[:2000]
-    assert np.polyfit(found, effect, 1)[0] == pytest.approx(1, abs=0.12)
 
 
 def test_quality_with_all_pairs():

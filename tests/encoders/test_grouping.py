@@ -69,14 +69,20 @@ def test_groups_in_space_are_about_as_good_as_k_means(rng, n_points):
     assert squared_error(points, weights, centres) < 1.06 * peer.inertia_
 
 
-def test_the_search_of_many_points_equals_that_of_a_few(rng):
-    centres = np.sort(rng.normal(size=13))[:, None]
-    points = rng.normal(size=(120_000, 1))
-    assert (nearest(centres, points) == np.concatenate([nearest(centres, half) for half in np.split(points, 2)])).all()
+def test_columns_that_are_held_back_go_only_to_groups_that_recover_much():
+    # The cuts recover 176.3, 8.2 and 0.5 of a signal of 185.
+    points = [np.array([[0.0], [1], [4], [17]])]
+    assert [len(optimal_centres(points, [None], 4, 0.0, n_held_back)[0]) for n_held_back in (0, 1, 2)] == [4, 3, 3]
 
 
-def test_shrinkage_equals_a_mixed_model(rng, monkeypatch):
-    monkeypatch.setattr("aliaskit.models.variance_components._RELATIVE_NOISES", (1, 1))
+@pytest.mark.parametrize("n_centres", [1, 2, 13])
+def test_the_nearest_centre_on_a_line(rng, n_centres):
+    centres = np.sort(rng.normal(size=n_centres))
+    points = rng.normal(size=(1000, 1))
+    assert (nearest(centres[:, None], points) == np.abs(points - centres).argmin(axis=1)).all()
+
+
+def test_shrinkage_equals_a_mixed_model(rng):
     frame = random_frame(rng, 1500, (80,))
     outcome = Working(level_effects(rng, frame, 0.6) + rng.normal(size=1500), None, 1)
     predictors = predictors_of(frame)
@@ -109,15 +115,9 @@ def test_the_variances_of_a_cross_and_its_parents_are_near_exact_reml(rng):
     assert deviance(np.log(ratios + 1e-9)) < minimize(deviance, -np.ones(3), tol=0.01).fun + 3
 
 
-def test_rare_levels_are_shrunk_by_their_own_noise(rng):
-    code = np.append(np.zeros(6000, int), np.repeat(np.arange(1, 301), 4))
-    y = rng.normal(size=301)[code] + rng.normal(size=len(code)) * np.where(code == 0, 2, 1)
-    ratios, _ = estimate_variances(predictors_of(pd.DataFrame({"f": code})), Working(y, None, 1))
-    assert 0.2 < ratios[0] < 1  # It is 1 for the rare levels. Under the pooled noise it would be about 0.08.
-
-
 def test_the_joint_fit_equals_a_dense_ridge(rng, monkeypatch):
     monkeypatch.setattr("aliaskit.models.backfitting._TOLERANCE", 1e-12)
+    monkeypatch.setattr("aliaskit.models.backfitting._MOST_SWEEPS", 2000)
     frame = random_frame(rng, 500, (40, 6))
     frame["tags"] = [list(map(str, rng.integers(12, size=size))) for size in rng.integers(4, size=500)]
     x = 3 * level_effects(rng, frame[["f0"]]) + rng.normal(size=500)

@@ -28,6 +28,15 @@ def test_reserved_columns_go_first_and_then_those_of_the_most_faded():
     assert changes(encoder.update(pd.DataFrame({"f": []}))) == []
 
 
+def test_an_evicted_level_stays_out_of_the_column_for_unseen_levels():
+    encoder = ak.FrequencyAwareEncoder(4).fit(rows(a=100, b=100, x=1, y=1))
+    assert changes(encoder.update(rows(a=100, c=100))) == [("c", "b")]
+    assert encoder.get_feature_names_out()[encoder.indices({"f": ["b", "new"]})["f"]].tolist() == [
+        "f__rare",
+        "f__unseen",
+    ]
+
+
 def test_a_small_lead_evicts_nothing():
     encoder = ak.FrequencyAwareEncoder(2, "pool").fit(rows(a=100, b=95))
     assert changes(encoder.update(rows(a=95, b=110))) == []
@@ -48,12 +57,12 @@ def test_a_level_that_arrives_a_row_at_a_time_gets_its_column():
 
 
 def test_moves_past_the_limit_wait_for_later_updates():
-    encoder = ak.FrequencyAwareEncoder(3, "pool").fit(rows(a=30, b=30, c=20, d=20))
-    found = [changes(encoder.update(rows(a=5, b=10, c=45, d=40))) for _ in range(2)]
-    assert found == [[("c", "a")], [("d", "b")]]
+    encoder = ak.FrequencyAwareEncoder(4, "pool").fit(rows(most=9700, a=150, b=150))
+    found = [changes(encoder.update(rows(most=9300, c=360, d=340))) for _ in range(2)]
+    assert found == [[("c", "b")], [("d", "a")]]
 
 
-def test_new_levels_do_not_wait():
+def test_moves_that_are_each_past_the_limit_do_not_wait():
     encoder = ak.FrequencyAwareEncoder(8, reserve=0.5).fit(rows(a=100))
     assert len(changes(encoder.update(rows(a=60, b=14, c=13, d=13)))) == 3
 

@@ -1,9 +1,14 @@
-"""Grouping levels by effect, and giving each training row a column that its own outcome did not choose."""
+"""Sharing out a budget of columns by effect, and giving each training row a column that its outcome did not choose.
+
+Effects are fitted once, on all rows and on each fold. For any budget, the held-out effects are then cut into groups by
+k-means. Columns that no group is worth go to frequent levels. The result is a table from levels to columns for new
+rows, and the cross-fitted columns of the training rows.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -12,22 +17,17 @@ from aliaskit.base.types import Array, Sparse
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells, Rows, determines
 from aliaskit.encoders.allocation import checked_budget
-from aliaskit.encoders.effect.calibration import Curve, calibrate
+from aliaskit.encoders.effect.columns import FeatureColumns
 from aliaskit.encoders.effect.grouping import optimal_centres
 from aliaskit.encoders.effect.held_out import AnySplit, FeatureEffects, cross_fit
-from aliaskit.encoders.effect.placing import Groups, place_levels
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.encoders.matrix import Part, build_matrix
 from aliaskit.io.covariates import Terms
-from aliaskit.models.backfitting import Predictors
 from aliaskit.models.working_response import Working, working_outcomes
 
 # A column costs the model that follows one parameter. A group must recover this many times that cost, since from
 # finer groups trees begin to read a row's fold.
 _COLUMN_COST = 2.5
-# On few rows so coarse a grouping loses much R², so there a lone feature's group need only recover this much of it.
-_SHARE_WHEN_ALONE = 1 / 800
-_MATERIAL = 0.005  # The cost of all columns, as a share of the signal, past which groups are calibrated and placed.
 _ARRIVALS_SHARE = 0.25  # The most of the spare columns that go to levels which arrive late.
 _ROWS_FOR_NESTING = 20_000
 
@@ -41,7 +41,8 @@ class Grouped:
 
     def matrix(self) -> Sparse:
         """Training rows by columns."""
-        return _matrix(self.parts, self.lookup.levels.n_rows, self.lookup.n_columns)
+        shape = self.lookup.levels.n_rows, self.lookup.n_columns
+        return sparse.csr_array(build_matrix(self.parts, *shape, float, in_order=True))
 
 
 @dataclass(frozen=True)
@@ -50,94 +51,90 @@ class CrossFit:
 
     rows: Rows
     outcomes: list[Working]
-    effects: dict[int, FeatureEffects]  # By position, for the features that show any signal.
+    effects: dict[int, FeatureEffects]  # By position, for the features with signal, from the fewest levels up.
     noise: float
-    terms: Terms | None
 
     @classmethod
     def of(cls, rows: Rows, response: Response, splits: Sequence[AnySplit], terms: Terms | None = None) -> "CrossFit":
         """`splits` are (train, test) positions among the rows, or calls that give them. `terms` are covariates."""
         terms = terms or None
         outcomes = working_outcomes(response, terms) if splits else []
-        return cls(rows, outcomes, *cross_fit(rows, outcomes, splits, terms), terms)
+        return cls(rows, outcomes, *cross_fit(rows, outcomes, splits, terms))
 
     def grouped(self, budget: int) -> Grouped:
         """At most `budget` columns. The groups are cut on the held-out effects, so each has training rows."""
-        levels = self.rows.levels
-        spare = checked_budget(budget, len(levels.features)) - len(levels.features)
-        own = self._granted({at: effects.claims for at, effects in self.effects.items()}, _ARRIVALS_SHARE * spare)
-        curves = self._curves if self._is_noise_material(budget) else {}
-        centres = self._centres(own, spare, curves)
-        left = spare - sum(len(own[at]) + len(centres[at]) - 1 for at in own)
-        frequent = self._granted({at: self._claims_by_count(at, len(centres[at]), own[at]) for at in own}, left)
-        if any(map(len, frequent.values())):
-            own = {at: np.append(own[at], frequent[at]) for at in own}
-            centres = self._centres(own, spare, curves)
-        return self._laid_out(centres, own, curves)
+        n_features = len(self.rows.cells)
+        spare = checked_budget(budget, n_features) - n_features  # Each feature has one column anyway.
+        n_held_back = 0
+        while True:  # Holding columns back for unseen levels changes the groups, and then more features may need one.
+            columns = self._cut(spare, n_held_back)
+            unused = spare - sum(feature.width - 1 for feature in columns.values())
+            in_need = [at for at, feature in columns.items() if feature.needs_unseen_column]
+            if len(in_need) <= max(unused, n_held_back):
+                break
+            n_held_back = len(in_need)
+        # If there are too few for all, the features with the most levels are the likeliest to meet new ones.
+        return self._laid_out(columns, in_need[::-1][:unused])
 
-    def _laid_out(self, centres: dict[int, Array], own: dict[int, Array], curves: dict[int, Curve]) -> Grouped:
+    def _cut(self, spare: int, n_held_back: int) -> dict[int, FeatureColumns]:
+        """The groups and single levels of each feature with signal, in `spare` columns beyond one for each."""
+        arrivals = {at: effects.late_arrivals for at, effects in self.effects.items()}
+        columns = self._with_groups(_best_levels(arrivals, _ARRIVALS_SHARE * spare), spare, n_held_back)
+        unused = spare - n_held_back - sum(feature.width - 1 for feature in columns.values())
+        if unused <= 0:
+            return columns
+        frequent = _best_levels({at: self._gains_by_count(at, feature) for at, feature in columns.items()}, unused)
+        if not any(map(len, frequent.values())):
+            return columns
+        return self._with_groups({at: np.append(columns[at].own, frequent[at]) for at in columns}, spare, n_held_back)
+
+    def _with_groups(self, own: dict[int, Array], spare: int, n_held_back: int) -> dict[int, FeatureColumns]:
+        """Given the levels that have columns of their `own`, group the others."""
+        points = [self.effects[at].held_out for at in own]
+        weights = [self._entry_weights(at, own[at]) for at in own]
+        budget = len(own) + spare - sum(map(len, own.values()))
+        found = optimal_centres(points, weights, budget, _COLUMN_COST * self.noise, n_held_back) if own else []
+        return {
+            at: FeatureColumns(self.rows.cells[at], self.effects[at], centres, own[at])
+            for at, centres in zip(own, found, strict=True)
+        }
+
+    def _laid_out(self, columns: dict[int, FeatureColumns], with_unseen_column: list[int]) -> Grouped:
         levels = self.rows.levels
+        unit = self.outcomes[0].unit if len(self.outcomes) == 1 else None
+        column = np.empty(len(levels), np.int32)
         pools: dict[int, tuple[int, str]] = {}
-        groups: dict[int, Groups] = {}
+        unseen = []
         parts = []
-        firsts = [0]
+        width = 0
         for at, cells in enumerate(self.rows.cells):
-            first = firsts[-1]
-            if at in self.effects:
-                groups[at] = Groups(cells, self.effects[at], centres[at], own[at], first)
-                names = self._group_names(at, centres[at])
-                parts.append(Part(groups[at].training_columns, cells.ends, cells.values))
+            if at in columns:
+                feature = replace(columns[at], first=width, has_unseen_column=at in with_unseen_column)
+                column[levels.spans[at]] = feature.of_levels
+                pools |= {shared: (at, name) for shared, name in feature.pools(unit).items()}
+                unseen.append(range(feature.of_unseen, feature.of_unseen + 1))
+                parts.append(Part(feature.of_training, cells.ends, cells.values))
+                width += feature.width
             else:
-                names = ["group_0" if len(self.outcomes) > 1 else "group_0(+0)"]
-                parts.append(Part(partial(_one_column, first), cells.ends, cells.values))
-            pools |= {first + slot: (at, name) for slot, name in enumerate(names)}
-            firsts.append(first + len(names) + len(own.get(at, ())))
-        width = firsts.pop()
-
-        column = np.repeat(np.array(firsts, np.int32), list(map(len, levels.features)))
-        unseen = [range(first, first + 1) for first in firsts]
-        for at, group in self._serving_groups(groups, curves, parts, width).items():
-            served = groups[at].level_columns(group)
-            column[levels.spans[at]] = served[:-1]
-            unseen[at] = range(int(served[-1]), int(served[-1]) + 1)
+                column[levels.spans[at]] = width
+                pools[width] = at, "group_0" if len(self.outcomes) > 1 else "group_0(+0)"
+                unseen.append(range(width, width + 1))
+                parts.append(Part(partial(_one_column, width), cells.ends, cells.values))
+                width += 1
         lookup = Lookup(
             levels, column, width, tuple(unseen), pools, on_purpose=True, uses_outcome=True, details=self._details()
         )
         return Grouped(lookup, parts)
 
-    def _serving_groups(
-        self, groups: dict[int, Groups], curves: dict[int, Curve], parts: list[Part], width: int
-    ) -> dict[int, Array]:
-        """For each feature with signal, the group of each level and then of unseen ones."""
-        if not curves:
-            return {at: feature.nearest_group for at, feature in groups.items()}
-        trained = _matrix(parts, self.rows.levels.n_rows, width)
-        placed = place_levels([groups[at] for at in curves], [*curves.values()], trained, self.outcomes[0], self.terms)
-        return dict(zip(curves, placed, strict=True))
-
-    def _is_noise_material(self, budget: int) -> bool:
-        """With many rows a model learns each group all but exactly, and refining them would only take time."""
-        if len(self.outcomes) != 1:
-            return False
-        levels = self.rows.levels
-        signal = 0.0
-        for at, effects in self.effects.items():
-            signal += float(np.einsum("l,ld->", levels.count[levels.spans[at]], (effects.served - effects.mean) ** 2))
-        return signal > 0 and budget * self.noise > _MATERIAL * signal
-
-    @cached_property
-    def _curves(self) -> dict[int, Curve]:
-        return calibrate(Predictors(self.rows, self.terms), self.outcomes[0], self.effects, self.noise)
-
-    def _claims_by_count(self, at: int, n_groups: int, taken: Array) -> dict[int, float]:
+    def _gains_by_count(self, at: int, feature: FeatureColumns) -> dict[int, float]:
         """What a column of its own would gain each level, where that is positive. Its own outcomes play no part.
 
         Grouping costs a feature about one unit of noise a group, which its levels bear by their rows. A level's own
         coefficient is not shrunk, and that costs 1 / (1 + count * ratio).
         """
         count = self.rows.levels.count[self.rows.levels.spans[at]]
-        gain = (n_groups - 1) * count / count.sum() - 1 / (1 + count * self.effects[at].ratio)
-        gain[taken] = 0
+        gain = (len(feature.centres) - 1) * count / count.sum() - 1 / (1 + count * self.effects[at].ratio)
+        gain[feature.own] = 0
         if gain.max() <= 0 or self._has_finer_feature(at):
             return {}
         return {int(level): float(gain[level]) for level in np.flatnonzero(gain > 0)}
@@ -157,25 +154,7 @@ class CrossFit:
             if other != at
         )
 
-    def _granted(self, claims: dict[int, dict[int, float]], most: float) -> dict[int, Array]:
-        """For each feature, its levels among the `most` strongest claims."""
-        ranked = sorted((-claim, at, level) for at, found in claims.items() for level, claim in found.items())
-        granted = ranked[: math.ceil(most)]
-        return {at: np.array([level for _, owner, level in granted if owner == at], int) for at in claims}
-
-    def _centres(self, own: dict[int, Array], spare: int, curves: dict[int, Curve]) -> dict[int, Array]:
-        if not self.effects:
-            return {}
-        points = [effects.held_out for effects in self.effects.values()]
-        weights = [self._entry_weights(at, own[at], curves.get(at)) for at in self.effects]
-        budget = len(points) + spare - sum(map(len, own.values()))
-        cost = _COLUMN_COST
-        if len(self.effects) == len(self.outcomes) == 1:
-            cost = min(cost, _SHARE_WHEN_ALONE * self.rows.levels.n_rows)
-        centres = optimal_centres(points, weights, budget, cost * self.noise)
-        return dict(zip(self.effects, centres, strict=True))
-
-    def _entry_weights(self, at: int, own: Array, curve: Curve | None) -> Array | None:
+    def _entry_weights(self, at: int, own: Array) -> Array | None:
         """How much an error in each entry's effect counts; None if equally."""
         cells = self.rows.cells[at]
         factors = []
@@ -183,33 +162,28 @@ class CrossFit:
             factors.append(cells.for_entries(self.outcomes[0].weights))
         if cells.values is not None:
             factors.append(cells.values.astype(float) ** 2)
-        if curve is not None:
-            factors.append(curve.slope_at(self.effects[at].held_out[:, 0]) ** 2)
         if len(own):
             is_grouped = np.ones(len(self.rows.levels.features[at]))
             is_grouped[own] = 0
             factors.append(is_grouped.take(cells.codes))
         return math.prod(factors[1:], start=factors[0]) if factors else None
 
-    def _group_names(self, at: int, centres: Array) -> list[str]:
-        if len(self.outcomes) > 1:
-            return [f"group_{slot}" for slot in range(len(centres))]
-        effects = (centres - self.effects[at].mean)[:, 0] * self.outcomes[0].unit
-        return [f"group_{slot}({effect + 0.0:+.3g})" for slot, effect in enumerate(effects)]
-
     def _details(self) -> dict[str, Array]:
         """Effects as users see them: on the outcome's scale, and measured from the mean over rows."""
         levels = self.rows.levels
         details = {outcome.name: np.zeros(len(levels)) for outcome in self.outcomes}
         for at, effects in self.effects.items():
-            centred = effects.served - effects.mean
+            centred = effects.full - effects.mean
             for outcome, values in zip(self.outcomes, centred.T, strict=True):
                 details[outcome.name][levels.spans[at]] = values * outcome.unit
         return details or {"effect": np.zeros(len(levels))}
 
 
-def _matrix(parts: list[Part], n_rows: int, n_columns: int) -> Sparse:
-    return sparse.csr_array(build_matrix(parts, n_rows, n_columns, float, in_order=True))
+def _best_levels(gains: dict[int, dict[int, float]], most: float) -> dict[int, Array]:
+    """For each feature, those of its levels that are among the `most` with the largest gains of all."""
+    ranked = sorted((-gain, at, level) for at, found in gains.items() for level, gain in found.items())
+    best = ranked[: math.ceil(most)]
+    return {at: np.array([level for _, owner, level in best if owner == at], int) for at in gains}
 
 
 def _divides(finer: Cells, coarser: Cells, n_levels: int) -> bool:

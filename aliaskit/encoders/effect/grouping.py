@@ -1,49 +1,40 @@
-"""Weighted k-means groups of effects, for several features under one budget."""
+"""Cutting the effects of several features into groups, under one budget, with the least weighted squared error.
+
+This is k-means. For one outcome the effects lie on a line, where dynamic programming finds the optimum. For classes
+they are points in space, where groups are halved in turn. Each next group goes to the feature that gains most by it.
+"""
 
 import heapq
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
-from aliaskit.base.compiling import is_worth_a_kernel, kernel
+from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
 
-# A group that would recover less than this share of all the signal is not worth a column.
+# As shares of all the signal: what any group must recover, and what one must recover to take a column held back.
 _LEAST_SHARE = 1e-5
+_VITAL_SHARE = 0.01
 _N_BINS = 2**13
 _MOST_POINTS = 10_000
 _LLOYD_STEPS = 10
-_MANY = 100_000
 
 
-class Grouping(Protocol):
-    """One feature's groups, added one at a time."""
-
-    signal: float  # The weighted sum of squares about the mean.
-
-    def offer(self) -> float:
-        """How much one more group would lower the squared error."""
-
-    def accept(self) -> None:
-        """Add the group last offered."""
-
-    def centres(self) -> Array:
-        """Groups by dimensions, in ascending order of the first."""
-
-
-def optimal_centres(points: Sequence[Array], weights: Sequence[Array | None], budget: int, cost: float) -> list[Array]:
+def optimal_centres(
+    points: Sequence[Array], weights: Sequence[Array | None], budget: int, cost: float, n_held_back: int = 0
+) -> list[Array]:
     """The centres of each feature's groups, with at most `budget` in all, and each group worth more than `cost`.
 
     A feature's points are rows by dimensions. On a line its error is convex in its number of groups, so giving each
-    next group to the feature that gains most is exact.
+    next group to the feature that gains most is exact. The last `n_held_back` columns have another use, and go only to
+    groups that recover much of the signal.
     """
     groupings = list(map(_grouping, points, weights))
-    least = max(cost, _LEAST_SHARE * sum(grouping.signal for grouping in groupings))
+    signal = sum(grouping.signal for grouping in groupings)
     queue = sorted((-grouping.offer(), at) for at, grouping in enumerate(groupings))
-    for _ in range(budget - len(groupings)):
+    for n_left in range(budget - len(groupings), 0, -1):
         loss, at = heapq.heappop(queue)
-        if -loss <= least:
+        if -loss <= max(cost, signal * (_LEAST_SHARE if n_left > n_held_back else _VITAL_SHARE)):
             break
         groupings[at].accept()
         heapq.heappush(queue, (-groupings[at].offer(), at))
@@ -55,13 +46,15 @@ def nearest(centres: Array, points: Array) -> Array:
     if centres.shape[1] > 1:
         return _nearest_in_space(centres, points.astype(np.float32, copy=False))
     cuts = (centres[1:, 0] + centres[:-1, 0]) / 2
-    values = np.ascontiguousarray(points[:, 0], np.float32)
-    if is_worth_a_kernel(len(values), _MANY):
-        return _count_cuts_below(cuts, values)
-    return np.searchsorted(cuts, values)
+    return _count_cuts_below(cuts, np.ascontiguousarray(points[:, 0], np.float32))
 
 
-def _grouping(points: Array, weights: Array | None) -> Grouping:
+def _grouping(points: Array, weights: Array | None) -> "_OnALine | _InSpace":
+    """One feature's groups, which are added one at a time.
+
+    `signal` is the weighted sum of squares about the mean. `offer` says how much one more group would lower the squared
+    error, and `accept` adds that group. `centres` gives groups by dimensions, in ascending order of the first.
+    """
     if not len(points) or (weights is not None and not weights.any()):
         return _grouping(np.zeros((1, points.shape[1]), points.dtype), None)
     if points.shape[1] == 1:
