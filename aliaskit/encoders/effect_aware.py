@@ -53,8 +53,8 @@ class EffectAwareEncoder(AllocatingEncoder):
     crosses : int or list of tuples, optional
         Combinations of features to encode as well, such as `[("user", "item")]`. 2 is every pair.
     split : dict, optional
-        For features whose cells are joined lists, the text between their levels, as in `{"tags": ","}`. A column counts a
-        row's levels in its group.
+        For features whose cells are joined lists, the text between their levels, as in `{"tags": ","}`. A column counts
+        a row's levels in its group.
     shared : list of tuples, optional
         Features that use one vocabulary and table, such as `[("item", "history")]`. See `HashEncoder`.
     covariates : str, list or dict, optional

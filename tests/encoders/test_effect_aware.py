@@ -60,7 +60,7 @@ def test_features_of_few_levels_pay_for_columns_for_unseen_levels(rng):
     frame = random_frame(rng, 20_000, (12, 12, 12), zipf=0)
     encoder = ak.EffectAwareEncoder()
     trained = encoder.fit_transform(frame, level_effects(rng, frame) + rng.normal(0, 0.1, 20_000))
-    unseen = encoder.transform(dict.fromkeys(frame, ["new"])).indices
+    unseen = encoder.transform({name: ["new"] for name in frame}).indices
     assert encoder.n_columns_ == 32
     assert trained[:, unseen].nnz == 0
     assert encoder.get_feature_names_out()[unseen].tolist() == ["f0__unseen", "f1__unseen", "f2__unseen"]
