@@ -256,6 +256,8 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         return pd.DataFrame({"column": np.array([change.column for change in changes], np.int64), **texts})
 
     def _fit(self, table: Table, sample_weight: Column) -> Self:
+        if not isinstance(self.time, str | int | None):
+            raise InputError(f"{option('time')} must name a column of X; got a {type(self.time).__name__}.")
         weight = table.find(sample_weight, "column") if isinstance(sample_weight, str) else []
         time = [] if self.time is None else table.find([self.time], "time column")
         plan = self.plan_for(table.features(None, {"the weight": weight, "the time": time}))

@@ -149,6 +149,8 @@ def test_bad_options():
         ak.FrequencyAwareEncoder({"a": 4}).fit({"a": ["x"], "b": ["y"]})
     with pytest.raises(ak.InputError, match="Unknown time column 'ts'"):
         ak.FrequencyAwareEncoder(time="ts").fit({"a": ["x"], "t": [1]})
+    with pytest.raises(ak.InputError, match="time must name a column of X; got a Series"):
+        ak.FrequencyAwareEncoder(time=pd.Series([1])).fit({"a": ["x"]})
     with pytest.raises(ak.InputError, match="'t' is missing in every row"):
         ak.FrequencyAwareEncoder(time="t").fit({"a": ["x"], "t": [None]})
     with pytest.raises(ak.InputError, match="partial_fit cannot be used with time"):
