@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from aliaskit.analysis.audit.sizing import TableSizes as TableSizes
     from aliaskit.analysis.compare.api import compare as compare
     from aliaskit.analysis.compare.result import Comparison as Comparison
-    from aliaskit.analysis.effects.api import Effects as Effects
     from aliaskit.analysis.effects.api import effects as effects
+    from aliaskit.analysis.effects.result import Effects as Effects
     from aliaskit.analysis.records import Advice as Advice
     from aliaskit.analysis.simulation import Curves as Curves
     from aliaskit.analysis.simulation import collision_curves as collision_curves
@@ -38,7 +38,7 @@ _HOMES = {
     "Comparison": "analysis.compare.result",
     "Curves": "analysis.simulation",
     "EffectAwareEncoder": "encoders.effect_aware",
-    "Effects": "analysis.effects.api",
+    "Effects": "analysis.effects.result",
     "FrequencyAwareEncoder": "encoders.frequency_aware",
     "HashEncoder": "encoders.hashed",
     "InputError": "base.errors",

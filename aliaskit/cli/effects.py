@@ -1,4 +1,4 @@
-"""`aliaskit effects`"""
+"""`aliaskit effects`: read files, fit them hashed and one-hot, and print or save the comparison."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ def run(
     hashing: Hashing,
     model: opt.Model,
     clusters: Annotated[
-        str | None, Option(help="A column whose equal values mark correlated rows.", rich_help_panel="Model")
+        str | None, Option(help="One or two columns whose equal values mark correlated rows.", rich_help_panel="Model")
     ] = None,
     errors: Annotated[
         str, Option(help="robust, or classical for the textbook's errors and tests.", rich_help_panel="Model")
@@ -38,15 +38,16 @@ def run(
     hashing = hashing.for_files(files, reading.format)
     outcome = required_outcome(features, y, hashing.vw)
     names = None if features is None else parse_names(features)
+    ways = None if clusters is None else parse_names(clusters)
     encoder = hashing.options()
     with Job(output, json, files, reading) as job:
-        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.quantities], clusters)
+        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.quantities], *ways or ())
         job.result = aliaskit.effects(
             data,
             names,
             outcome,
             encoder=encoder,
-            clusters=clusters,
+            clusters=ways,
             errors=errors,
             penalty=penalty,
             random_state=random_state,

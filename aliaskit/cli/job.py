@@ -164,7 +164,7 @@ class Job:
         features: list[str] | None,
         model: Model,
         numbers: Sequence[str | None],
-        groups: str | None = None,
+        *groups: str | None,
     ) -> tuple[Frame, list[str], dict[str, Any]]:
         """The rows, the features, and `model` as the arguments of an analysis. `numbers` holds the outcome.
 
@@ -173,7 +173,7 @@ class Job:
         from aliaskit.io.files.vw import namespaces
 
         forms = parse_covariates(model.covariates)
-        labels = None if features is None else [name for name in (*features, groups) if name]
+        labels = None if features is None else [name for name in (*features, *groups) if name]
         numeric = [name for name in (*numbers, model.weights, model.offset) if name]
         rows = self.read(patterns, labels, numeric, forms)
         weights = model.weights or importance_weights(rows, [*numeric, *forms])

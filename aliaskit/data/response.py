@@ -1,5 +1,6 @@
 """The response: an outcome with its family, and each row's weight, offset and cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,8 +29,8 @@ class Response:
     family : {"gaussian", "binomial", "poisson", "multinomial"}
     weights, offset : array or None
         Each row's weight in the loss, and the part of its linear predictor that is known.
-    clusters : array or None
-        Integer codes of groups whose rows may be correlated.
+    clusters : tuple of arrays
+        Integer codes of groups whose rows may be correlated, for each of up to two ways of grouping them.
     classes : tuple of str
         The labels of a multinomial outcome, in order.
     event : str or None
@@ -41,7 +42,7 @@ class Response:
     family: str
     weights: Array | None = None
     offset: Array | None = None
-    clusters: Array | None = None
+    clusters: tuple[Array, ...] = ()
     classes: tuple[str, ...] = ()
     event: str | None = None
     name: str = "y"
@@ -58,7 +59,7 @@ class Response:
             values=self.values[rows],
             weights=taken(self.weights),
             offset=taken(self.offset),
-            clusters=taken(self.clusters),
+            clusters=tuple(codes[rows] for codes in self.clusters),
         )
 
     def one_against_rest(self, position: int) -> "Response":
@@ -75,7 +76,7 @@ def read_response(
     event: object = None,
     weights: pd.Series | None = None,
     offset: pd.Series | None = None,
-    clusters: pd.Series | None = None,
+    clusters: Sequence[pd.Series] = (),
 ) -> Response:
     """Check series of equal length with no missing values, and decide the family unless `family` says.
 
@@ -94,7 +95,7 @@ def read_response(
         outcome,
         weights=None if weights is None else read_weights(weights),
         offset=None if offset is None else read_row_numbers(offset, "offset"),
-        clusters=None if clusters is None else _read_clusters(clusters),
+        clusters=tuple(map(_read_clusters, clusters)),
     )
 
 

@@ -22,13 +22,13 @@ from aliaskit.io.frames import Table
 from aliaskit.io.streaming import chunks
 
 # These only say how rows belong together, so a feature can serve as one.
-_MAY_BE_FEATURES = ("clusters", "groups", "time")
+_MAY_BE_FEATURES = ("clusters", "second_clusters", "groups", "time")
 # The outcome in one of these roles would predict itself, or decide which rows are scored.
 _NEVER_THE_OUTCOME = ("offset", "time", "groups")
 
 
 def _noun(argument: str) -> str:
-    return "outcome" if argument == "y" else argument
+    return {"y": "outcome", "second_clusters": "second clusters"}.get(argument, argument)
 
 
 class Chunk(NamedTuple):
@@ -70,7 +70,7 @@ class Roles:
         """By default, the features are all columns that have no other role."""
         given = {argument: value for argument, value in given.items() if value is not None}
         named = {
-            argument: table.find(value, "outcome" if argument == "y" else f"{argument} column")[0]
+            argument: table.find(value, "outcome" if argument == "y" else f"{_noun(argument)} column")[0]
             for argument, value in given.items()
             if np.isscalar(value)
         }

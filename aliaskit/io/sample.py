@@ -44,7 +44,7 @@ class Sample:
             event=event,
             weights=series.get("weights"),
             offset=series.get("offset"),
-            clusters=series.get("clusters"),
+            clusters=[series[role] for role in ("clusters", "second_clusters") if role in series],
         )
         forms = roles.covariates.values()
         return cls(

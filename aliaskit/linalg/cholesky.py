@@ -10,7 +10,6 @@ import threading
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import blocks, stop_if_abandoned
 from aliaskit.base.types import Array
 
@@ -61,51 +60,3 @@ def _mirror(matrix: Array) -> None:
         corner = np.triu(matrix[rows, rows])
         matrix[rows.stop :, rows] = matrix[rows, rows.stop :].T
         matrix[rows, rows] = corner + np.triu(corner, 1).T
-
-
-@kernel
-def chi_squares(vectors: Array, covariances: Array, negligible: Array) -> tuple[Array, Array]:
-    """For each vector v and covariance C, which may be singular: v' C^- v, and the rank of C.
-
-    Cholesky's method pivots on the variance left in each entry over its `negligible` one, until none exceeds it.
-    """
-    n_groups, size = vectors.shape
-    found = np.zeros(n_groups)
-    rank = np.zeros(n_groups)
-    factor = np.empty((size, size))
-    for group in range(n_groups):
-        gap = vectors[group].copy()
-        least = negligible[group].copy()
-        rest = np.diag(covariances[group])
-        order = np.arange(size)
-        for step in range(size):
-            pivot = -1
-            most = 1.0
-            for at in range(step, size):
-                if rest[at] > most * least[at] > 0:
-                    pivot = at
-                    most = rest[at] / least[at]
-            if pivot < 0:
-                break
-            for values in (gap, least, rest):
-                values[step], values[pivot] = values[pivot], values[step]
-            order[step], order[pivot] = order[pivot], order[step]
-            later = range(np.uint64(step + 1), np.uint64(size))
-            row = factor[step]
-            source = covariances[group, order[step]]
-            for at in later:
-                row[at] = source[order[at]]
-            for earlier in factor[:step]:
-                # The pivot's swap, without writing back the entry that is never read again.
-                weight, earlier[pivot] = earlier[pivot], earlier[step]
-                for at in later:
-                    row[at] -= weight * earlier[at]
-            scale = 1 / np.sqrt(rest[step])
-            score = gap[step] * scale
-            for at in later:
-                row[at] *= scale
-                rest[at] -= row[at] ** 2
-                gap[at] -= row[at] * score
-            found[group] += score**2
-            rank[group] += 1
-    return found, rank

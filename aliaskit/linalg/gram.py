@@ -1,4 +1,8 @@
-"""The weighted Gram matrix X'WX as an operator, and conjugate gradients on it."""
+"""Solve a model's normal equations without forming them.
+
+Conjugate gradients need only products with the weighted Gram matrix X'WX, and each product is one pass over the rows.
+So time and memory follow the data, however many levels there are.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +13,7 @@ from aliaskit.base.threads import stop_if_abandoned
 from aliaskit.base.types import Array
 from aliaskit.linalg.model_matrix import ConvergenceError, Model, reciprocal
 
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 # Residuals that are already fitted project to mere rounding, which no singular system can be solved for. A solve's
 # floor must be at least this share of their weighted sum of squares.
 ROUNDING = 1e-22
@@ -46,7 +50,9 @@ class Gram:
         """The degrees of freedom that a ridge fit uses, as if its columns were orthogonal: Σ h / (h + λ)."""
         return float((self.diagonal * reciprocal(self.diagonal + self.model.ridge(penalty))).sum())
 
-    def solve(self, penalty: float, rhs: Array, tolerance: float, floor: float = 0.0) -> Array:
+    def solve(
+        self, penalty: float, rhs: Array, tolerance: float, floor: float = 0.0, most_steps: int = MOST_STEPS
+    ) -> Array:
         """Solve (X'WX + ridge) c = rhs by conjugate gradients, preconditioned by the diagonal.
 
         It ends once the residual is `tolerance` of `rhs`, or its sum of squares over the diagonal is under `floor`.
@@ -59,7 +65,7 @@ class Gram:
         direction = residual * scale
         size = dot(residual, direction)
         target = max(size * tolerance**2, floor)
-        for _ in range(_MOST_STEPS):
+        for _ in range(most_steps):
             if size <= target:
                 return found
             stop_if_abandoned()
@@ -74,6 +80,6 @@ class Gram:
             size = dot(residual, scaled)
             direction = scaled + size / last_size * direction
         raise ConvergenceError(
-            f"The fit did not converge in {_MOST_STEPS:,} steps, because the features barely overlap. "
+            f"The fit did not converge in {most_steps:,} steps, because the features barely overlap. "
             "Set a penalty, or fit fewer features."
         )

@@ -1,4 +1,11 @@
-"""Generalised inverses of a weighted Gram matrix: its rank, its null space, solutions and parts of the inverse."""
+"""Solve the normal equations G b = c of a model whose Gram matrix G = X'WX is large, sparse and singular.
+
+There are two solvers. The direct one eliminates sparse columns and factorises the dense core that is left, so it knows
+the rank and any part of the inverse exactly. Its cost grows with the cube of that core, which is large when several
+features have many levels. The iterative one uses conjugate gradients, and estimates the rank from random vectors.
+
+Both tell whether a contrast c'b is estimable: it is if it vanishes on a random vector of G's null space.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,15 +20,14 @@ from aliaskit.base.threads import in_threads, stop_if_abandoned
 from aliaskit.base.types import Array, Sparse
 from aliaskit.linalg.cholesky import inverse_from_factor, pivoted_factor
 from aliaskit.linalg.elimination import RANK_TOLERANCE, Round, reduce_to_core, short_runs
-from aliaskit.linalg.gram import Gram
-from aliaskit.linalg.model_matrix import Model, reciprocal, unsigned_arrays
+from aliaskit.linalg.gram import MOST_STEPS, Gram
+from aliaskit.linalg.model_matrix import ConvergenceError, Model, reciprocal, unsigned_arrays
 
-# The most columns, after sparse elimination, that are factorised as a dense matrix.
-MAX_DENSE = 8000
-# A design with few entries is cheap to iterate on, so its dense core is held to this, or to 100 cells an entry.
-_MAX_DENSE_IF_SPARSE = 4000
+SMALL = 2000  # A dense matrix of this many columns is factorised in about a tenth of a second.
+MAX_DENSE = 8000  # The most columns that are ever factorised as a dense matrix.
 _MOST_PRODUCTS = 10**8  # To form a Gram matrix that may well prove too large.
-_N_PROBES = 8
+_QUICK_STEPS = 200  # Features that overlap well need under 100 steps of conjugate gradients.
+_N_RANK_PROBES = 8
 # A contrast that moves less than this along unit random null vectors is estimable.
 ESTIMABLE = 1e-6
 
@@ -48,12 +54,17 @@ class Solver(ABC):
     def rank(self) -> int: ...
 
     @abstractmethod
-    def reweighted(self, weights: Array) -> "Solver":
-        """A solver of the same kind, for other weights."""
+    def like(self, weights: Array, penalty: float = 0.0) -> "Solver":
+        """A solver of the same kind and model, for other weights or another ridge."""
 
     @property
     def rank_is_exact(self) -> bool:
         return True
+
+    @property
+    def rough_rank(self) -> int:
+        """The rank to within a few times the square root of the nullity, at no further cost."""
+        return self.rank
 
     @cached_property
     def information(self) -> Array:
@@ -70,28 +81,27 @@ class Solver(ABC):
         fitted *= self.weights if scores.ndim == 1 else self.weights[:, None]
         return np.subtract(scores, fitted, out=fitted)
 
-    def _null_parts(self, vectors: Array) -> Array:
-        images = self.model.project(self.weights[:, None] * self.model.predict(vectors))
-        return vectors - self.solve(images, 1e-12)
 
+def factorise(model: Model, weights: Array, penalty: float = 0.0, *, prefer_direct: bool = False) -> Solver:
+    """Conjugate gradients for a large model on which they converge quickly, and otherwise a direct solver.
 
-def factorise(model: Model, weights: Array, penalty: float = 0.0, *, at_any_cost: bool = False) -> Solver:
-    """A direct solver where its dense core is affordable, and otherwise conjugate gradients."""
+    Conjugate gradients are also the last resort, where the dense core would be too large.
+    """
+    iterative = IterativeSolver(model, weights, penalty)
+    if model.size > SMALL and not prefer_direct and iterative.quick_null_part is not None:
+        return iterative
     n_products = float(np.square(np.diff(model.z.indptr), dtype=float).sum())
     if model.size > MAX_DENSE and n_products > _MOST_PRODUCTS:
-        return IterativeSolver(model, weights, penalty)
-    most = MAX_DENSE
-    if not at_any_cost:
-        most = min(most, max(_MAX_DENSE_IF_SPARSE, int(np.sqrt(100 * model.z.nnz))))
+        return iterative
 
     gram = model.gram(weights)
     if penalty:
         gram = sparse.csr_array(gram + sparse.diags_array(model.ridge(penalty)))
     scale = np.sqrt(reciprocal(gram.diagonal()))
     gram.data *= np.repeat(scale, np.diff(gram.indptr)) * scale[gram.indices]
-    reduced = reduce_to_core(gram, most)
+    reduced = reduce_to_core(gram, MAX_DENSE)
     if reduced is None:
-        return IterativeSolver(model, weights, penalty)
+        return iterative
     rounds, core = reduced
     factor, pivots = pivoted_factor(core, RANK_TOLERANCE)
     return DirectSolver(model, weights, penalty, scale, rounds, factor, pivots[: len(factor)])
@@ -118,36 +128,57 @@ class IterativeSolver(Solver):
         floor = tolerance**2 * (scores**2 / self.weights).sum()
         return self._gram.solve(self.penalty, self.model.project(scores), tolerance, floor)
 
-    def reweighted(self, weights: Array) -> Solver:
-        return IterativeSolver(self.model, weights, self.penalty)
+    def like(self, weights: Array, penalty: float = 0.0) -> Solver:
+        return IterativeSolver(self.model, weights, penalty)
 
     @cached_property
-    def _random_split(self) -> tuple[Array, float]:
-        """The null parts of random vectors, and from them an estimate of the null space's dimension."""
-        scale = np.sqrt(np.where(self.information > 0, self.information, 1))[:, None]
-        normal = np.random.default_rng(self.model.size).standard_normal((self.model.size, _N_PROBES))
-        null = self._null_parts(normal / scale)
-        # In the preconditioner's scale the split is orthogonal, so the trace of one part is its dimension.
-        nullity = ((null * scale) ** 2).sum() / _N_PROBES
-        return null * np.sqrt(self.weights.sum()), float(nullity)
+    def _scale(self) -> Array:
+        return np.sqrt(np.where(self.information > 0, self.information, 1))
+
+    def _null_part(self, seed: int, most_steps: int = MOST_STEPS) -> Array:
+        """A standard normal vector projected on the null space, in the scale that gives G a unit diagonal.
+
+        Its expected squared length is the dimension of that space (Hutchinson's estimate of a trace).
+        """
+        vector = np.random.default_rng(seed).standard_normal(self.model.size) / self._scale
+        image = self._gram.times(vector) + self.model.ridge(self.penalty) * vector
+        return (vector - self._gram.solve(self.penalty, image, 1e-12, most_steps=most_steps)) * self._scale
+
+    @cached_property
+    def quick_null_part(self) -> Array | None:
+        """None if it takes many steps to find, as when the levels form long chains."""
+        try:
+            return self._null_part(0, _QUICK_STEPS)
+        except ConvergenceError:
+            return None
+
+    @cached_property
+    def _first_null_part(self) -> Array:
+        return self._null_part(0) if self.quick_null_part is None else self.quick_null_part
 
     @property
     def probes(self) -> Array:
-        return self._random_split[0]
+        return np.asarray(self._first_null_part / self._scale * np.sqrt(self.weights.sum()))[:, None]
+
+    @property
+    def rough_rank(self) -> int:
+        return self.model.size - round(float((self._first_null_part**2).sum()))
 
     @cached_property
-    def _n_independent_probes(self) -> int:
-        return int((np.linalg.svd(self.probes, compute_uv=False) > 1e-4).sum())
+    def _singular_values(self) -> Array:
+        """Of several null parts. If any is zero, they span the whole null space."""
+        parts = [self._first_null_part, *in_threads(self._null_part, range(1, _N_RANK_PROBES))]
+        return np.linalg.svd(np.column_stack(parts), compute_uv=False)
 
     @property
     def rank_is_exact(self) -> bool:
-        return self._n_independent_probes < _N_PROBES
+        return bool(self._singular_values[-1] < ESTIMABLE)
 
     @property
     def rank(self) -> int:
         if self.rank_is_exact:
-            return self.model.size - self._n_independent_probes
-        return self.model.size - max(round(self._random_split[1]), _N_PROBES)
+            return self.model.size - int((self._singular_values >= ESTIMABLE).sum())
+        return self.model.size - max(round((self._singular_values**2).mean()), _N_RANK_PROBES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,8 +190,8 @@ class DirectSolver(Solver):
     factor: Array
     pivots: Array  # The columns of the core that `factor` covers. They add up to the others.
 
-    def reweighted(self, weights: Array) -> Solver:
-        return factorise(self.model, weights, self.penalty, at_any_cost=True)
+    def like(self, weights: Array, penalty: float = 0.0) -> Solver:
+        return factorise(self.model, weights, penalty, prefer_direct=True)
 
     @property
     def rank(self) -> int:
@@ -191,7 +222,7 @@ class DirectSolver(Solver):
         if not len(dependent):
             return vectors
         vectors[dependent] = np.random.default_rng(self.model.size).standard_normal((len(dependent), 2))
-        return self._null_parts(vectors)
+        return vectors - self.regress(self.weights[:, None] * self.model.predict(vectors))
 
     def _dependent_columns(self) -> Array:
         left = np.arange(self.model.size)
@@ -236,8 +267,11 @@ class DirectSolver(Solver):
         """For each row of `index`, that square block of the inverse."""
         factor, core = self._split_identity
         found = _block_products(factor[index.ravel()], index.shape[1])
-        _add_block_forms(*unsigned_arrays(core), self._core_inverse, np.ascontiguousarray(index, np.intp), found)
-        return found
+        rows = core[index.ravel()]
+        shape = *index.shape, core.shape[1]
+        return np.asarray(
+            found + (rows @ self._core_inverse).reshape(shape) @ rows.toarray().reshape(shape).swapaxes(1, 2)
+        )
 
 
 def _block_products(matrix: Sparse, size: int) -> Array:
@@ -266,21 +300,3 @@ def _add_quadratic_forms(ends: Array, columns: Array, values: Array, matrix: Arr
                 partial += values[right] * matrix[source, columns[right]]
             total += values[left] * (2 * partial + values[left] * matrix[source, source])
         out[row] += total
-
-
-@kernel
-def _add_block_forms(ends: Array, columns: Array, values: Array, matrix: Array, index: Array, out: Array) -> None:
-    """Add to out[g] the rows and columns index[g] of B M B'."""
-    image = np.empty(len(matrix))
-    for group in range(len(index)):
-        for i in range(index.shape[1]):
-            image[:] = 0
-            for left in range(ends[index[group, i]], ends[index[group, i] + 1]):
-                row = matrix[columns[left]]
-                for at in range(len(image)):
-                    image[at] += values[left] * row[at]
-            for j in range(i + 1):
-                total = out[group, i, j]
-                for right in range(ends[index[group, j]], ends[index[group, j] + 1]):
-                    total += values[right] * image[columns[right]]
-                out[group, i, j] = out[group, j, i] = total

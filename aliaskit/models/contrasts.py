@@ -1,17 +1,24 @@
-"""Centred effects of levels and of columns, as linear functions of a model's coefficients."""
+"""Express the effects of levels and of columns as contrasts of a model's coefficients, with their variances.
+
+A feature's levels add up to the intercept, so a single coefficient means nothing. What can be estimated is an effect
+less its feature's mean. That contrast touches every level of the feature, so it is kept as a sparse part less a part of
+low rank.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array, Sparse
 from aliaskit.linalg.model_matrix import reciprocal
 from aliaskit.linalg.solver import ESTIMABLE, DirectSolver, Solver
 
 # A feature is centred on its main connected set of levels if that holds this share of its rows.
 _MAIN_SET = 0.9
-N_VARIANCE_DRAWS = 24
+N_VARIANCE_DRAWS = 16
+DRAW_TOLERANCE = 1e-4  # Of the solve for each random draw.
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,11 @@ class Contrasts:
     def is_estimable(self, solver: Solver) -> Array:
         return is_zero(self.values(solver.probes))
 
-    def variances(self, solver: Solver, rng: np.random.Generator) -> Array:
-        """The diagonal of C G^- C'. It is exact for a direct solver, and sampled for an iterative one."""
+    def variances(self, solver: Solver, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The diagonal of C G^- C', and its degrees of freedom.
+
+        It is exact for a direct solver, so those are infinite. For an iterative solver it is sampled.
+        """
         if not isinstance(solver, DirectSolver):
             return self._sampled_variances(solver, rng)
         solved = solver.solve(self.means)
@@ -39,23 +49,31 @@ class Contrasts:
         cross = (self.own @ solved)[pairs.row, pairs.col]
         centring = (self.loading @ (self.means.T @ solved))[pairs.row, pairs.col]
         from_means = np.bincount(pairs.row, pairs.data * (centring - 2 * cross), self.own.shape[0])
-        return np.asarray(np.maximum(solver.variances(self.own) + from_means, 0))
+        return np.maximum(solver.variances(self.own) + from_means, 0), np.full(len(from_means), np.inf)
 
-    def _sampled_variances(self, solver: Solver, rng: np.random.Generator) -> Array:
+    def _sampled_variances(self, solver: Solver, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw b with covariance G, and solve G u = b, so that c'u has the variance wanted.
 
         Its regression on one b_j is c_j b_j / G_jj, whose variance is known, so only the rest is sampled (Siden,
         Lindgren, Bolin and Villani, Journal of Computational and Graphical Statistics 27, 2018).
         """
         model = solver.model
-        noise = rng.standard_normal((model.size, N_VARIANCE_DRAWS)) * np.sqrt(model.ridge(solver.penalty))[:, None]
-        for column in noise.T:
-            column += model.project(np.sqrt(solver.weights) * rng.standard_normal(len(solver.weights)))
         first = np.append(self.own.indices, 0)[self.own.indptr[:-1]]
         entry = self.own[np.arange(len(first)), first] - self.loading.multiply(self.means[first]).sum(axis=1)
         slope = entry * reciprocal(solver.information)[first]
-        rest = self.values(solver.solve(noise, 1e-3)) - slope[:, None] * noise[first]
-        return np.asarray(entry * slope + (rest**2).mean(axis=1))
+
+        def rest_of_draw(rng: np.random.Generator) -> Array:
+            noise = model.project(random_scores(solver.weights, rng)) + random_scores(model.ridge(solver.penalty), rng)
+            return np.asarray(self.values(solver.solve(noise, DRAW_TOLERANCE)) - slope * noise[first])
+
+        sampled = np.square(in_threads(rest_of_draw, rng.spawn(N_VARIANCE_DRAWS))).mean(axis=0)
+        variance = entry * slope + sampled
+        return variance, N_VARIANCE_DRAWS * np.maximum(variance * reciprocal(sampled), 1) ** 2
+
+
+def random_scores(variances: Array, rng: np.random.Generator) -> Array:
+    """Independent normal noise with these variances."""
+    return np.asarray(np.sqrt(variances) * rng.standard_normal(len(variances)))
 
 
 def centred_effects(effects: Sparse, membership: Sparse, mass: Array) -> Contrasts:

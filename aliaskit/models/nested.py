@@ -1,4 +1,8 @@
-"""One model of a pair, the encoded one or the one-hot one that nests it, and its fit."""
+"""Fit one model of a nested pair (the encoded model, or the one-hot model that contains it) for inference.
+
+Standard errors and tests are simplest for a linear estimate. So beside its coefficients, which a ridge may have shrunk,
+each fit keeps one unpenalised Newton step from them. That step is weighted least squares, whatever the family.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,11 +33,30 @@ class Linear:
 
     @property
     def residual_df(self) -> int:
-        return len(self.residuals) - self.solver.rank
+        return len(self.residuals) - self.solver.rough_rank
 
     @cached_property
     def residual_sum(self) -> float:
         return float((self.residuals**2 / self.solver.weights).sum())
+
+    @cached_property
+    def sparse_leverage(self) -> tuple[Array, Array]:
+        """Each row's leverage from the sparse columns: their plain sum, and with their overlap allowed for.
+
+        The second is 1 - prod(1 - leverage), which is exact for one feature and for balanced ones. What it leaves
+        is then scaled to add up to the residual degrees of freedom. Exact leverages would take a solve for each row.
+        """
+        solver = self.solver
+        each = solver.model.squares.copy()
+        each.data *= reciprocal(solver.information)[each.indices] * np.repeat(solver.weights, np.diff(each.indptr))
+        ones = np.ones(each.shape[1])
+        summed = each @ ones
+        each.data = np.log(np.maximum(1 - each.data, 1e-300))
+        left = np.exp(each @ ones)
+        if not solver.penalty:
+            n_numeric = solver.model.x.shape[1] - 1
+            left *= max(self.residual_df + n_numeric, 0) / max(left.sum(), 1e-9)
+        return summed, np.maximum(1 - left, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +77,7 @@ class Fit:
     unshrunk: Linear
 
     @classmethod
-    def of(cls, model: Model, response: Response, penalty: float, start: Array | None, is_exact: bool) -> "Fit":
-        """`is_exact` asks for a direct solver even where it is slow."""
+    def of(cls, model: Model, response: Response, penalty: float, start: Array | None, prefer_direct: bool) -> "Fit":
         family = glm.FAMILIES[response.family]
         is_least_squares = family.name == "gaussian" and not penalty
         if is_least_squares:
@@ -64,7 +86,7 @@ class Fit:
         else:
             coef = _maximum_likelihood(model, response, penalty, start)
         mean = fitted_mean(model, response, coef)
-        solver = factorise(model, weighted(response, family.variance(mean)), at_any_cost=is_exact)
+        solver = factorise(model, weighted(response, family.variance(mean)), prefer_direct=prefer_direct)
         unshrunk = Linear.stepped(solver, coef, weighted(response, response.values - mean))
         if is_least_squares:
             return cls(0.0, unshrunk.coef, fitted_mean(model, response, unshrunk.coef), unshrunk)
@@ -80,9 +102,8 @@ class Fit:
 
     @cached_property
     def ridge_solver(self) -> Solver:
-        if not self.penalty:
-            return self.unshrunk.solver
-        return factorise(self.model, self.weights, self.penalty, at_any_cost=True)
+        solver = self.unshrunk.solver
+        return solver.like(self.weights, self.penalty) if self.penalty else solver
 
     def logistic_bias(self, dispersion: float) -> Array:
         """What levels with few rows add to the unshrunk coefficients of a logistic model, to first order.
@@ -100,10 +121,10 @@ class Fit:
 
 def _maximum_likelihood(model: Model, response: Response, penalty: float, start: Array | None) -> Array:
     def solve_directly(weights: Array, gradient: Array) -> Array:
-        return factorise(model, weights).solve(gradient)
+        return factorise(model, weights, prefer_direct=True).solve(gradient)
 
     # Without a penalty, conjugate gradients are slow to notice a level that runs off to infinity.
-    is_direct = not penalty and isinstance(factorise(model, np.ones(len(response))), DirectSolver)
+    is_direct = not penalty and isinstance(factorise(model, np.ones(len(response)), prefer_direct=True), DirectSolver)
     return glm.fit(
         model,
         glm.FAMILIES[response.family],

@@ -1,4 +1,4 @@
-"""The panels and figures of what an encoding does to coefficients."""
+"""Show a result of `effects` in a report: a panel each for the covariates, the levels and the harmful columns."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from aliaskit.analysis.effects.verdict import baseline_sentences
 from aliaskit.base.wording import counted, listing, printable
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import (
@@ -27,7 +28,7 @@ from aliaskit.reporting.summaries import beyond_noise, biased_levels, coefficien
 from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
-    from aliaskit.analysis.effects.api import Effects
+    from aliaskit.analysis.effects.result import Effects
 
 _MOST_POINTS = 600
 _MOST_TERMS = 10
@@ -122,6 +123,7 @@ def _covariates(effects: Effects) -> Panel:
     grids = []
     if len(shifts):
         text += " Both fits use the same rows, so a shift can be beyond noise even where their intervals overlap."
+        text = " ".join([text, *baseline_sentences(shifts)])
         grids.append(main_grid(effects))
     if (shifts["n_terms"] != 1).any():
         grids.append(coefficient_grid(effects))
@@ -135,10 +137,9 @@ def _levels(effects: Effects) -> Panel:
     if levels.empty:
         return Panel(title, "No level's effect can be estimated under both fits. The notes below say why.")
     text = (
-        "One-hot is noisy too, so a level counts as biased only when its gap is beyond noise. Of the "
-        f"{counted(len(levels), 'level')} that both fits can estimate, {levels['biased'].sum():,} are biased. A flip "
-        "of sign is confirmed only if a second test, which allows for the number of levels, shows that one-hot's own "
-        f"sign is right. That holds for {levels['sign_flipped'].sum():,}."
+        "One-hot is noisy too, so a level counts as biased only when its two effects differ beyond noise. Of the "
+        f"{counted(len(levels), 'level')} that both fits can estimate, {levels['biased'].sum():,} are biased. "
+        f"For {levels['sign_flipped'].sum():,} of those, the encoding reverses a sign that is clear under one-hot."
     )
     caption = f"The most frequent levels, up to {_MOST_POINTS}. On the diagonal, the encoding changes nothing."
     return Panel(
@@ -162,8 +163,8 @@ def _harmful_columns(effects: Effects) -> Panel:
     )
     text = (
         f"Of the {counted(found['columns_tested'], 'column')} that could be tested, {found['columns_harmful']:,} hold "
-        "levels whose effects clearly differ, at a false-discovery rate of 5%. In cancellation, opposite effects "
-        "average out. In swamping, a frequent level's effect replaces a rare one's."
+        "levels that one coefficient clearly does not fit, at a false-discovery rate of 5%. In cancellation, "
+        "opposite effects average out. In swamping, a frequent level's effect replaces a rare one's."
     )
     columns = ["column", "q_value", "pattern", "coefficient", "members"]
     return Panel("Harmful collisions", text, grids=[grid(top, columns, total=len(harmful))])

@@ -231,9 +231,13 @@ def test_past_the_dense_limit_covariates_stay_exact(rng, monkeypatch, family, pe
     frame = simulated(rng, family)
     options = {"encoder": ak.HashEncoder(16), "covariates": ["x", "kind"], "penalty": penalty}
     direct = ak.effects(frame, FEATURES, "y", **options)
+    direct.to_dict()
     monkeypatch.setattr(solver, "reduce_to_core", lambda _gram, _most: None)
     iterative = ak.effects(frame, FEATURES, "y", **options)
-    pd.testing.assert_frame_equal(iterative.covariates, direct.covariates, rtol=1e-6)
+    estimates = ["encoded", "reference", "shift"]
+    pd.testing.assert_frame_equal(iterative.covariates[estimates], direct.covariates[estimates], rtol=1e-6)
+    errors = [f"{name}_se" for name in estimates]  # These allow for the rank, which one random vector estimates.
+    pd.testing.assert_frame_equal(iterative.covariates[errors], direct.covariates[errors], rtol=1e-3)
     assert iterative.levels["bias"].to_numpy() == pytest.approx(direct.levels["bias"].to_numpy())
     assert iterative.summary["df"] == direct.summary["df"]
     assert iterative.levels["reference_se"].to_numpy() == pytest.approx(

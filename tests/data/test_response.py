@@ -49,7 +49,7 @@ def test_the_rule_for_outcomes(values, options, family, numbers, event):
         ([1, 2], {"weights": pd.Series([0, 0])}, "zero in every row"),
         ([1, 2], {"weights": pd.Series(["a", "b"])}, "must hold numbers"),
         ([1, 2], {"offset": pd.Series([0, -np.inf])}, "infinite"),
-        ([1, 2], {"clusters": pd.Series([7, 7])}, "one group"),
+        ([1, 2], {"clusters": [pd.Series([7, 7])]}, "one group"),
     ],
 )
 def test_bad_responses(values, options, message):
@@ -70,7 +70,7 @@ def test_incomplete_and_weightless_rows_are_dropped_and_cells_pass_through():
     sample = read_sample(frame, None, "y", None, None, "test", weights="w", offset="exposure", clusters="state")
     assert sample.features.to_dict("list") == {"tags": [["a", "b"], {"c": 2}, []]}
     assert sample.response.weights.tolist() == [0.5, 1, 2]
-    assert sample.response.clusters.tolist() == [0, 1, 0]
+    assert sample.response.clusters[0].tolist() == [0, 1, 0]
     assert sample.response.take(np.array([2])).offset.tolist() == [3]
     assert sample.describe().items() >= {"weights": "w", "n_dropped": 3}.items()
 

@@ -6,7 +6,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from aliaskit.base.blas import serial_blas
-from aliaskit.linalg.cholesky import chi_squares, inverse_from_factor, pivoted_factor
+from aliaskit.linalg.cholesky import inverse_from_factor, pivoted_factor
 from aliaskit.linalg.rank_basis import ordered_basis
 
 
@@ -16,16 +16,6 @@ def test_only_the_ordered_basis_tells_epoch_seconds_from_a_constant(rng):
     columns /= np.linalg.norm(columns, axis=0)
     assert len(pivoted_factor(columns.T @ columns, 1e-14)[0]) == 1
     assert ordered_basis(sparse.csr_array(columns), np.full(2, 1e-14)).is_kept.all()
-
-
-@pytest.mark.parametrize(("size", "rank"), [(1, 1), (1, 0), (7, 7), (7, 5), (150, 149), (150, 3)])
-def test_chi_squares_equal_the_pseudo_inverses(rng, size, rank):
-    roots, scale = rng.normal(size=(4, size, rank)), 10 ** rng.uniform(-4, 4, (4, size))
-    covariances, vectors = roots @ roots.swapaxes(1, 2), (roots @ rng.normal(size=(4, rank, 1)))[:, :, 0]
-    expected = np.einsum("gi,gij,gj->g", vectors, np.linalg.pinv(covariances, 1e-12), vectors)
-    found, ranks = chi_squares(vectors * scale, covariances * scale[:, None] * scale[:, :, None], 1e-8 * scale**2)
-    assert found == pytest.approx(expected)
-    assert ranks.tolist() == [rank] * 4
 
 
 @pytest.mark.parametrize("rank", [0, 1, 60, 100])

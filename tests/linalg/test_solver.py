@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from aliaskit.base import threads
-from aliaskit.linalg import elimination, model_matrix, solver
+from aliaskit.linalg import elimination, model_matrix
 from aliaskit.linalg.gram import Gram
 from aliaskit.linalg.model_matrix import Model
 from aliaskit.linalg.solver import DirectSolver, IterativeSolver, factorise
@@ -47,8 +47,9 @@ def test_sampled_variances_are_unbiased(rng):
     found, weights = tagged_model(rng, 300, 200), rng.uniform(0.1, 2, 300)
     loading = sparse.csr_array(np.ones((200, 1)))
     contrasts = Contrasts(sparse.csr_array(sparse.eye_array(200, 202)), loading, rng.random((202, 1)) / 100)
-    exact = contrasts.variances(factorise(found, weights, 0.1), rng)
-    assert np.mean(contrasts.variances(IterativeSolver(found, weights, 0.1), rng) / exact) == pytest.approx(1, abs=0.06)
+    exact = contrasts.variances(factorise(found, weights, 0.1), rng)[0]
+    sampled, _ = contrasts.variances(IterativeSolver(found, weights, 0.1), rng)
+    assert np.mean(sampled / exact) == pytest.approx(1, abs=0.06)
 
 
 def test_a_long_chain_of_levels_is_solved_directly(rng):
@@ -61,13 +62,18 @@ def test_a_long_chain_of_levels_is_solved_directly(rng):
     assert direct.rank == len(np.unique(codes)) - 1
 
 
-def test_a_large_core_is_iterated_on(rng, monkeypatch):
-    monkeypatch.setattr(solver, "_MAX_DENSE_IF_SPARSE", 10)
-    z = sparse.random_array((2000, 2000), density=0.002, rng=rng, format="csr")
-    monkeypatch.setattr(elimination, "_MOST_DEGREE", 5)
-    found = Model(z, np.ones((2000, 1)))
-    assert isinstance(factorise(found, np.ones(2000)), IterativeSolver)
-    assert isinstance(factorise(found, np.ones(2000), at_any_cost=True), DirectSolver)
+@pytest.mark.parametrize("n_features", [3, 20])
+def test_large_features_that_overlap_are_iterated_on(rng, n_features):
+    """Each feature adds up to the intercept. A small null space is counted, and a larger one estimated."""
+    n_levels = 2100 // n_features
+    codes = rng.integers(n_levels, size=(10_000, n_features)) + n_levels * np.arange(n_features)
+    z = sparse.csr_array((np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, n_features)))
+    found = factorise(Model(z, np.ones((10_000, 1))), np.ones(10_000))
+    assert isinstance(found, IterativeSolver)
+    assert found.rank_is_exact == (n_features == 3)
+    assert found.rank == pytest.approx(2101 - n_features, abs=0 if found.rank_is_exact else 6)
+    assert found.rough_rank == pytest.approx(2101 - n_features, abs=4 * np.sqrt(2 * n_features))
+    assert np.abs(found.model.predict(found.probes)).max() < 1e-7 < np.abs(found.probes).max()
 
 
 def test_the_kernel_equals_the_library_call(rng, monkeypatch):

@@ -1,4 +1,7 @@
-"""How much of each level's effect a coefficient of the encoded model takes up."""
+"""Find how much of each level's effect a coefficient of the encoded model takes up.
+
+These weights are one row of the alias matrix of experimental design. A row takes one solve, so it is found on request.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -64,8 +67,8 @@ class AliasWeights:
     def _of_contrast(self, contrast: Array, penalty: float) -> Array:
         z = sparse.csr_array(sparse.hstack([self.z @ self.to_levels, self.indicators], "csr"))
         model = Model(z, self.x, self.indicators.shape[1])
-        pull = model.predict(factorise(model, self.weights, penalty).solve(contrast))
-        return np.asarray(self.z.T @ (self.weights * pull))
+        influence = model.predict(factorise(model, self.weights, penalty).solve(contrast))
+        return np.asarray(self.z.T @ (self.weights * influence))
 
     def state(self) -> dict[str, Any]:
         """Plain data. A sparse matrix becomes the tuple of its values, columns, row ends and shape."""

@@ -1,181 +1,34 @@
-"""What aliasing does to coefficients: the same rows fitted on the encoded columns and on one-hot ones."""
+"""`effects`: find what an encoding does to a model's coefficients.
 
-from collections.abc import Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+It reads the rows, lets the encoder assign their levels to columns, and fits the model twice: on those columns, and on
+one-hot columns. The result compares the two fits.
+"""
+
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.opening import as_table_data, features_of, open_encoding
 from aliaskit.analysis.design import Design
-from aliaskit.analysis.effects import verdict
-from aliaskit.analysis.effects.alias_weights import AliasWeights
-from aliaskit.analysis.effects.tables import Study
-from aliaskit.analysis.effects.two_fits import Layout, TwoFits, fits_at_once
-from aliaskit.analysis.records import Advice
-from aliaskit.analysis.result import Result, table
+from aliaskit.analysis.effects.result import Effects
+from aliaskit.analysis.effects.tables import Tables
+from aliaskit.analysis.effects.two_fits import Layout, TwoFits
 from aliaskit.base import checks
-from aliaskit.base.blas import serial_blas
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Column, Estimator, Frame
-from aliaskit.base.wording import counted, listing, quoted
+from aliaskit.base.wording import listing, quoted
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Rows
 from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.covariates import Terms
 from aliaskit.io.frames import Table
 from aliaskit.io.sample import read_sample
-from aliaskit.models.sandwich import Clusters
+from aliaskit.models.sandwich import Clustering, Clusters
 from aliaskit.models.separation import find_separation
 
 ERRORS = ("robust", "classical")
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Effects(Result):
-    """Coefficients under an encoding beside those under one-hot, as `effects` returns them.
-
-    `shift` and `bias` are encoded minus one-hot. What cannot be estimated is NaN.
-
-    Attributes
-    ----------
-    shifts, covariates, curves, levels, columns : pandas.DataFrame
-    summary : pandas.Series
-    verdict, notes : list of str
-    advice : list of Advice
-
-    Examples
-    --------
-    >>> import aliaskit as ak
-    >>> encoder = ak.HashEncoder(8, "sklearn-string")
-    >>> found = ak.effects(["yew", "yew", "yew", "birch"], "tree", [2, 2, 2, -2], encoder=encoder)
-    >>> found.levels["bias"].round(6).tolist()
-    [-1.0, 3.0]
-    """
-
-    kind = "effects"
-    tables = ("levels", "summary", "shifts", "covariates", "curves", "columns", "notes")
-
-    design: Design
-    _parameters: dict[str, Any]
-    _tables: dict[str, Any]
-    _alias_weights: AliasWeights
-
-    def __repr__(self) -> str:
-        found = self._tables["summary"]
-        return (
-            f"<Effects: {found['family']}, {counted(found['n_rows'], 'row')}; {found['columns_harmful']:,} of "
-            f"{found['columns_tested']:,} tested columns harmful>"
-        )
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """The settings that gave this result."""
-        return dict(self._parameters)
-
-    @table
-    def shifts(self) -> pd.DataFrame:
-        """Indexed by covariate, however many terms it has: how far its effect moves, the largest real move first."""
-        return pd.DataFrame(self._tables["shifts"])
-
-    @table
-    def covariates(self) -> pd.DataFrame:
-        """Indexed by term: each coefficient under both fits and its shift, with errors and 95% intervals."""
-        return pd.DataFrame(self._tables["covariates"])
-
-    @table
-    def curves(self) -> pd.DataFrame:
-        """Each spline under both fits at 25 quantiles `x`, centred on its mean, with 95% intervals."""
-        return pd.DataFrame(self._tables["curves"])
-
-    @table
-    def levels(self) -> pd.DataFrame:
-        """Each level's effect under both fits, centred to a count-weighted mean of zero in its feature."""
-        return pd.DataFrame(self._tables["levels"])
-
-    @table
-    def columns(self) -> pd.DataFrame:
-        """Each occupied column's coefficient, and the test that its levels can share it."""
-        return pd.DataFrame(self._tables["columns"])
-
-    @table
-    def summary(self) -> "pd.Series[Any]":
-        """The test of the whole encoded model against one-hot, the rank of each, and the rows and errors used."""
-        return pd.Series(self._tables["summary"], dtype=object)
-
-    @table
-    def notes(self) -> list[str]:
-        """What was withheld, approximated or left out, and why."""
-        return list(self._tables["notes"])
-
-    @property
-    def verdict(self) -> list[str]:
-        """The outcome in plain words: the covariates that move most, and then the levels."""
-        summary = self._tables["summary"]
-        covariates = verdict.covariate_sentences(self.shifts, self.covariates, summary["family"])
-        return [*covariates, verdict.level_sentence(summary)]
-
-    @property
-    def advice(self) -> list[Advice]:
-        """What to report instead, where an encoded coefficient misleads."""
-        return verdict.advice(self.shifts)
-
-    def alias_weights(self, term: int | str) -> pd.DataFrame:
-        """The weight of each level's effect in one coefficient of the encoded model.
-
-        For gaussian fits, the expected coefficient is exactly the sum of weight times centred effect, plus
-        a covariate's own effect. For other families it is the linear approximation at the encoded fit.
-
-        Parameters
-        ----------
-        term : int or str
-            A column's number, or a name from the index of `covariates`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The feature, level, count and weight of each level.
-
-        Examples
-        --------
-        >>> import aliaskit as ak
-        >>> encoder = ak.HashEncoder(8, "sklearn-string")
-        >>> found = ak.effects(["yew", "yew", "yew", "birch"], "tree", [2, 2, 2, -2], encoder=encoder)
-        >>> found.alias_weights(6)["weight"].round(6).tolist()
-        [0.75, 0.25]
-        """
-        if isinstance(term, Integral):
-            matches = np.flatnonzero(self.columns["column"] == term)
-            if not len(matches):
-                raise InputError(f"term is column {term}, which holds no level. Choose one from the columns table.")
-            at = int(matches[0])
-            coefficient = self.columns["coefficient"].iloc[at]
-            solve = self._alias_weights.of_column
-        else:
-            names = self.covariates.index.tolist()
-            at = names.index(checks.choice("term", term, names))
-            coefficient = self.covariates["encoded"].iloc[at]
-            solve = self._alias_weights.of_term
-        if np.isnan(coefficient):
-            raise InputError(f"The coefficient of {quoted(term)} cannot be estimated, so it has no alias weights.")
-        return self.design.levels.table(weight=solve(at))
-
-    def _state(self) -> dict[str, Any]:
-        return {
-            "design": self.design.state(),
-            "parameters": self._parameters,
-            "tables": self._tables,
-            "alias_weights": self._alias_weights.state(),
-        }
-
-    @classmethod
-    def _from_state(cls, state: Mapping[str, Any]) -> "Effects":
-        design = Design.from_state(state["design"])
-        return cls(design, state["parameters"], state["tables"], AliasWeights.from_state(state["alias_weights"]))
 
 
 @showing_progress("Fitting")
@@ -190,40 +43,45 @@ def effects(
     event: object = None,
     weights: str | Column = None,
     offset: str | Column = None,
-    clusters: str | Column = None,
+    clusters: str | list[str] | Column = None,
     errors: str = "robust",
     penalty: float | None = None,
     random_state: int | None = 0,
 ) -> Effects:
     """Fit the same rows on the encoded columns and on one-hot columns, each with an intercept and the covariates.
 
-    Rows with a missing outcome, covariate, weight, offset or cluster are dropped and counted.
+    Rows with a missing outcome, covariate, weight, offset or cluster, or with a weight of 0, are dropped and counted.
 
     Parameters
     ----------
     data, features, encoder
-        As for `audit`. Crosses, lists and quantities come from the encoder. The rows must fit in memory.
+        As for `audit`. Crosses, lists and numeric features come from the encoder. The rows must fit in memory.
     y : name or array
         Two labels, booleans, 0/1, -1/1 and 1/2 are binomial, and other numbers gaussian, unless `family` says.
     covariates : name, list of names, or mapping from name to form
-        A form is "numeric", "categorical", "spline" or "bins", or a pair such as ("bins", 20).
+        A form is "numeric", "categorical", "spline" or "bins", or a pair such as ("bins", 20). By default a spline is
+        cubic with 8 knots at quantiles, and there are 10 bins of equal counts.
     family : {"gaussian", "binomial", "poisson"}
+        Poisson also takes rates and overdispersed counts.
     event : label
         The value of `y` to set against all others. An outcome of several classes needs it.
     weights : name or array
         Each row's weight in the fit, which may be fractional. Robust errors do not depend on their units.
     offset : name or array
         A known part of the linear predictor, such as the log of each row's exposure.
-    clusters : name or array
-        Groups whose rows may be correlated. By default a covariate's errors are clustered by a feature, if one
-        has enough effective clusters.
+    clusters : name, array, or a list of two of those
+        Groups whose rows may be correlated. Two give two-way errors, as for firms and years. They apply to every error
+        and test. Without them, a covariate's errors are clustered by the feature that has the fewest effective
+        clusters, and also by a second feature if its rows are clearly correlated. Features of under 8 levels are
+        passed over.
     errors : {"robust", "classical"}
         Robust errors and tests allow for unequal variance, skew and overdispersion. Classical ones are the textbook's.
     penalty : float
         A ridge on the level columns alone, added to the deviance. By default 0 for gaussian, and estimated
-        from the data for the others.
+        from the data for the others. Under a penalty that you set, covariates stand as fitted, and `shift_se` grows
+        to cover what shrinkage adds.
     random_state : int
-        Seeds the bootstrap of the test against one-hot.
+        Seeds the bootstrap of the test against one-hot, and the sampled errors of levels in large designs.
 
     Returns
     -------
@@ -248,21 +106,23 @@ def effects(
     data, family, weights, offset = as_the_job_learns(
         getattr(encoder, "vw_options", None), data, y, family, event, weights, offset
     )
+    ways = _cluster_columns(clusters, Table(data))
     sample = read_sample(
-        data, features, y, covariates, family, "effects", weights=weights, offset=offset, clusters=clusters, event=event
+        data, features, y, covariates, family, "effects", weights=weights, offset=offset, event=event, **ways
     )
     _refuse_classes(sample.response)
 
-    separation = find_separation(sample.covariates, sample.response)
+    # Tables are computed later, so they must not share arrays that the user may change.
+    separation = find_separation(deepcopy(sample.covariates), sample.response)
     kept = separation.is_kept if separation.n_rows else slice(None)
-    response = sample.response.take(kept)
+    response = deepcopy(sample.response.take(kept))
     terms = Terms.of(separation.covariates, len(sample.response)).take(kept)
     design, rows, label = _encode(sample.features[kept], encoder, response)
 
-    with serial_blas() if fits_at_once(design.levels) else nullcontext():
-        fits = TwoFits.fitted(Layout.of(design, rows, response), response, terms, penalty, is_classical)
-        given = Clusters(sample.sources.get("clusters", ""), response.clusters)
-        tables = Study(fits, terms, separation, given, sample.n_dropped).tables(random_state)
+    fits = TwoFits.fitted(Layout.of(design, rows, response), response, terms, penalty, is_classical)
+    given = tuple(Clusters(sample.sources[role], codes) for role, codes in zip(ways, response.clusters, strict=False))
+    clustering = Clustering(given) if given else Clustering()
+    seed = int(np.random.default_rng(random_state).integers(2**63))
     parameters = sample.describe() | {
         "encoder": label,
         "n_columns": design.assignment.n_columns,
@@ -270,7 +130,20 @@ def effects(
         "penalty": fits.penalty,
         "random_state": random_state,
     }
-    return Effects(design, parameters, tables, AliasWeights.of(fits))
+    return Effects(design, parameters, Tables(fits, terms, separation, clustering, sample.n_dropped, seed))
+
+
+def _cluster_columns(clusters: str | list[str] | Column, table: Table) -> dict[str, str | Column]:
+    """`clusters` as one or two roles, each a name or a value for every row."""
+    if isinstance(clusters, pd.DataFrame):
+        clusters = [column for _, column in clusters.items()]
+    elif not isinstance(clusters, list | tuple) or (
+        len(clusters) > 2 and not all(isinstance(name, str) and name in table.names for name in clusters)
+    ):
+        return {"clusters": clusters}
+    if len(clusters) > 2:
+        raise InputError(f"{option('clusters')} takes one or two columns; got {len(clusters)}.")
+    return dict(zip(("clusters", "second_clusters"), clusters, strict=False))
 
 
 def _is_classical(errors: str, clusters: str | Column) -> bool:
@@ -287,7 +160,7 @@ def _refuse_classes(response: Response) -> None:
         labels = listing([quoted(label) for label in response.classes])
         raise InputError(
             f"The outcome {quoted(response.name)} has {len(response.classes):,} labels ({labels}). Name one in "
-            f"{option('event')} to set it against the rest, or set {option('family')} if they are quantities."
+            f"{option('event')} to set it against the rest, or set {option('family')} if they are numbers."
         )
 
 

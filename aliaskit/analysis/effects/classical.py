@@ -15,10 +15,10 @@ from aliaskit.analysis.effects.noise import Noise
 from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.analysis.effects.whole_model import WholeTest
 from aliaskit.base.errors import option
-from aliaskit.base.threads import blocks, in_threads, in_turn
+from aliaskit.base.threads import blocks, in_turn
 from aliaskit.base.types import Array
-from aliaskit.linalg.cholesky import chi_squares
 from aliaskit.linalg.gram import Gram
+from aliaskit.linalg.model_matrix import reciprocal
 from aliaskit.linalg.solver import DirectSolver, Solver
 from aliaskit.models import glm
 from aliaskit.models.contrasts import Contrasts, is_zero
@@ -58,22 +58,19 @@ def tail_probability(fits: TwoFits, chi_square: Array, df: Array) -> Array:
     return np.asarray(fdtrc(df, fits.residual_df, chi_square / df) if fits.is_gaussian else chdtrc(df, chi_square))
 
 
-def whole_test(fits: TwoFits, noise: Noise, robust: WholeTest) -> WholeTest:
-    """The F test, or the likelihood ratio of unpenalised fits. Shrunk fits have neither, and keep `robust`."""
+def whole_test(fits: TwoFits, noise: Noise) -> WholeTest:
+    """The F test, or the likelihood ratio of unpenalised fits."""
     df = fits.rank_lost
     if fits.is_gaussian:
-        gap = fits.encoded.fit.unshrunk.residuals - fits.misfit.residuals
-        chi_square = float((gap**2 / fits.encoded.fit.weights).sum()) / noise_variance(fits)
-        test = replace(robust, name="F", statistic=chi_square / df, withheld="")
-    elif fits.penalty:
-        return robust
+        chi_square = fits.misfit_sum / noise_variance(fits)
+        test = WholeTest("F", chi_square / df)
     elif (1 / (6 * noise.information)).sum() > 0.15 * np.sqrt(2 * df):
         # Each level inflates the likelihood ratio by about 1 / (6 information), after Bartlett.
         reason = f"levels are too sparse for a likelihood-ratio test; leave {option('penalty')} unset"
         return WholeTest("likelihood ratio", withheld=reason)
     else:
         chi_square = max(_deviance(fits, fits.encoded.fit) - _deviance(fits, fits.reference.fit), 0.0)
-        test = replace(robust, name="likelihood ratio", statistic=chi_square, withheld="")
+        test = WholeTest("likelihood ratio", chi_square)
     return replace(test, p_value=float(tail_probability(fits, np.array(chi_square), np.array(df))))
 
 
@@ -137,12 +134,10 @@ def wald_tests(fits: TwoFits, noise: Noise) -> ColumnTests:
         tests.statistic[columns[is_tested]] = chi_square[is_tested]
         tests.df[columns[is_tested]] = df[is_tested]
 
-    batches = _batches_of_one_size(sizes)
-    in_turn(test, batches[:1])  # The first makes the inverse, which the others then share.
-    in_threads(test, batches[1:])
+    in_turn(test, _batches_of_one_size(sizes), "Testing")
     chi_square = tests.statistic / noise_variance(fits)
     if not fits.is_gaussian:
-        chi_square *= _tail_correction(fits, noise, entries)
+        chi_square *= _tail_correction(fits, entries)
     statistic = chi_square / tests.df if fits.is_gaussian else chi_square
     return ColumnTests(statistic, tests.df, tail_probability(fits, chi_square, tests.df), tests.withheld)
 
@@ -151,7 +146,7 @@ def _batches_of_one_size(sizes: Array) -> list[Array]:
     batches = []
     for size in np.unique(sizes[(sizes > 1) & (sizes <= MAX_LEVELS_IN_TEST)]).tolist():
         columns = np.flatnonzero(sizes == size)
-        batches += [columns[span] for span in blocks(len(columns), min(2**17 // size**2, 512))]
+        batches += [columns[span] for span in blocks(len(columns), 2048 // size)]
     return batches
 
 
@@ -162,21 +157,28 @@ def _against_first(sign: Array, values: Array) -> Array:
 
 
 def _wald(sign: Array, bias: Array, reference: Array, offsets: Array) -> tuple[Array, Array]:
-    """A direction counts as free if the offsets leave it more than rounding's share of one-hot's variance."""
+    """Each column's chi-squared and degrees of freedom.
+
+    A direction counts as free if the offsets leave it more than rounding's share of one-hot's variance.
+    """
     own = np.diagonal(reference, axis1=1, axis2=2)
     whole = own[:, 1:] + own[:, :1] - 2 * sign[:, 1:] * sign[:, :1] * reference[:, 0, 1:]
     covariance = _against_first(sign, _against_first(sign, reference - offsets).swapaxes(1, 2))
-    gaps = _against_first(sign, bias[:, :, None])[:, :, 0]
-    return chi_squares(*map(np.ascontiguousarray, (gaps, covariance, 1e-8 * whole)))
+    scale = np.sqrt(reciprocal(whole))[:, :, None]
+    variance, direction = np.linalg.eigh(scale * covariance * scale.swapaxes(1, 2))
+    variance[variance < 1e-8] = 0
+    along = (direction * scale * _against_first(sign, bias[:, :, None])).sum(axis=1)
+    return (along**2 * reciprocal(variance)).sum(axis=1), np.count_nonzero(variance, axis=1)
 
 
-def _tail_correction(fits: TwoFits, noise: Noise, entries: Entries) -> Array:
+def _tail_correction(fits: TwoFits, entries: Entries) -> Array:
     """Score tests overstate a burst of rare events, and deviance does not, so take the lesser of the two."""
     observed = fits.layout.z.T @ fits.weighted(fits.response.values)
-    cells = [(observed, observed - noise.total)]
+    residual = fits.layout.z.T @ fits.encoded.fit.unshrunk.residuals
+    cells = [(observed, observed - residual)]
     if fits.response.family == "binomial":
         others = np.maximum(fits.layout.mass - observed, 0)
-        cells.append((others, others + noise.total))
+        cells.append((others, others + residual))
     cells = [(seen[entries.level], np.maximum(expected[entries.level], 1e-3)) for seen, expected in cells]
     deviance = np.sum([glm.FAMILIES["poisson"].deviance(*cell) for cell in cells], axis=0)
     pearson = np.sum([(seen - expected) ** 2 / expected for seen, expected in cells], axis=0)

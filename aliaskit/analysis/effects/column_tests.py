@@ -1,16 +1,19 @@
-"""For each column, a test that its levels can share its coefficient, which holds when they differ in noise.
+"""Test, for each column, whether its levels can share one coefficient.
 
-If they can, each level's mean residual m is the value v that it writes times one number c. The statistic is
-Cochran's Q, sum (m - v c)^2 / var(m), with each level weighted by its own variance as Welch (Biometrika 38, 1951)
-did, and it is read against chi-squared with one degree of freedom fewer than levels.
+If they can, each level's one-hot effect divided by the value that it writes is the same number. So each level is set
+against the weighted mean of the others in its column, by Welch's t with moderated variances (see noise.py):
+
+    t = (level's effect - others' mean) / sqrt(variance of the level's effect + variance of the others' mean)
+
+A column's p-value is the smallest of its levels', times their number (Bonferroni).
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from aliaskit.analysis.effects.noise import Noise
+from aliaskit.analysis.effects.significance import two_sided
 from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.types import Array, Sparse
 from aliaskit.linalg.model_matrix import reciprocal
@@ -19,16 +22,18 @@ _REWEIGHTINGS = 8
 
 ALONE = "one level: nothing to test"
 SPARSE = "too few rows or events in its levels"
-UNCLUSTERED = "too few clusters or events in its levels"
+FEW_CLUSTERS = "too few clusters or events in its levels"
 FREE = "no constraint: its levels have other columns to themselves"
 
 
 @dataclass(frozen=True)
 class ColumnTests:
+    """An entry for each occupied column. `withheld` is the reason why it has no test, or ""."""
+
     statistic: Array
     df: Array
     p_value: Array
-    withheld: Array  # The reason, or "".
+    withheld: Array
 
     @classmethod
     def none(cls, assignment: Sparse, reason: str) -> "ColumnTests":
@@ -39,7 +44,7 @@ class ColumnTests:
 
 @dataclass(frozen=True)
 class Entries:
-    """What some levels write: a level, a column and a value for each entry."""
+    """The nonzero entries of some levels' codes: a level, a column and a value for each."""
 
     level: Array
     column: Array
@@ -49,62 +54,93 @@ class Entries:
     @classmethod
     def of(cls, assignment: Sparse, is_wanted: Array) -> "Entries":
         entries = assignment.tocoo()
-        kept = is_wanted[entries.row]
+        kept = is_wanted[entries.row] & (entries.data != 0)
         return cls(entries.row[kept], entries.col[kept], entries.data[kept], assignment.shape[1])
 
     def by_column(self, values: Array | None = None) -> Array:
         return np.bincount(self.column, values, self.n_columns)
 
+    def sum_of_others(self, values: Array) -> Array:
+        """For each entry, the sum over the other entries in its column."""
+        return np.asarray(self.by_column(values)[self.column] - values)
 
-def run_column_tests(fits: TwoFits, noise: Noise) -> ColumnTests:
-    """A column must fail twice: on the encoded fit's residuals, and again without the other features' misfit.
+    def mean_of_others(self, values: Array, weights: Array) -> Array:
+        return np.asarray(self.sum_of_others(weights * values) * reciprocal(self.sum_of_others(weights)))
 
-    The first is valid when no aliasing does harm. The second keeps one harmful column from incriminating others.
+
+@dataclass(frozen=True, eq=False)
+class Misfits:
+    """How far each level's effect lies from what the encoded model gives it, without any shrinkage.
+
+    Attributes
+    ----------
+    value : array
+        The one-hot effect less the encoded one.
+    unit_variance : array
+        The variance of the one-hot effect at dispersion 1.
+    dispersion, cautious_dispersion, df, is_testable : array
+        As in `Noise`.
     """
-    layout = fits.layout
-    entries = Entries.of(layout.assignment, layout.is_shared & noise.is_testable(fits.is_gaussian))
-    statistic = np.minimum(
-        _cochran(entries, noise, noise.mean, fits.is_classical),
-        _cochran(entries, noise, noise.mean - _leaked(fits, noise), fits.is_classical),
-    )
-    df = entries.by_column() - 1.0
-    is_tested = df > 0
 
-    tests = ColumnTests.none(layout.assignment, SPARSE if fits.response.clusters is None else UNCLUSTERED)
-    n_shared = Entries.of(layout.assignment, layout.is_shared).by_column()
-    n_levels = np.bincount(layout.assignment.indices, minlength=len(n_shared))
-    tests.withheld[(n_levels > 1) & (n_shared < 2)] = FREE
-    tests.withheld[is_tested] = ""
-    tests.statistic[is_tested] = statistic[is_tested]
-    tests.df[is_tested] = df[is_tested]
-    tests.p_value[is_tested] = chdtrc(df[is_tested], statistic[is_tested])
+    value: Array
+    unit_variance: Array
+    dispersion: Array
+    cautious_dispersion: Array
+    df: Array
+    is_testable: Array
+
+    @classmethod
+    def of(cls, fits: TwoFits, noise: Noise, value: Array, unit_variance: Array, df: Array | float) -> "Misfits":
+        """`df` is that of `unit_variance`, which may have been sampled."""
+        effect = value + fits.encoded.effects.values(fits.encoded.fit.unshrunk.coef)
+        df = reciprocal(np.maximum(reciprocal(noise.df) + 1 / df, 1e-9))
+        return cls(value, unit_variance, noise.dispersion, noise.cautious(effect, unit_variance), df, noise.is_testable)
+
+    def where(self, is_kept: Array, other: "Misfits") -> "Misfits":
+        return Misfits(*(np.where(is_kept, ours, getattr(other, name)) for name, ours in vars(self).items()))
+
+
+def welch_tests(fits: TwoFits, misfits: Misfits, too_few: str) -> ColumnTests:
+    """`too_few` is the reason to give for a column none of whose levels can be tested."""
+    layout = fits.layout
+    entries = Entries.of(layout.assignment, layout.is_shared & (misfits.unit_variance > 0))
+    level = entries.level
+    weight = entries.value**2 / misfits.unit_variance[level]
+    others_weight = entries.sum_of_others(weight)
+    is_tested = misfits.is_testable[level] & (others_weight > 0)
+
+    def against_others(values: Array) -> Array:
+        coefficient = values[level] / entries.value
+        return np.asarray(coefficient - entries.mean_of_others(coefficient, weight))[is_tested]
+
+    of_others = entries.mean_of_others(misfits.cautious_dispersion[level], weight) * reciprocal(others_weight)
+    error = np.sqrt(misfits.dispersion[level] / weight + np.maximum(of_others, 0))[is_tested]
+    offsets = [against_others(member).round(9) for member in layout.membership.T.toarray()]
+    difference = _less_offsets(against_others(misfits.value), np.reshape(offsets, (len(offsets), len(error))).T, error)
+    df = misfits.df[level[is_tested]]
+    p_value = np.nan_to_num(two_sided(difference, error, df, fits.rounding), nan=1)
+
+    tests = ColumnTests.none(layout.assignment, too_few)
+    n_entries = entries.by_column()
+    tests.withheld[(tests.withheld != ALONE) & (n_entries < 2)] = FREE
+    order = np.argsort(p_value, kind="stable")
+    columns, first, n_tests = np.unique(entries.column[is_tested][order], return_index=True, return_counts=True)
+    clearest = order[first]
+    tests.withheld[columns] = ""
+    tests.statistic[columns] = np.abs(difference / error)[clearest]
+    tests.df[columns] = df[clearest]
+    tests.p_value[columns] = np.minimum(p_value[clearest] * n_tests, 1)
     return tests
 
 
-def _cochran(entries: Entries, noise: Noise, mean: Array, is_classical: bool) -> Array:
-    """A level's variance is the larger of the pooled one and its own about v c, so c is found by reweighting."""
-    level = entries.level
-    value = entries.value
-    mean = mean[level]
-    information = noise.information[level]
-    pooled = noise.pooled[level]
-    weight = information**2 / pooled
+def _less_offsets(difference: Array, offsets: Array, error: Array) -> Array:
+    """Take off what a constant added to each feature's effects explains, by Huber's robust regression.
+
+    Such constants are arbitrary, but they matter where a column mixes features or signs. The encoded model's own would
+    do, except that one huge effect moves them, and then many innocent columns would be flagged.
+    """
+    left = difference
     for _ in range(_REWEIGHTINGS):
-        common = entries.by_column(weight * value * mean) * reciprocal(entries.by_column(weight * value**2))
-        gap = mean - value * common[entries.column]
-        if not is_classical:
-            own = noise.within[level] + gap**2 * noise.concentration[level]
-            weight = information**2 / np.maximum(own, pooled)
-    return entries.by_column(weight * gap**2)
-
-
-def _leaked(fits: TwoFits, noise: Noise) -> Array:
-    """The part of each level's mean residual that one-hot puts down to other features and to the covariates."""
-    levels = fits.layout.levels
-    is_known = fits.reference.has_effect
-    own = fits.reference.effects.values(fits.misfit.coef)
-    leaked = np.where(is_known, noise.mean - own, 0)
-    # Effects are centred by count and residuals by information, which differ by a constant in each feature.
-    shift = levels.by_feature(leaked * noise.information) * reciprocal(levels.by_feature(is_known * noise.information))
-    is_centred = fits.layout.membership.sum(axis=1) > 0
-    return np.asarray(leaked - is_known * is_centred * shift[levels.feature_index])
+        weighted = offsets.T / (error * np.maximum(np.abs(left), error))
+        left = difference - offsets @ np.linalg.lstsq(weighted @ offsets, weighted @ difference, rcond=1e-10)[0]
+    return left

@@ -1,4 +1,8 @@
-"""The tables of covariates: a row a term, a row a covariate, and the curves of splines."""
+"""Build the three tables of covariates: a row for each term, a row for each covariate, and the curves of splines.
+
+A categorical covariate or a spline has many terms. To say whether it moved as a whole, its terms' p-values are combined
+by Simes's rule, and its size is the standard deviation over rows of what it adds to the linear predictor.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +19,7 @@ from aliaskit.base.threads import in_turn
 from aliaskit.base.types import Array, Sparse
 from aliaskit.base.wording import counted, quoted
 from aliaskit.io.covariates import Covariate, Terms
-from aliaskit.models.sandwich import Clusters
+from aliaskit.models.sandwich import Clustering
 from aliaskit.models.separation import Separation
 
 _CURVE_QUANTILES = np.linspace(0.01, 0.99, 25)
@@ -31,7 +35,7 @@ TERM_COLUMNS: dict[str, type] = {
 SHIFT_COLUMNS: dict[str, type] = {
     **{"kind": str, "n_terms": int},
     **dict.fromkeys(["reference_size", "encoded_size", "move", "move_high", "p_value", "q_value"], float),
-    **{"moved": bool, "from_collisions": bool, "errors": str, "blank": str},
+    **{"moved": bool, "from_collisions": bool, "errors": str, "blank": str, "baseline": str},
 }
 CURVE_COLUMNS: dict[str, type] = {"covariate": str, **dict.fromkeys(["x", *_ESTIMATES, *_INTERVALS], float)}
 
@@ -44,10 +48,10 @@ class CovariateTables:
 
 
 def covariate_tables(
-    fits: TwoFits, separation: Separation, terms: Terms, clusters: Clusters, has_tests: bool
+    fits: TwoFits, separation: Separation, terms: Terms, clustering: Clustering, has_tests: bool
 ) -> CovariateTables:
     """`terms` holds the rows that `separation` kept."""
-    maker = _Maker(fits, separation, terms, Shifts(fits, terms, clusters), has_tests)
+    maker = _Maker(fits, separation, terms, Shifts(fits, terms, clustering), has_tests)
     parts = in_turn(maker.tables, separation.covariates, "Covariates")
     shifts = _stacked([part.shifts for part in parts], SHIFT_COLUMNS)
     shifts["q_value"] = q_values(shifts["p_value"].to_numpy())
@@ -83,16 +87,16 @@ class _Maker:
         kind = self.terms.described[positions[0]].kind if len(positions) else covariate.kind
         contrasts = np.zeros((len(positions), len(self.terms)))
         contrasts[np.arange(len(positions)), positions] = 1
-        clusters = self.shifts.choose_clusters(contrasts)
-        errors = describe_errors(self.fits, clusters)
-        by_term = self._with_tests(self.shifts.figures(contrasts, clusters))
+        clustering = self.shifts.choose_clustering(contrasts)
+        errors = describe_errors(self.fits, clustering)
+        by_term = self._with_tests(self.shifts.figures(contrasts, clustering))
         values = self.terms.columns(positions)
 
         curve = pd.DataFrame()
         if kind == "spline":
             points = np.unique(np.quantile(covariate.values[self.separation.is_kept], _CURVE_QUANTILES))
             centred = covariate.spline_basis(points) - self._row_share() @ values
-            curve = self._with_tests(self.shifts.figures(centred @ contrasts, clusters))
+            curve = self._with_tests(self.shifts.figures(centred @ contrasts, clustering))
             curve = curve.assign(covariate=covariate.name, x=points)
 
         row = {
@@ -108,6 +112,7 @@ class _Maker:
             "from_collisions": by_term["reference"].isna().all() and by_term["encoded"].notna().any(),
             "errors": errors,
             "blank": self._why_blank(covariate, by_term),
+            "baseline": covariate.labels[0] if covariate.labels else "",
         }
         by_term = by_term.assign(belongs_to=covariate.name, kind=kind, errors=errors)
         return CovariateTables(by_term, pd.DataFrame([row]), curve)
@@ -164,7 +169,7 @@ class _Maker:
         return "it adds up from the levels and other covariates"
 
 
-def describe_errors(fits: TwoFits, clusters: Clusters) -> str:
+def describe_errors(fits: TwoFits, clustering: Clustering) -> str:
     if fits.is_classical:
         return "classical"
-    return "robust" if clusters.codes is None else f"clustered by {clusters.name}"
+    return "robust" if clustering.is_by_row else "clustered by " + " and ".join(way.name for way in clustering.ways)

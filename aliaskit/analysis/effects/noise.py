@@ -1,10 +1,17 @@
-"""How noisy each level's rows are, measured on that level's own residuals.
+"""Estimate how noisy each level's rows are, so that a test can tell a level's effect from its noise.
+
+The variance is taken about the level's own mean, so it does not grow with the effect. Most levels have few rows, so it
+is moderated (Smyth, Statistical Applications in Genetics and Molecular Biology 3, 2004): averaged with a prior of 2
+degrees of freedom, which is the pooled variance of the feature's levels of about the same size.
+
+It is also never put below that prior. Without this floor, a level of a skewed outcome that happens to show no large
+value has both a low mean and a low variance, and the calibration study has too many false alarms.
 
 A *unit* is a row of a level or, with clusters, all the rows that a level has in one cluster. Units are independent.
+A *dispersion* is the variance of a level's residual total over its information: sigma^2 in ordinary least squares.
 """
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -13,30 +20,26 @@ from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.types import Array, Sparse
 from aliaskit.linalg.model_matrix import reciprocal
 from aliaskit.models.nested import Linear
+from aliaskit.models.sandwich import combine
 
-_LEAST_UNITS = 1.5  # One unit cannot tell an effect from an outlier.
+LEAST_DF = 0.5  # One unit cannot tell an effect from an outlier.
 _LEAST_EVENTS = 0.5  # A binomial or Poisson level that expects fewer would only dilute a test.
-_PRIOR_UNITS = 4  # The weight of a pooled variance beside a level's own, in a standard error.
+_PRIOR_DF = 2
 
 
-@dataclass(frozen=True, eq=False)
 class Units:
-    """Sums over the units of each level. A row counts by its entry in `z`, raised to a power."""
+    """Sums over the units of each level. A row counts by its entry in `z` (rows by levels), raised to a power."""
 
-    z: Sparse  # Rows by levels.
-    unit: Array | None  # With clusters: the unit of each entry of `z`.
-    owners: "Sparse | None"  # With clusters: levels by units.
-    _powers: dict[int, Array] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, z: Sparse, clusters: Array | None) -> "Units":
-        if clusters is None:
-            return cls(z, None, None)
-        n_clusters = int(clusters.max()) + 1
-        keys = z.indices.astype(np.int64) * n_clusters + np.repeat(clusters, np.diff(z.indptr))
-        distinct, unit = np.unique(keys, return_inverse=True)
-        parts = np.ones(len(distinct)), (distinct // n_clusters, np.arange(len(distinct)))
-        return cls(z, unit.astype(z.indices.dtype), sparse.csr_array(parts, (z.shape[1], len(distinct))))
+    def __init__(self, z: Sparse, clusters: Array | None) -> None:
+        self.z = z
+        self.clusters = clusters
+        self._is_binary = (z.data == 1).all()
+        if clusters is not None:
+            n_clusters = int(clusters.max()) + 1
+            keys = z.indices.astype(np.int64) * n_clusters + np.repeat(clusters, np.diff(z.indptr))
+            distinct, self._unit_of_entry = np.unique(keys, return_inverse=True)
+            parts = np.ones(len(distinct)), (distinct // n_clusters, np.arange(len(distinct)))
+            self._levels_by_units = sparse.csr_array(parts, (z.shape[1], len(distinct)))
 
     def totals(self, values: Array, power: int = 1) -> Array:
         """`values` has a row for each row of the data, and may have several columns."""
@@ -44,128 +47,110 @@ class Units:
 
     def products(self, first: Array, first_power: int, second: Array, second_power: int) -> Array:
         """The sum over a level's units of the product of two totals within the unit."""
-        if self.unit is None or self.owners is None:
+        if self.clusters is None:
             return self.totals(first * second, first_power + second_power)
-        left = self._sums(first, first_power, self.unit, self.owners.shape[1])
-        right = left if second is first else self._sums(second, second_power, self.unit, self.owners.shape[1])
-        return np.asarray(self.owners @ (left * right))
+        units = self._unit_of_entry, self._levels_by_units.shape[1]
+        left = self._sums(first, first_power, *units)
+        right = left if second is first else self._sums(second, second_power, *units)
+        return np.asarray(self._levels_by_units @ (left * right))
+
+    def df(self, variances: Array) -> Array:
+        """One less than each level's effective number of units (Kish's), for rows with these variances."""
+        n_units = self.totals(variances, 2) ** 2 * reciprocal(self.products(variances, 2, variances, 2))
+        return np.asarray(np.maximum(n_units - 1, 0))
 
     def _sums(self, values: Array, power: int, group: Array, n_groups: int) -> Array:
-        if power not in self._powers:
-            self._powers[power] = self.z.data if (self.z.data == 1).all() else self.z.data**power
-        summing = sparse.csc_array((self._powers[power], group, self.z.indptr), (n_groups, self.z.shape[0]))
-        return np.asarray(summing @ values)
+        entries = self.z.data if self._is_binary else self.z.data**power
+        return np.asarray(sparse.csc_array((entries, group, self.z.indptr), (n_groups, self.z.shape[0])) @ values)
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """Sums for each level, from one linear fit's weights w and weighted residuals r.
+    """The noise of each level, from the residuals of one fit.
 
     Attributes
     ----------
     information : array
-        The sum of w. The level's mean residual is `total / information`.
-    total, squares : array
-        The sum of r, and the sum of its square in each unit.
-    within : array
-        `squares` about the level's own mean.
-    concentration : array
-        The sum of each unit's squared information. A mean residual m adds m^2 times this to `squares`.
-    nominal, room : array
-        The variance of `total`, and the expectation of `within`, were rows independent with dispersion 1.
-    n_units : array
-        The effective number of units, which is lower where a few outweigh the rest.
-    dispersion : array
-        `within` over `room`, pooled in the level's feature.
-    absorbed : array
-        The factor by which the fit's other coefficients have made these variances too small.
+        The sum of the fit's weights over the level's rows.
+    own, own_df : array
+        An unbiased estimate of the level's dispersion from its own units, and its degrees of freedom. Both are 0 for
+        a level with one unit.
+    prior : array
+        The pooled dispersion of levels like it.
+    dispersion, df : array
+        The moderated dispersion that errors and tests use, and its degrees of freedom.
+    is_testable : array
+        Whether the level has enough units, and enough events, to be tested.
     """
 
     information: Array
-    total: Array
-    squares: Array
-    within: Array
-    concentration: Array
-    nominal: Array
-    room: Array
-    n_units: Array
+    own: Array
+    own_df: Array
+    prior: Array
     dispersion: Array
-    absorbed: Array
+    df: Array
+    is_testable: Array
 
     @classmethod
-    def of(cls, fits: TwoFits, units: Units, linear: Linear) -> "Noise":
+    def of(cls, fits: TwoFits, units: list[Units], linear: Linear) -> "Noise":
+        """`units` has an entry for each part of the clustering."""
         weights = linear.solver.weights
-        residuals = linear.residuals
-        information = units.totals(weights, 2)
-        concentration = units.products(weights, 2, weights, 2)
-        if fits.response.weights is None:
-            nominal = information
-            overlap = nominal_squares = concentration
-        else:
-            variance = fits.weighted(weights)
-            nominal = units.totals(variance, 2)
-            overlap = units.products(variance, 2, weights, 2)
-            nominal_squares = units.products(variance, 2, variance, 2)
+        information = units[0].totals(weights, 2)
+        # The dispersion that the user's weights would give a level, were all rows alike before they were weighted.
+        nominal = units[0].totals(fits.weighted(weights), 2) * reciprocal(information)
+        own, df = combine([_within_levels(fits, part, linear) for part in units])
 
-        inverse = reciprocal(information)
-        total = units.totals(residuals)
-        mean = total * inverse
-        squares = units.products(residuals, 1, residuals, 1)
-        within = np.maximum(squares - 2 * mean * units.products(residuals, 1, weights, 2) + mean**2 * concentration, 0)
-        room = np.maximum(nominal - 2 * overlap * inverse + nominal * concentration * inverse**2, 0)
-        n_units = nominal**2 * reciprocal(nominal_squares)
+        size_class = np.log2(df + 1.001).astype(np.int64)
+        _, group = np.unique(fits.layout.levels.feature_index.astype(np.int64) * 64 + size_class, return_inverse=True)
+        group_df = np.bincount(group, df)[group]
+        pooled = np.bincount(group, df * own)[group] * reciprocal(group_df)
+        prior = np.maximum(pooled, _row_dispersion(fits, linear)) * nominal
+        own = own * nominal
+        dispersion = np.maximum((df * own + _PRIOR_DF * prior) / (df + _PRIOR_DF), prior)
+        is_testable = (df > 0) & (fits.is_gaussian | (information >= _LEAST_EVENTS * prior))
+        return cls(information, own, df, prior, dispersion, df + np.minimum(group_df - df, _PRIOR_DF), is_testable)
 
-        # A feature with hardly a repeated level leans on the spread of all the residuals.
-        levels = fits.layout.levels
-        prior_room = _PRIOR_UNITS * levels.by_feature(nominal) * reciprocal(levels.by_feature(n_units))
-        overall = levels.by_feature(squares) * reciprocal(levels.by_feature(nominal))
-        pooled = (levels.by_feature(within) + prior_room * overall) * reciprocal(levels.by_feature(room) + prior_room)
-        dispersion = np.maximum(pooled, fits.rounding**2)[levels.feature_index]
-        absorbed = _absorbed(fits, linear)[levels.feature_index]
-        return cls(information, total, squares, within, concentration, nominal, room, n_units, dispersion, absorbed)
+    @classmethod
+    def classical(cls, fits: TwoFits, information: Array, variance: float) -> "Noise":
+        """The textbook's assumption: every row has the same `variance`."""
+        same = np.full(len(information), variance)
+        df = np.full(len(information), fits.residual_df if fits.is_gaussian else np.inf)
+        is_testable = fits.is_gaussian | ((fits.layout.levels.count > 1) & (information >= _LEAST_EVENTS))
+        return cls(information, same, df, same, same, df, is_testable)
 
-    @property
-    def mean(self) -> Array:
-        return np.asarray(self.total * reciprocal(self.information))
-
-    @cached_property
-    def pooled(self) -> Array:
-        """The variance of `total`, were the level as noisy as the rest of its feature."""
-        return np.asarray(self.dispersion * self.nominal)
-
-    @property
-    def precision(self) -> Array:
-        """One over the pooled variance of `mean`. For counts, it is about the number of events expected."""
-        return np.asarray(self.information**2 * reciprocal(self.pooled))
-
-    @property
-    def has_several_units(self) -> Array:
-        return self.n_units >= _LEAST_UNITS
-
-    def is_testable(self, is_gaussian: bool) -> Array:
-        return np.asarray(self.has_several_units & (is_gaussian | (self.precision >= _LEAST_EVENTS)))
-
-    def for_tests(self) -> Array:
-        """The variance of `total` over the information, never too small.
-
-        A level's own squares grow with any outlier in it, which keeps one row from counting as an effect. They
-        are too small when a skewed outcome happens to show no large value, and then the pooled variance is not.
-        """
-        return np.asarray(np.maximum(self.squares, self.pooled) * self.absorbed * reciprocal(self.information))
-
-    def for_errors(self, is_gaussian: bool) -> Array:
-        """The same from the spread within the level, raised toward the pooled one where few units show it."""
-        own = self.within * reciprocal(self.room) * (self.n_units > 1.001)
-        df = np.maximum(self.n_units - 1, 0)
-        moderated = (df * own + _PRIOR_UNITS * self.dispersion) / (df + _PRIOR_UNITS)
-        # A level without events shows no spread at all.
-        least = moderated if is_gaussian else self.dispersion
-        raised = np.where(self.has_several_units, np.maximum(own, least), least)
-        return np.asarray(raised * self.absorbed * self.nominal * reciprocal(self.information))
+    def cautious(self, effect: Array, unit_variance: Array) -> Array:
+        """`dispersion`, but a level with one unit may be an outlier, so all of its `effect` counts as noise."""
+        return np.where(
+            self.own_df > 0, self.dispersion, np.fmax(self.dispersion, effect**2 * reciprocal(unit_variance))
+        )
 
 
-def _absorbed(fits: TwoFits, linear: Linear) -> Array:
-    """For each feature. The spread within a level already allows for the feature's own coefficients."""
-    levels = fits.layout.levels
-    n_own = np.diff(levels.starts) * min(linear.solver.rank / len(levels), 1)
-    return np.asarray(np.maximum((levels.n_rows - n_own) / max(linear.residual_df, 1), 1))
+def _within_levels(fits: TwoFits, units: Units, linear: Linear) -> tuple[Array, Array]:
+    """Each level's sum of squares about its own mean over what dispersion 1 would give, and its degrees of freedom."""
+    weights = linear.solver.weights
+    variances = fits.weighted(weights)
+    residuals = linear.residuals
+    information = units.totals(weights, 2)
+    inverse = reciprocal(information)
+    concentration = units.products(weights, 2, weights, 2)
+
+    mean = units.totals(residuals) * inverse
+    within = units.products(residuals, 1, residuals, 1) - 2 * mean * units.products(residuals, 1, weights, 2)
+    within += mean**2 * concentration
+    expected = units.totals(variances, 2) * (1 + concentration * inverse**2)
+    expected -= 2 * units.products(variances, 2, weights, 2) * inverse
+
+    # The model's other columns take this much more of the noise than the level's own mean does.
+    left_by_mean = information - units.totals(weights**2, 4) * inverse
+    kept = np.minimum(units.totals(weights * (1 - linear.sparse_leverage[1]), 2) * reciprocal(left_by_mean), 1)
+    df = units.df(variances) * kept
+    has_spread = df >= LEAST_DF
+    return has_spread * np.maximum(within, 0) * reciprocal(expected * kept), has_spread * df
+
+
+def _row_dispersion(fits: TwoFits, linear: Linear) -> float:
+    """Of all rows, taken as independent. It is one-hot's if possible, since the encoded residuals hold effects too."""
+    if linear is fits.encoded.fit.unshrunk or fits.residual_df <= 0:
+        linear = fits.misfit if fits.residual_df > 0 else fits.encoded.fit.unshrunk
+    expected = fits.weighted(linear.solver.weights).mean() * max(linear.residual_df, 1)
+    return max(float((linear.residuals**2).sum() / expected), fits.rounding**2)

@@ -1,12 +1,20 @@
-"""Contrasts of the covariates' terms under both fits, with their errors and the error of the shift between them."""
+"""Estimate each covariate under both fits, with standard errors, and test the shift between the two.
+
+Rows of one level are often correlated, as one firm's years are, so by default errors are clustered by a feature. It is
+the one with the fewest effective clusters for that covariate, as the usual advice is to cluster at the coarsest level.
+Another feature joins it, for two-way errors, if its rows are correlated beyond noise. Taking the widest of all the
+features' intervals would also cover, but it grows with the number of features even where rows are independent.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from aliaskit.analysis.effects import classical
+from aliaskit.analysis.effects.significance import FALSE_ALARM_RATE
 from aliaskit.analysis.effects.two_fits import Side, TwoFits
 from aliaskit.analysis.structure.relations import groupings_of
 from aliaskit.base.threads import stop_if_abandoned
@@ -14,10 +22,9 @@ from aliaskit.base.types import Array
 from aliaskit.io.covariates import Terms
 from aliaskit.models.contrasts import is_zero
 from aliaskit.models.nested import Linear
-from aliaskit.models.sandwich import Clusters, Sandwich, difference_error, satterthwaite
+from aliaskit.models.sandwich import Clustering, Clusters, Sandwich, combine, difference_variance, satterthwaite
 
-# With fewer effective clusters than this, a feature's levels are not taken as clusters unasked.
-LEAST_EFFECTIVE_CLUSTERS = 10
+_LEAST_LEVELS = 8  # Clustering by a feature with fewer would make every interval uselessly wide.
 _MOST_TERMS_TO_CHOOSE_BY = 5
 FIGURES = (
     *("encoded", "encoded_se", "encoded_df", "reference", "reference_se", "reference_df"),
@@ -34,7 +41,7 @@ def _covariate_estimate(fits: TwoFits, side: Side) -> Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
+class _Estimates:
     """One fit's view of the covariates. A contrast here is a weight for each term."""
 
     fits: TwoFits
@@ -59,13 +66,13 @@ class _Reading:
         fits = self.fits
         if fits.response.family != "binomial" or fits.is_penalty_given:
             return np.zeros(len(self.terms))
-        side = self.side if fits.rank_lost else fits.reference  # Fits that are the same must stay so.
+        side = fits.reference if fits.removes_nothing else self.side  # Fits that are the same must stay so.
         return np.asarray(-side.terms @ side.fit.logistic_bias(fits.shrinkage.dispersion))
 
     def _sandwich(self, linear: Linear) -> Sandwich:
-        each = np.eye(len(self.terms))
-        numeric = [at for at in np.flatnonzero(~self.terms.is_indicator) if self.is_estimable(each[at])]
-        return Sandwich(linear, self.side.terms[numeric].toarray().T, self.fits.response.weights)
+        is_numeric = ~self.terms.is_indicator
+        is_numeric[is_numeric] = list(map(self.is_estimable, np.eye(len(self.terms))[is_numeric]))
+        return Sandwich(linear, self.side.terms, is_numeric, self.fits.response.weights)
 
     @cached_property
     def unshrunk(self) -> Sandwich:
@@ -83,92 +90,100 @@ class _Reading:
     def value(self, contrast: Array, sandwich: Sandwich) -> float:
         return float(contrast @ (self.side.terms @ sandwich.linear.coef + self.correction))
 
-    def pull(self, contrast: Array, sandwich: Sandwich) -> Array:
-        return sandwich.pull(self.side.terms.T @ contrast)
-
-    def error(self, contrast: Array, pull: Array, clusters: Clusters) -> tuple[float, float]:
+    def error(self, contrast: Array, influence: Array, clustering: Clustering) -> tuple[float, float]:
         """The standard error, and its degrees of freedom."""
         linear = self.reported.linear
         if not self.fits.is_classical:
-            return self.reported.error(pull, clusters)
+            variance, df = combine([self.reported.variance(influence, part) for part in clustering.parts])
+            return float(np.sqrt(variance)), df
         vector = self.side.terms.T @ contrast
         error = np.sqrt(max(vector @ linear.solver.solve(vector), 0) * self._variance)
         return float(error), self.side.fit.unshrunk.residual_df if self.fits.is_gaussian else np.inf
 
 
 class Shifts:
-    """`given` are the user's clusters, or single rows."""
+    """The covariates under both fits. `given` is the user's clustering, or single rows."""
 
-    def __init__(self, fits: TwoFits, terms: Terms, given: Clusters) -> None:
+    def __init__(self, fits: TwoFits, terms: Terms, given: Clustering) -> None:
         self.fits = fits
         self.given = given
-        self.encoded = _Reading(fits, fits.encoded, terms)
-        self.reference = _Reading(fits, fits.reference, terms)
+        self.encoded = _Estimates(fits, fits.encoded, terms)
+        self.reference = _Estimates(fits, fits.reference, terms)
 
     @cached_property
     def _candidates(self) -> list[Clusters]:
         return [
             Clusters(grouping.name, grouping.codes.astype(np.intp))
             for grouping in groupings_of(self.fits.layout.rows)
-            if LEAST_EFFECTIVE_CLUSTERS < grouping.size < len(grouping.codes)
+            if _LEAST_LEVELS <= grouping.size < len(grouping.codes)
         ]
 
-    def choose_clusters(self, contrasts: Array) -> Clusters:
-        """For one covariate's contrasts: of the features with enough effective clusters, the one that errs most."""
-        if self.given.codes is not None or self.fits.is_classical or not self._candidates:
+    def choose_clustering(self, contrasts: Array) -> Clustering:
+        """The clustering for one covariate, whose terms these contrasts pick out."""
+        if not self.given.is_by_row or self.fits.is_classical or not self._candidates:
             return self.given
-        for reading in (self.reference, self.encoded):
-            known = [contrast for contrast in contrasts if reading.is_estimable(contrast)]
+        for estimates in (self.reference, self.encoded):
+            known = [contrast for contrast in contrasts if estimates.is_estimable(contrast)]
             if known:
                 step = -(-len(known) // _MOST_TERMS_TO_CHOOSE_BY)
-                return self._worst_candidate(reading, known[::step])
+                return self._default_clustering(estimates.reported, known[::step])
         return self.given
 
-    def _worst_candidate(self, reading: _Reading, contrasts: list[Array]) -> Clusters:
-        sandwich = reading.reported
-        df, inflation = np.zeros((2, len(contrasts), len(self._candidates)))
+    def _default_clustering(self, sandwich: Sandwich, contrasts: list[Array]) -> Clustering:
+        """A design effect is the clustered variance over that of independent rows. Without correlation it is about
+        chi-squared over its degrees of freedom, which count the effective clusters."""
+        candidates = self._candidates
+        df, design_effect = np.zeros((2, len(contrasts), len(candidates)))
         for row, contrast in enumerate(contrasts):
-            pull = reading.pull(contrast, sandwich)
-            for column, clusters in enumerate(self._candidates):
-                expected = sandwich.expected_squares(pull, clusters)
-                df[row, column] = satterthwaite(expected)
-                inflation[row, column] = (clusters.sums(pull * sandwich.linear.residuals) ** 2).sum() / expected.sum()
-        has_enough = np.median(df, axis=0) >= LEAST_EFFECTIVE_CLUSTERS - 1e-6
-        if not has_enough.any():
-            return self.given
-        return self._candidates[int(np.where(has_enough, inflation.mean(axis=0), -1).argmax())]
+            influence = sandwich.influence(contrast)
+            independent, _ = sandwich.variance(influence, Clusters())
+            for column, clusters in enumerate(candidates):
+                df[row, column] = satterthwaite(sandwich.expected_squares(influence, clusters))
+                squares = clusters.sums(influence * sandwich.linear.residuals) ** 2
+                design_effect[row, column] = squares.sum() / (independent or np.inf)
+        coarsest = int(np.median(df, axis=0).argmin())
+        p_value = np.median(chdtrc(df, df * design_effect), axis=0)
+        p_value[coarsest] = 1
+        other = int(p_value.argmin())
+        is_correlated = p_value[other] < FALSE_ALARM_RATE / max(len(candidates) - 1, 1)
+        return Clustering(tuple(candidates[at] for at in (sorted([coarsest, other]) if is_correlated else [coarsest])))
 
-    def figures(self, contrasts: Array, clusters: Clusters) -> pd.DataFrame:
+    def figures(self, contrasts: Array, clustering: Clustering) -> pd.DataFrame:
         """A row of FIGURES for each contrast, blank where it cannot be estimated."""
-        return pd.DataFrame([self._figures(contrast, clusters) for contrast in contrasts], columns=FIGURES, dtype=float)
+        rows = [self._figures(contrast, clustering) for contrast in contrasts]
+        return pd.DataFrame(rows, columns=FIGURES, dtype=float)
 
-    def _figures(self, contrast: Array, clusters: Clusters) -> dict[str, float]:
+    def _figures(self, contrast: Array, clustering: Clustering) -> dict[str, float]:
         stop_if_abandoned()
         found = {"correction": 0.0}
-        pulls = []
-        for name, reading in (("encoded", self.encoded), ("reference", self.reference)):
-            if reading.is_estimable(contrast):
-                pulls.append(reading.pull(contrast, reading.reported))
-                found[name] = reading.value(contrast, reading.reported)
-                found[f"{name}_se"], found[f"{name}_df"] = reading.error(contrast, pulls[-1], clusters)
-        if len(pulls) < 2:
+        influences = []
+        for name, estimates in (("encoded", self.encoded), ("reference", self.reference)):
+            if estimates.is_estimable(contrast):
+                influences.append(estimates.reported.influence(contrast))
+                found[name] = estimates.value(contrast, estimates.reported)
+                found[f"{name}_se"], found[f"{name}_df"] = estimates.error(contrast, influences[-1], clustering)
+        if len(influences) < 2:
             return found
         found["correction"] = float(contrast @ self.reference.correction)
         found["shift"] = found["encoded"] - found["reference"]
 
         if self.reference.reported is not self.reference.unshrunk:
-            pulls = [reading.pull(contrast, reading.unshrunk) for reading in (self.encoded, self.reference)]
-        error, found["shift_df"] = self._shift_error(pulls[0] - pulls[1])
+            influences = [estimates.unshrunk.influence(contrast) for estimates in (self.encoded, self.reference)]
+        error, found["shift_df"] = self._shift_error(influences[0] - influences[1])
         # A correction is approximate, so half of it counts as error, and so does all that a ridge adds to the shift.
         doubt = contrast @ (self.encoded.correction - self.reference.correction) / 2
-        encoded, reference = (reading.value(contrast, reading.unshrunk) for reading in (self.encoded, self.reference))
+        encoded, reference = (
+            estimates.value(contrast, estimates.unshrunk) for estimates in (self.encoded, self.reference)
+        )
         found["shift_se"] = float(np.linalg.norm([error, doubt, found["shift"] - (encoded - reference)]))
         return found
 
-    def _shift_error(self, pull: Array) -> tuple[float, float]:
+    def _shift_error(self, influence: Array) -> tuple[float, float]:
         """A shift is made by the level effects that these rows have, so levels are never its clusters unasked."""
         fits = self.fits
         if not fits.is_classical:
-            return difference_error(self.encoded.unshrunk, self.reference.unshrunk, pull, self.given)
-        variance = (fits.reference.fit.weights * pull**2).sum() * classical.noise_variance(fits)
+            sandwiches = self.encoded.unshrunk, self.reference.unshrunk
+            variance, df = combine([difference_variance(*sandwiches, influence, part) for part in self.given.parts])
+            return float(np.sqrt(variance)), df
+        variance = (fits.reference.fit.weights * influence**2).sum() * classical.noise_variance(fits)
         return float(np.sqrt(variance)), fits.residual_df if fits.is_gaussian else np.inf

@@ -1,14 +1,18 @@
-"""The same rows fitted twice: on the encoded columns, and on a column for each level."""
+"""Fit the same rows twice: on the encoded columns, and on a column for each level (one-hot, the reference).
 
-from collections.abc import Callable, Sequence
+With Z the rows by levels and A the levels by columns, the reference model has the columns Z and the encoded model ZA.
+Both also have an intercept and the covariates. The encoded model is therefore nested in the reference, and everything
+that `effects` reports is a comparison of the two.
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from aliaskit.analysis.design import Design
+from aliaskit.base.blas import serial_blas
 from aliaskit.base.threads import in_threads, in_turn
 from aliaskit.base.types import Array, Sparse
 from aliaskit.data.levels import Feature, Levels
@@ -16,6 +20,7 @@ from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells, Rows
 from aliaskit.io.covariates import Terms
 from aliaskit.linalg.model_matrix import Basis, Model, reciprocal
+from aliaskit.linalg.solver import SMALL
 from aliaskit.models.contrasts import (
     Contrasts,
     centred_effects,
@@ -26,18 +31,6 @@ from aliaskit.models.contrasts import (
 from aliaskit.models.glm import weighted
 from aliaskit.models.nested import Fit, Linear
 from aliaskit.models.penalty import Shrinkage, estimate_shrinkage
-
-Done = TypeVar("Done")
-
-
-def fits_at_once(levels: Levels) -> bool:
-    """Whether the dense matrices are small enough that a core for each model beats BLAS's own threads."""
-    return len(levels) - max(map(len, levels.features)) <= 2000
-
-
-def side_by_side(levels: Levels, jobs: Sequence[Callable[[], Done]], task: str) -> list[Done]:
-    run = in_threads if levels.n_rows > 20_000 and fits_at_once(levels) else in_turn
-    return run(lambda job: job(), jobs, task)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +63,12 @@ class Layout:
         """Those with one level a row. Only their effects add up to the intercept, and so need a centre."""
         return [at for at, cells in enumerate(self.rows.cells) if cells.is_single]
 
+    @property
+    def has_small_core(self) -> bool:
+        """Whether few levels are left once the largest feature is eliminated, so that factorising is quick."""
+        largest = max((len(self.levels.features[at]) for at in self.centred_features), default=0)
+        return len(self.levels) - largest <= SMALL
+
     @cached_property
     def membership(self) -> Sparse:
         """Levels by the centred features."""
@@ -78,7 +77,8 @@ class Layout:
         return sparse.csr_array(parts, (n_levels, len(self.levels.features)))[:, self.centred_features]
 
     @cached_property
-    def is_silent(self) -> Array:
+    def is_all_zeros(self) -> Array:
+        """Whether a level is encoded as all zeros."""
         return np.asarray(np.diff(self.assignment.indptr) == 0)
 
     @cached_property
@@ -88,13 +88,13 @@ class Layout:
         return np.asarray(abs(self.assignment) @ (n_levels == 1) == 0)
 
     def offset_columns(self) -> Sparse:
-        """For each feature with a level that writes nothing, the coefficients that best move all its other levels.
+        """For each feature with a level encoded as all zeros, the coefficients that best move all its other levels.
 
         Each gets a coefficient of its own. That adds nothing to what the model can fit, but without it a ridge
-        would shrink the feature's levels toward the silent one, where one-hot's shrinks them toward their mean.
+        would shrink the feature's levels toward that one, where one-hot's shrinks them toward their mean.
         """
-        has_silent = self.membership.T @ self.is_silent > 0
-        return sparse.csr_array(feature_offsets(self.assignment, self.membership[:, has_silent], self.mass))
+        has_zeros = self.membership.T @ self.is_all_zeros > 0
+        return sparse.csr_array(feature_offsets(self.assignment, self.membership[:, has_zeros], self.mass))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +110,15 @@ class Side:
         """For each level, whether the data can tell its effect. A penalty would pick one regardless."""
         return self.effects.is_estimable(self.fit.unshrunk.solver)
 
+    @property
+    def known_effects(self) -> Array:
+        return np.where(self.has_effect, self.effects.values(self.fit.coef), np.nan)
+
 
 @dataclass(frozen=True, eq=False)
 class TwoFits:
-    """
+    """The encoded fit and the reference fit.
+
     Attributes
     ----------
     is_penalty_given : bool
@@ -148,11 +153,14 @@ class TwoFits:
 
         start = shrinkage.coef
         encoded_start = None if start is None else _pooled_start(start, to_levels, layout.mass, len(layout.columns))
-        jobs = [
-            lambda: Fit.of(encoded, response, shrinkage.penalty, encoded_start, is_classical),
-            lambda: Fit.of(one_hot, response, shrinkage.penalty, start, is_classical),
-        ]
-        encoded_fit, reference_fit = side_by_side(layout.levels, jobs, "Fitting")
+        is_direct = is_classical or layout.has_small_core  # The textbook's tests need exact ranks.
+        is_encoded_direct = is_classical or (is_direct and layout.design.assignment.is_single)
+        jobs = [(encoded, encoded_start, is_encoded_direct), (one_hot, start, is_direct)]
+        run = in_threads if len(response) > 20_000 else in_turn
+        with serial_blas():
+            encoded_fit, reference_fit = run(
+                lambda job: Fit.of(job[0], response, shrinkage.penalty, *job[1:]), jobs, "Fitting"
+            )
         is_in_centre = _levels_to_centre_on(layout, reference_fit)
 
         def side(fit: Fit, effects: Sparse) -> Side:
@@ -191,6 +199,11 @@ class TwoFits:
         lost = self.reference.fit.unshrunk.solver.rank - self.encoded.fit.unshrunk.solver.rank
         return max(lost, 0 if self.ranks_are_exact else 1)
 
+    @cached_property
+    def removes_nothing(self) -> bool:
+        """Whether the two models are the same. Fits that differ show that they are not, and spare the ranks' cost."""
+        return self.misfit_sum <= self.rounding**2 * float(self.encoded.fit.weights.sum()) and not self.rank_lost
+
     @property
     def residual_df(self) -> int:
         return self.reference.fit.unshrunk.residual_df
@@ -199,12 +212,18 @@ class TwoFits:
     def misfit(self) -> Linear:
         """One-hot fitted to what the encoded model leaves, with that model's weights.
 
-        Its coefficients are the gap between the two fits, without any shrinkage, so levels are tested on them.
+        Its coefficients are the difference between the two fits, without any shrinkage, so levels are tested on them.
         """
         solver = self.reference.fit.unshrunk.solver
         if not self.is_gaussian:
-            solver = solver.reweighted(self.encoded.fit.weights)
+            solver = solver.like(self.encoded.fit.weights)
         return Linear.stepped(solver, np.zeros(solver.model.size), self.encoded.fit.unshrunk.residuals)
+
+    @cached_property
+    def misfit_sum(self) -> float:
+        """The weighted sum of squares that one-hot fits and the encoded model does not."""
+        encoded = self.encoded.fit.unshrunk
+        return float(((encoded.residuals - self.misfit.residuals) ** 2 / encoded.solver.weights).sum())
 
     @cached_property
     def rounding(self) -> float:
@@ -224,7 +243,7 @@ class TwoFits:
 
 
 def _centred_if_far_from_zero(feature: Feature, cells: Cells) -> Cells:
-    """A quantity such as a day of epoch seconds would pass for the intercept. Its mean changes no other coefficient."""
+    """A numeric feature such as epoch seconds would pass for the intercept. Its mean changes no other coefficient."""
     values = cells.values
     if not feature.is_quantity or values is None or len(values) < cells.n_rows:
         return cells

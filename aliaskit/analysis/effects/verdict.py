@@ -1,4 +1,8 @@
-"""The verdict of `effects`, from its tables alone. No sentence claims more than was tested."""
+"""Put the result of `effects` into plain sentences, from its tables alone.
+
+The covariates come first, because they are what people report. No sentence claims more than was tested: finding no
+loss is called a good fit only if the upper bound of the loss is small too.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +11,7 @@ import pandas as pd
 
 from aliaskit.analysis.effects.significance import FALSE_ALARM_RATE
 from aliaskit.analysis.records import Advice
-from aliaskit.base.wording import counted, listing, percent, printable, told_apart
+from aliaskit.base.wording import counted, listing, percent, printable, quoted, told_apart
 
 # A loss is shown to be small if its upper bound is within this share, and so is the move of a covariate.
 SMALL_SHARE = 0.1
@@ -15,26 +19,43 @@ _MOST_MOVES = 2
 _RARE = 0.1  # With events in a smaller share of the rows, it is events that a test lacks.
 
 
-def covariate_sentences(shifts: pd.DataFrame, terms: pd.DataFrame, family: str) -> list[str]:
+def covariate_sentences(shifts: pd.DataFrame, terms: pd.DataFrame) -> list[str]:
     """The largest moves lead. `shifts` has them first."""
     moved = shifts[shifts["moved"]]
-    sentences = [_moves(name, row, terms, family) for name, row in moved[:_MOST_MOVES].iterrows()]
+    sentences = [f"{_move(row, terms)}." for _, row in moved[:_MOST_MOVES].iterrows()]
     if len(moved) > _MOST_MOVES:
         sentences.append(f"Also moved by more than noise: {_names(moved.index[_MOST_MOVES:])}.")
     sentences += _blank_sentences(shifts, terms)
 
-    tested = shifts[shifts["p_value"].notna() & ~shifts["moved"]]
-    if not moved.empty or tested.empty:
+    tested = shifts[shifts["p_value"].notna()]
+    if not moved.empty:
         return sentences
-    is_steady = tested["move_high"] <= SMALL_SHARE * tested["reference_size"]
-    if is_steady.any():
-        most = (tested["move_high"] / tested["reference_size"])[is_steady].max()
-        sentences.append(
-            f"The encoding moves {_effect_of(tested.index[is_steady])} by at most {percent(max(most, 0.001))}."
-        )
+    most = tested["move_high"] / tested["reference_size"]
+    is_steady = most <= SMALL_SHARE
     if not is_steady.all():
-        sentences.append(_undecided(tested[~is_steady], terms))
+        sentences += _undecided(tested[~is_steady], terms)
+    if is_steady.any():
+        bound = percent(max(most[is_steady].max(), 0.001))
+        sentences.append(f"The encoding moves {_effect_of(tested.index[is_steady])} by at most {bound}.")
     return sentences
+
+
+def large_move(shifts: pd.DataFrame, terms: pd.DataFrame) -> str:
+    """One sentence on the covariate that the encoding misstates most, or "" if none is off by much."""
+    large = shifts[shifts["moved"] & (shifts["move"] > SMALL_SHARE * shifts["reference_size"])]
+    if len(large):
+        return f"{_move(large.iloc[0], terms)}."
+    if shifts["from_collisions"].any():
+        return f"Collisions alone decide {_effect_of(shifts.index[shifts['from_collisions']])} in the encoded model."
+    return ""
+
+
+def baseline_sentences(shifts: pd.DataFrame) -> list[str]:
+    return [
+        f"The coefficients of {quoted(name)} are differences from its baseline, {quoted(baseline)}."
+        for name, baseline in shifts["baseline"].items()
+        if baseline
+    ]
 
 
 def _names(names: "pd.Index[str]") -> str:
@@ -45,20 +66,19 @@ def _effect_of(names: "pd.Index[str]") -> str:
     return f"the effect{'s' * (len(names) > 1)} of {_names(names)}"
 
 
-def _only_term(name: object, terms: pd.DataFrame) -> "pd.Series[Any]":
-    return terms[terms["belongs_to"] == name].iloc[0]
+def _only_term(row: "pd.Series[Any]", terms: pd.DataFrame) -> "pd.Series[Any]":
+    return terms[terms["belongs_to"] == row.name].iloc[0]
 
 
-def _moves(name: object, row: "pd.Series[Any]", terms: pd.DataFrame, family: str) -> str:
+def _move(row: "pd.Series[Any]", terms: pd.DataFrame) -> str:
     if row["n_terms"] == 1:
-        term = _only_term(name, terms)
+        term = _only_term(row, terms)
         before, after = told_apart(term["reference"], term["encoded"])
-        return f"The coefficient of {printable(str(term.name), 40)} moves from {before} to {after}."
-    scale = {"gaussian": "units of the outcome", "binomial": "log odds", "poisson": "log rate"}[family]
-    return (
-        f"The effect of {printable(str(name), 40)} moves by {_rounded(row['move'])} for a typical row, in {scale}; "
-        f"under one-hot its standard deviation is {_rounded(row['reference_size'])}."
-    )
+        return f"The coefficient of {printable(str(term.name), 40)} moves from {before} to {after}"
+    name = printable(str(row.name), 40)
+    if row["move"] >= row["reference_size"]:
+        return f"The effect of {name} moves by more than its whole size"
+    return f"The effect of {name} moves by {percent(row['move'] / row['reference_size'])} of its size"
 
 
 def _rounded(value: float) -> str:
@@ -70,63 +90,62 @@ def _blank_sentences(shifts: pd.DataFrame, terms: pd.DataFrame) -> list[str]:
     sentences = []
     blank = shifts[shifts["reference_size"].isna() & (shifts["blank"] != "")]
     for name, row in blank[: _MOST_MOVES + 1].iterrows():
-        sentence = f"The effect of {printable(str(name), 40)} cannot be estimated: {row['blank']}"
+        sentences.append(f"The effect of {printable(str(name), 40)} cannot be estimated: {row['blank']}.")
         if row["from_collisions"] and row["n_terms"] == 1:
-            value = _rounded(_only_term(name, terms)["encoded"])
-            sentence += f", so its encoded coefficient, {value}, comes from collisions alone"
+            value = _rounded(_only_term(row, terms)["encoded"])
+            sentences.append(f"Its encoded coefficient, {value}, comes from collisions alone.")
         elif row["from_collisions"]:
-            sentence += ", so its encoded coefficients come from collisions alone"
-        sentences.append(f"{sentence}.")
+            sentences.append("Its encoded coefficients come from collisions alone.")
     if len(blank) > _MOST_MOVES + 1:
-        sentences.append(f"Nor can that of {_names(blank.index[_MOST_MOVES + 1 :])}.")
+        sentences.append(f"The data cannot estimate {_effect_of(blank.index[_MOST_MOVES + 1 :])} either.")
     return sentences
 
 
-def _undecided(shifts: pd.DataFrame, terms: pd.DataFrame) -> str:
-    sentence = f"There is too little data to tell whether the encoding moves {_effect_of(shifts.index)}"
-    term = _only_term(shifts.index[0], terms)
-    if len(shifts) > 1 or shifts["n_terms"].iloc[0] > 1 or pd.isna(term["shift_low"]):
-        return f"{sentence}."
-    return f"{sentence}: its shift lies between {_rounded(term['shift_low'])} and {_rounded(term['shift_high'])}."
+def _undecided(shifts: pd.DataFrame, terms: pd.DataFrame) -> list[str]:
+    """Moves that are within noise, but that the data cannot show to be small."""
+    row = shifts.iloc[0]
+    sentences = [f"{_move(row, terms)}, but that could be noise."]
+    if row["n_terms"] == 1:
+        shift, low, high = map(_rounded, _only_term(row, terms)[["shift", "shift_low", "shift_high"]])
+        sentences.append(f"The move is {shift} (95% interval {low} to {high}).")
+    if len(shifts) > 1:
+        sentences.append(f"There is too little data to tell whether the encoding moves {_effect_of(shifts.index[1:])}.")
+    return sentences
 
 
-def level_sentence(summary: Mapping[str, Any]) -> str:
-    if not summary["df"]:
-        return "The encoding removes nothing: it fits exactly what one-hot fits."
-    tested = counted(summary["columns_tested"], "shared column")
-    if summary["columns_harmful"]:
-        return (
-            f"In {summary['columns_harmful']:,} of the {tested} tested, the levels have clearly different effects "
-            "and get one coefficient."
-        )
-    if summary["withheld"]:
-        return f"The encoding cannot be tested against one-hot: {summary['withheld']}."
+def harm_sentence(columns: pd.DataFrame) -> str:
+    tested = counted(columns["p_value"].count(), "shared column")
+    return (
+        f"In {columns['harmful'].sum():,} of the {tested} tested, one coefficient clearly does not fit all the levels."
+    )
 
-    p_value = "p < 0.001" if summary["p_value"] < 0.001 else f"p = {summary['p_value']:.2g}"
-    if summary["p_value"] < FALSE_ALARM_RATE:
-        columns = f"No single column stands out among the {tested} tested"
-        if not summary["columns_tested"]:
-            columns = "No single column could be tested"
-        return f"The encoded model fits worse than one-hot ({p_value}). {columns}."
 
-    most = summary["effect_lost_high"]
+def whole_sentences(whole: Mapping[str, Any], n_columns_tested: int) -> list[str]:
+    """For an encoding that has no harmful column."""
+    if not whole["df"]:
+        return ["The encoding removes nothing: it fits exactly what one-hot fits."]
+    if reason := whole["withheld"]:
+        return ["The encoding cannot be tested against one-hot.", f"{reason[0].upper()}{reason[1:]}."]
+
+    p_value = "p < 0.001" if whole["p_value"] < 0.001 else f"p = {whole['p_value']:.2g}"
+    most = whole["effect_lost_high"]
+    bound = [f"It loses at most {percent(max(most, 0.001))} of what the levels explain (95% upper bound)."]
+    if not most <= 0.99:
+        bound = [] if pd.isna(most) else ["It could lose all of whatever the levels explain."]
+    if whole["p_value"] < FALSE_ALARM_RATE:
+        columns = "stands out" if n_columns_tested else "could be tested"
+        return [f"The encoded model fits worse than one-hot ({p_value}).", *bound, f"No single column {columns}."]
     if most <= SMALL_SHARE:
-        bound = f"it loses at most {percent(max(most, 0.001))} of what the levels explain"
-        return f"The encoded model fits as well as one-hot ({p_value}): {bound}."
-    are_events_rare = summary["n_events"] < _RARE * summary["n_rows"]
-    lacking = "there are too few events" if are_events_rare else "there is too little data"
-    sentence = f"No loss against one-hot was found ({p_value}), but {lacking} to tell"
-    if pd.isna(most):
-        return f"{sentence}."
-    reach = "all" if most > 0.99 else f"up to {percent(most)}"
-    return f"{sentence}: the encoding could lose {reach} of whatever the levels explain."
+        return [f"The encoded model fits about as well as one-hot ({p_value}).", *bound]
+    lacking = "are too few events" if whole["n_events"] < _RARE * whole["n_rows"] else "is too little data"
+    return [f"There {lacking} to tell whether the encoded model fits worse than one-hot ({p_value}).", *bound]
 
 
 def advice(shifts: pd.DataFrame) -> list[Advice]:
     found = []
     if shifts["moved"].any():
         text = f"Report the one-hot coefficient of {_names(shifts.index[shifts['moved']])}, not the encoded one."
-        found.append(Advice(f"{text} It is the column 'reference' of the covariates table."))
+        found.append(Advice(f"{text} It is under 'One-hot' in a report, and 'reference' in Python."))
     if shifts["from_collisions"].any():
         names = _names(shifts.index[shifts["from_collisions"]])
         text = f"Do not report the encoded coefficient of {names}: another encoding would give another number."

@@ -1,166 +1,156 @@
-"""The test of the whole encoding against one-hot, and how much of the levels' effects it loses.
+"""Test the whole encoding against one-hot, and bound the share of the levels' effects that it loses.
 
-The statistic is a variance ratio: the squared residual totals of levels that share columns, over the part of those
-squares that comes from single units. It is near 1 if the levels can share their columns, whatever their noise. Its
-null distribution comes from a wild bootstrap (Wu, Annals of Statistics 14, 1986), with one sign a row or cluster.
+The test's statistic is a variance ratio: the squared residual totals of levels that share columns, over the part of
+those squares that comes from single rows or clusters. It is near 1 if the levels can share their columns, whatever
+their noise. Its null distribution comes from a wild bootstrap (Wu, Annals of Statistics 14, 1986).
+
+The share lost is L / (L + K). L is the sum of squares that one-hot fits and the encoded model does not, and K is what
+the encoded model adds to the covariates. Each is estimated over all rows, less its noise, and has the confidence limit
+of a noncentral chi-squared.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr
 
-from aliaskit.analysis.effects.column_tests import Entries
-from aliaskit.analysis.effects.noise import Noise, Units
-from aliaskit.analysis.effects.two_fits import TwoFits
+from aliaskit.analysis.effects.column_tests import Misfits
+from aliaskit.analysis.effects.noise import LEAST_DF, Noise, Units
+from aliaskit.analysis.effects.two_fits import Layout, TwoFits
 from aliaskit.base.threads import blocks, in_turn
-from aliaskit.base.types import Array, Sparse
+from aliaskit.base.types import Array
 from aliaskit.linalg.model_matrix import Model, reciprocal
 from aliaskit.linalg.solver import factorise
+from aliaskit.models.contrasts import DRAW_TOLERANCE
 from aliaskit.models.nested import Linear
 
-NAME = "variance ratio, wild bootstrap"
 SATURATED = "one-hot fits every row exactly, which leaves nothing to measure the noise by"
+_Z = ndtri(0.975)  # Two limits of 97.5% hold together with a probability of at least 95%.
 
 
 @dataclass(frozen=True)
 class WholeTest:
-    """`lost` estimates the share of one-hot's level effects, in variance, that the encoding cannot fit.
+    """`withheld` is the reason why there is no test, or ""."""
 
-    `lost_high` is its upper 95% bound.
-    """
-
-    name: str = NAME
+    name: str = "variance ratio, wild bootstrap"
     statistic: float = np.nan
     p_value: float = np.nan
-    lost: float = np.nan
-    lost_high: float = np.nan
     withheld: str = ""
 
 
-@dataclass(frozen=True)
-class _Contest:
-    """Some levels, each set against the others in its columns. Silent levels are set against zero."""
+class _ColumnFit:
+    """The least-squares fit of each column's coefficient to some of its levels alone.
 
-    writes: Sparse  # Entries by columns.
-    level: Array
-    information: Array
-    free_share: Array  # Of a level's variance, what its column's coefficient does not absorb.
+    `free_share` is the share of a level's noise that this fit leaves in its residual total.
+    """
 
-    @classmethod
-    def among(cls, fits: TwoFits, noise: Noise, is_wanted: Array) -> "_Contest":
-        entries = Entries.of(fits.layout.assignment, is_wanted)
-        silent = np.flatnonzero(is_wanted & fits.layout.is_silent)
-        level = np.concatenate([entries.level, silent])
-        parts = entries.value, (np.arange(len(entries.level)), entries.column)
-        writes = sparse.csr_array(parts, (len(level), entries.n_columns))
-        information = noise.information[level]
-        squares = writes.power(2)
-        absorbed = information * (squares @ reciprocal(squares.T @ information))
-        return cls(writes, level, information, np.where(absorbed < 1 - 1e-9, 1 - absorbed, 0))
+    def __init__(self, layout: Layout, information: Array, is_wanted: Array) -> None:
+        self._codes = sparse.diags_array(is_wanted.astype(float)) @ layout.assignment
+        self._inverse = reciprocal(self._codes.power(2).T @ information)
+        self._information = information / np.maximum(np.diff(layout.assignment.indptr), 1)
+        leverage = self._information * (self._codes.power(2) @ self._inverse)
+        self.free_share = np.where(is_wanted & (leverage < 1 - 1e-9), 1 - leverage, 0)
 
-    def gaps(self, totals: Array) -> Array:
-        """Residual totals, a column for each draw, less what a refit to these levels alone would take."""
-        totals = totals[self.level]
-        common = (self.writes.T @ totals) * reciprocal(self.writes.power(2).T @ self.information)[:, None]
-        return np.asarray(totals - self.information[:, None] * (self.writes @ common))
+    def residuals(self, totals: Array) -> Array:
+        """`totals` is levels by draws."""
+        coefficients = self._inverse[:, None] * (self._codes.T @ totals)
+        return np.asarray(totals - self._information[:, None] * (self._codes @ coefficients))
 
 
-def run_whole_test(fits: TwoFits, units: Units, noise: Noise, rng: np.random.Generator) -> WholeTest:
-    contest = _Contest.among(fits, noise, fits.layout.is_shared & noise.has_several_units)
-    scale = noise.pooled
-    if not fits.is_gaussian:  # One event more for each level keeps a rare event in a rare level from ruling the sum.
-        scale = scale * (1 + reciprocal(noise.precision))
-    weight = reciprocal(scale)[contest.level]
-    unit_weight = weight * contest.free_share
-    if not unit_weight.any():
-        return WholeTest(withheld=_too_sparse(fits))
+def bootstrap_test(fits: TwoFits, units: Units, noise: Noise, rng: np.random.Generator) -> WholeTest:
+    linear = fits.encoded.fit.unshrunk
+    is_wanted = fits.layout.is_shared & (units.df(fits.weighted(linear.solver.weights)) >= LEAST_DF)
+    columns = _ColumnFit(fits.layout, noise.information, is_wanted)
+    if not columns.free_share.any():
+        return WholeTest(withheld=_too_sparse(fits, units))
+    # One event more for each level keeps a rare event in a rare level from ruling the sum.
+    one_event = 0 if fits.is_gaussian else noise.prior
+    weight = is_wanted * reciprocal(noise.prior * (noise.information + one_event))
 
     def ratios(residuals: Array) -> Array:
-        between = weight @ contest.gaps(units.totals(residuals)) ** 2
-        expected = unit_weight @ units.products(residuals, 1, residuals, 1)[contest.level]
-        return np.asarray(between / np.maximum(expected, 1e-9 * unit_weight.size))
+        between = weight @ columns.residuals(units.totals(residuals)) ** 2
+        expected = (weight * columns.free_share) @ units.products(residuals, 1, residuals, 1)
+        return np.asarray(between / np.maximum(expected, 1e-9 * is_wanted.sum()))
 
-    linear = fits.encoded.fit.unshrunk
-    statistic = float(ratios(linear.residuals[:, None])[0])
+    def draw(batch: slice) -> Array:
+        return ratios(_wild_residuals(linear, units.clusters, batch.stop - batch.start, rng))
+
     n_rows = len(linear.residuals)
     n_draws = int(np.clip(1_000_000 // n_rows, 20, 100))
     # Draws share a pass over the rows, as many as memory allows.
-    at_once = max(2**18 // n_rows, 4) if n_rows < 2**20 else 1
-
-    def draw(batch: slice) -> Array:
-        return ratios(_wild_residuals(linear, fits.response.clusters, batch.stop - batch.start, rng))
-
-    draws = np.concatenate(in_turn(draw, blocks(n_draws, at_once), "Testing"))
-
-    # A ratio of 1 more than under the null goes with this mean square of the levels' unfitted effects.
-    sensitivity = unit_weight @ (noise.information**2 - noise.concentration)[contest.level]
-    per_ratio = unit_weight @ noise.squares[contest.level] / sensitivity
-    lost, lost_high = _shares_lost(fits, noise, per_ratio * _excess(statistic, draws))
-    return WholeTest(NAME, statistic, _p_value(statistic, draws, contest.free_share.sum()), lost, lost_high)
+    draws = np.concatenate(in_turn(draw, blocks(n_draws, 2**20 // n_rows), "Testing"))
+    statistic = float(ratios(linear.residuals[:, None])[0])
+    return WholeTest(statistic=statistic, p_value=_p_value(statistic, draws, columns.free_share.sum()))
 
 
-def _too_sparse(fits: TwoFits) -> str:
-    if fits.response.clusters is not None:
-        return "no two levels that share a column each lie in several clusters, so effects cannot be told from noise"
+def _too_sparse(fits: TwoFits, units: Units) -> str:
+    if units.clusters is not None:
+        return "no column has two levels that each lie in several clusters, so effects cannot be told from noise"
     if fits.residual_df <= 0:
         return SATURATED
-    return "no two levels that share a column each have several rows, and one row cannot tell an effect from an outlier"
+    return "no column has two levels with several rows each, and one row cannot tell an effect from an outlier"
 
 
 def _wild_residuals(linear: Linear, clusters: Array | None, n_draws: int, rng: np.random.Generator) -> Array:
-    """Rows by draws: the residuals of refits to outcomes whose residuals have random signs."""
+    """Rows by draws: the residuals of refits to outcomes whose residuals have a random sign in each row or cluster."""
     n_signs = len(linear.residuals) if clusters is None else int(clusters.max()) + 1
-    bits = np.unpackbits(np.frombuffer(rng.bytes(n_signs * n_draws // 8 + 1), np.uint8), count=n_signs * n_draws)
-    signs = (2 * bits.view(np.int8) - 1).reshape(n_signs, n_draws)
+    signs = 2 * rng.integers(2, size=(n_signs, n_draws), dtype=np.int8) - 1
     if clusters is not None:
         signs = signs[clusters]
-    return linear.solver.residualise(signs * linear.residuals[:, None], 1e-4)
+    return linear.solver.residualise(signs * linear.residuals[:, None], DRAW_TOLERANCE)
 
 
 def _p_value(statistic: float, draws: Array, df: float) -> float:
     """The cube root of a sum of squares is close to normal (Wilson and Hilferty, 1931), so few draws are enough.
 
-    Where one outlier rules the sum, signs hardly change it. The spread is then held to half that of normal noise.
+    The floor on the spread, half that of normal noise, is not standard. Where one outlier rules the sum, signs hardly
+    change it, and without the floor that outlier alone would be significant.
     """
     roots = np.cbrt(draws)
     spread = max(roots.std(ddof=1) * np.sqrt(1 + 1 / len(draws)), max(roots.mean(), 0.1) * np.sqrt(2 / (9 * df)) / 2)
     return float(stdtr(len(draws) - 1, (roots.mean() - np.cbrt(statistic)) / spread))
 
 
-def _excess(statistic: float, draws: Array) -> Array:
-    """How far the ratio's mean lies above the null's, and an upper 95% bound of that.
+def share_lost(fits: TwoFits, noise: Noise, misfits: Misfits, n_clusters: int) -> tuple[float, float]:
+    """The share of the levels' effects, in variance, that the encoding cannot fit, and its upper 95% bound.
 
-    As for a noncentral chi-squared, an excess e multiplies the variance by 1 + 2 e / mean. The bound is the e that
-    lies t of its own standard deviations above the estimate.
+    A level with one row, or in one cluster, does not show its noise. The estimate takes it to be as noisy as the
+    other rows. The bound assumes the worst: what the encoding misses there is all effect, and what it fits all noise.
     """
-    mean = max(draws.mean(), 1e-9)
-    excess = max(statistic - mean, 0)
-    reach = stdtrit(len(draws) - 1, 0.95) ** 2 * draws.var(ddof=1) * (1 + 1 / len(draws))
-    centre = excess + reach / mean
-    return np.array([excess, centre + np.sqrt(centre**2 - excess**2 + reach)])
+    free = _ColumnFit(fits.layout, noise.information, fits.layout.is_shared).free_share
+    explained, explained_df = _explained(fits)
+    likely = np.where(noise.own_df > 0, noise.own, noise.prior)
+    most = np.where(noise.own_df > 0, noise.own, misfits.cautious_dispersion)
+
+    def estimate(squares: float, df: int, shares: Array, dispersion: Array) -> float:
+        return max(squares - df * float(np.average(dispersion, weights=shares + 1e-12)), 0)
+
+    def limit(value: float, df: int, shares: Array, effects: Array, z: float) -> float:
+        """The sum of squares S from which `value` lies z standard deviations, where the variance is 2 f (N + 2 S).
+
+        N is the noise in the sum. f is the dispersion of the levels that make it up, with that of its own estimate.
+        """
+        chance = df * np.average(noise.dispersion, weights=shares + 1e-12)
+        weights = shares * (noise.dispersion + effects**2 * noise.information) + 1e-300
+        f = np.average(noise.dispersion * (1 + reciprocal(np.maximum(noise.own_df, 1))), weights=weights)
+        chance *= max(df / n_clusters, 1)  # The noise has no more independent parts than there are clusters.
+        return float(max(value + 2 * z**2 * f + z * np.sqrt(2 * f * (chance + 2 * value + 2 * z**2 * f)), 0))
+
+    lost = estimate(fits.misfit_sum, fits.rank_lost, free, likely)
+    kept = estimate(explained, explained_df, 1 - free, likely)
+    most_lost = estimate(fits.misfit_sum, fits.rank_lost, free, noise.own)
+    least_kept = estimate(explained, explained_df, 1 - free, most)
+    most_lost = limit(most_lost, fits.rank_lost, free, misfits.value, _Z)
+    least_kept = min(limit(least_kept, explained_df, 1 - free, np.zeros(1), -_Z), least_kept)
+    return lost / (lost + kept or 1), most_lost / (most_lost + least_kept or 1)
 
 
-def _shares_lost(fits: TwoFits, noise: Noise, mean_squares: Array) -> tuple[float, float]:
-    """From the mean square of unfitted effects and its bound, the share L / (L + K) of what levels explain."""
-    shared = _Contest.among(fits, noise, fits.layout.is_shared)
-    n_entries = np.bincount(shared.level)[shared.level]
-    free_information = shared.information * shared.free_share * noise.absorbed[shared.level] / n_entries
-    lost, most_lost = mean_squares * free_information.sum()
-    kept, least_kept = _explained(fits, noise)
-    return float(lost / (lost + kept or 1)), float(most_lost / (most_lost + least_kept or 1))
-
-
-def _explained(fits: TwoFits, noise: Noise) -> tuple[float, float]:
-    """The weighted sum of squares that the encoded columns add to the covariates, less chance; and a lower bound."""
+def _explained(fits: TwoFits) -> tuple[float, int]:
+    """The weighted sum of squares that the encoded columns add to the covariates, and its degrees of freedom."""
     fit = fits.encoded.fit
     model = fit.model
     covariates = factorise(Model(model.z[:, model.n_penalised :], model.x, model.n_free), fit.weights)
     predictor = model.predict(fit.unshrunk.coef)
     added = covariates.residualise(fit.weights * (predictor - predictor.mean()))
-    chance = float(np.mean(noise.pooled * noise.absorbed * reciprocal(noise.information)))
-    df = fit.unshrunk.solver.rank - covariates.rank
-    kept = max(float((added**2 / fit.weights).sum()) - chance * df, 0)
-    # Three standard deviations of the normal theory, since heavy tails widen it.
-    return kept, max(kept - 3 * np.sqrt(2 * chance * (chance * df + 2 * kept)), 0)
+    return float((added**2 / fit.weights).sum()), fit.unshrunk.solver.rank - covariates.rank
