@@ -117,7 +117,7 @@ def test_a_covariate_that_only_collisions_identify():
         "The effect of educ cannot be estimated: it is constant within each 'nr'.",
         "Its encoded coefficient, 0.317, comes from collisions alone.",
     ]
-    assert found.large_move.startswith("Collisions alone decide the effects of educ and black")
+    assert found.large_move == "Collisions alone decide the effect of educ in the encoded model."
     assert found.advice[0].text.startswith("Do not report the encoded coefficient of educ")
 
 
