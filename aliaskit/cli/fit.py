@@ -196,10 +196,10 @@ def _column_sql(encoder: "Estimator", relation: "Frame", name: str) -> str:
     from aliaskit.io.files.source import identifier
 
     at = relation.columns.index(name)
-    fitted = encoder.lookup_.spelling_for(encoder.plan_).fitted.get(name) if hasattr(encoder, "lookup_") else None
-    for ending in ("", ".0") if fitted and relation.types[at] == "VARCHAR" and name not in encoder.plan_.split else ():
-        is_written_so = re.compile(f"-?[0-9]+{re.escape(ending)}").fullmatch
-        if any(fitted.positions) and all(map(is_written_so, filter(None, fitted.positions))):
+    is_updated = hasattr(encoder, "lookup_") and name in encoder.plan_.inputs and name not in encoder.plan_.split
+    levels = encoder.lookup_.vocabularies[encoder.plan_.table_of(name)].positions if is_updated else ()
+    for ending in ("", ".0") if any(levels) and relation.types[at] == "VARCHAR" else ():
+        if all(map(re.compile(f"-?[0-9]+{re.escape(ending)}").fullmatch, filter(None, levels))):
             return f"regexp_replace(#{at + 1}, '^(-?[0-9]+)([.]0)?$', '\\1{ending}') AS {identifier(name)}"
     return f"#{at + 1}"
 

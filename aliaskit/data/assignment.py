@@ -1,4 +1,8 @@
-"""Levels by columns: the second of a design's two sparse matrices."""
+"""Record what an encoder writes for each level: a sparse matrix of levels by output columns.
+
+The encoded data is the one-hot matrix of the rows times this one. Two levels are aliased where they have an entry in
+the same column, so this matrix is all that an analysis needs to know of an encoder.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

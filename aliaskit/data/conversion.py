@@ -36,6 +36,7 @@ MOMENT = f"{_DATE}({_TIME})?"
 ZONED_MOMENT = f"{_DATE}{_TIME} ?(Z|UTC|[-+][0-9]{{2}}(:?[0-9]{{2}})?)"
 EXACT_BELOW = {"float32": 2**24, "float64": 2**53}  # A float holds every integer below this.
 
+_MOMENTS = {"moment", "zoned moment"}
 _PATTERN = re.compile(f"(?P<number>{NUMBER})|(?P<moment>{MOMENT})|(?P<zoned>{ZONED_MOMENT})")
 
 
@@ -65,7 +66,7 @@ def value_of(level: str) -> Value | None:
 
 def _as_kind(level: str, value: Value, kind: str) -> object:
     """The level as an object of that kind, or None if that kind cannot hold its value."""
-    if value.family in ("moment", "zoned moment"):
+    if value.family in _MOMENTS:
         try:
             moment = pd.Timestamp(level)
         except ValueError:
@@ -162,14 +163,11 @@ class Vocabulary:
             reason = f"which could be any of the levels {listing(list(map(quoted, matches)), 3)}"
         elif kind in EXACT_BELOW and value in self.rounded[kind]:
             reason = "which may be a fitted level that has lost digits"
-        elif value.family in _ACROSS_ZONES and self.families & set(_ACROSS_ZONES) == {_ACROSS_ZONES[value.family]}:
+        elif value.family in _MOMENTS and self.families & _MOMENTS == _MOMENTS - {value.family}:
             reason = "and times with and without a zone cannot be matched"
         else:
             return _written_as(name, level, value, fitted) or level
         raise _refusal(name, level, kind, reason, fitted)
-
-
-_ACROSS_ZONES = {"moment": "zoned moment", "zoned moment": "moment"}
 
 
 @dataclass(frozen=True)
@@ -211,7 +209,7 @@ class HashedType:
             return level
         if self.written_as is None or kind in self.hashed_otherwise:
             is_moved = True
-        elif value.family in _ACROSS_ZONES and self.written_as in ("date", "timestamp", "zoned timestamp"):
+        elif value.family in _MOMENTS and self.written_as in ("date", "timestamp", "zoned timestamp"):
             is_moved = _written_as(name, level, value, self.written_as, self.spelling) != level
         else:
             is_moved = _written_as(name, level, value, self.written_as, self.spelling) not in (level, None)

@@ -1,4 +1,9 @@
-"""Features and their levels: the table of (feature, level, count) that every analysis reads."""
+"""Hold each feature's distinct levels and their counts, which is the table that every analysis reads.
+
+A `Feature` has its levels as Arrow text. A cross has only its parents' codes, and is written as text only when it is
+shown. `Levels` puts the features end to end, and that order numbers the levels in every array that has one entry for
+each.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,7 +29,7 @@ class Feature:
     """One feature's levels, and the kind of values that they came from.
 
     A cross has no `text` of its own. Its level i combines the levels `parent_codes[k][i]` of each of `parents`.
-    A quantity has one level, which is its name.
+    A numeric feature (`is_quantity`) has one level, which is its name. `kind` is one of `spelling.KINDS`.
     """
 
     name: str
@@ -141,7 +146,7 @@ class Feature:
             pairs = zip(self.parents, self.parent_codes, strict=True)
             return " × ".join(parent.phrase(int(codes[position])) for parent, codes in pairs)
         if self.is_quantity:
-            return f"the quantity {printable(self.name, 40)}"
+            return f"the numeric feature {printable(self.name, 40)}"
         return level_phrase(self.name, self.levels[position].as_py())
 
     def state(self) -> dict[str, Any]:
@@ -215,7 +220,7 @@ class Levels:
 
     @cached_property
     def weight(self) -> Array:
-        """How hard each level pulls on its column's coefficient in least squares."""
+        """Each level's sum of squared values, which is its weight in its column's least-squares coefficient."""
         return self.count.astype(float) if self.squares is None else self.squares
 
     @cached_property

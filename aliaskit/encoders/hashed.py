@@ -1,4 +1,8 @@
-"""HashEncoder: feature hashing, exactly as a named tool does it."""
+"""Hash features to columns exactly as a named tool does, as a scikit-learn transformer.
+
+A fit learns no levels. It checks the arguments and notes each column's type. A transform hashes each distinct level
+once, except in long columns of text, where hashing every row is quicker than finding the distinct ones.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

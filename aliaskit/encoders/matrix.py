@@ -1,4 +1,9 @@
-"""From each feature's columns and signs to the matrix that a transformer returns."""
+"""Build the sparse or dense matrix that a transformer returns, from each feature's columns and signs.
+
+A CSR matrix needs each row's entries in column order, with those in one column added up. Rows are handled in blocks
+that fit in the cache, on several threads. A large matrix is sorted by a compiled kernel and a small one by SciPy, and
+entries that are already in order are not sorted at all.
+"""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -21,7 +26,6 @@ MAX_DENSE_CELLS = 2_000_000_000
 _ENTRIES_PER_BLOCK = 2**17
 _ENTRIES_PER_PART = 2**14
 LEAST_FOR_KERNEL = 100_000  # Fewer entries take a few milliseconds with no kernel, and numba takes 0.3 s to load.
-_HUGE_PAGE = 2**21
 _MOST_PADDING = 8
 _MOST_SLOTS = 4096  # Longer rows would leave most of a tile empty, and need a huge network.
 
@@ -107,9 +111,9 @@ def _assembled(
     make_block: Callable[[slice], _Block], spans: list[slice], most_entries: int, dtype: DTypeLike
 ) -> tuple[Array, Array, Array]:
     """A CSR matrix's arrays. Each block is copied into place while it is in cache, once the one before has its size."""
-    indices = _empty(most_entries, np.int32)
-    data = _empty(most_entries, dtype)
-    ends = _empty(spans[-1].stop + 1, np.int32)
+    indices = np.empty(most_entries, np.int32)
+    data = np.empty(most_entries, dtype)
+    ends = np.empty(spans[-1].stop + 1, np.int32)
     ends[0] = 0
     starts: list[Future[int]] = [Future() for _ in range(len(spans) + 1)]
     starts[0].set_result(0)
@@ -131,16 +135,6 @@ def _assembled(
 
     in_threads(fill, range(len(spans)))
     return data[: ends[-1]], indices[: ends[-1]], ends
-
-
-def _empty(length: int, dtype: DTypeLike) -> Array:
-    """A long array lies on whole huge pages. Ragged ends would come in small ones, at a fifth of a hash's time."""
-    item = np.dtype(dtype).itemsize
-    if length * item <= 2 * _HUGE_PAGE:
-        return np.empty(length, dtype)
-    padded = np.empty(length + 2 * _HUGE_PAGE // item, dtype)
-    skipped = -padded.ctypes.data % _HUGE_PAGE // item
-    return padded[skipped : skipped + length]
 
 
 def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:

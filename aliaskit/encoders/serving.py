@@ -1,4 +1,8 @@
-"""What a fitted encoder can do without scikit-learn: show its table, give indices, bags and SQL, and save itself."""
+"""Serve a fitted encoder without scikit-learn: give its indices, bags, SQL and table of levels, and save it.
+
+These methods are a base class of their own, because importing scikit-learn takes longer than everything else that a
+service needs. The encoder that `load` returns has only these until it is used as a transformer.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -63,7 +67,9 @@ class Serving:
         """Each feature's column in the output of `transform`, as an integer, for embeddings and trees.
 
         A lazy polars frame, a DuckDB relation, and a Dask or Spark frame give another of their kind, which does the
-        work in that engine when it is run. Signs and values are left out.
+        work in that engine when it is run and keeps the order of the rows. Its batches are encoded in Python, so the
+        workers of Dask and Spark need aliaskit. In a DuckDB relation, cast intervals, times, blobs, maps and structs to
+        text first. Signs and values are left out.
 
         Parameters
         ----------
@@ -77,9 +83,10 @@ class Serving:
         Returns
         -------
         frame or array
-            In the library of `X`, with a column for each feature and cross. A list feature has lists of indices. A
-            level that writes several columns has `feature_0`, `feature_1` and so on. Where a hash writes nothing, as
-            for a missing value under `missing="skip"`, the index is -1.
+            In the library of `X`, with a column for each feature and cross. A list feature has lists of indices, and
+            so has any feature under "r-textrecipes". A level that writes several columns has `feature_0`,
+            `feature_1` and so on. Where a hash writes nothing, as for a missing value under `missing="skip"`, the index
+            is -1.
 
         Examples
         --------
@@ -145,6 +152,14 @@ class Serving:
     def to_sql(self, table: str | Sequence[str], dialect: str = "duckdb", *, suffix: str = "_index") -> str:
         """One SELECT statement that gives a table's columns, and then what `indices` gives, from SQL alone.
 
+        It returns one row for each row, in no particular order. Text is compared byte for byte, whatever the column's
+        collation, and other types are matched as `transform` matches them. Where the engine cannot do that, the query
+        fails with a message that starts with "aliaskit:". It also fails, on an ambiguous name, if the table already has
+        a column with the name of an index.
+
+        Up to 2,000 levels of a feature are listed readably. More are packed into long literals, and so are levels that
+        hold a control character or a mark that some client or template would read, such as a semicolon or a brace.
+
         Parameters
         ----------
         table : str or list of str
@@ -163,7 +178,9 @@ class Serving:
         Raises
         ------
         InputError
-            For what SQL cannot compute: list features, a hashed tail, and hashes other than remainders.
+            For what SQL cannot compute: list features, a hashed tail, and hashes other than remainders of one feature.
+            Also for levels that engines write differently (mixed types, infinities, long decimals, durations, times of
+            day and time zones), names that the engine would confuse, and over 62 features and crosses in SQLite.
 
         Examples
         --------

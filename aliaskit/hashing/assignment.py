@@ -1,4 +1,9 @@
-"""The hash that assigns levels to columns: a scheme with its options."""
+"""Give each level its columns and signs under a hash.
+
+A `Hasher` is one tool's scheme with a width and options. It asks the scheme for each level's hash, and reduces that to
+a column of the level's table. It also applies what all schemes have in common: a table for each feature, several hashes
+for each level, and what happens to missing values.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace

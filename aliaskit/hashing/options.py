@@ -97,7 +97,7 @@ class HashOptions:
 
         scheme = SCHEMES[checks.choice("scheme", self.scheme, SCHEMES)]
         plan = Plan.checked(inputs, self.crosses, self.numeric, self.split, scheme.has_self_crosses, self.shared)
-        if plan.numeric and not scheme.has_quantities:
+        if plan.numeric and not scheme.has_numeric_features:
             raise InputError(f"{option('numeric')} is set, and {scheme.spelling.tool} hashes only categories.")
         job: dict[str, Any] = {}
         if self.vw_options is not None:

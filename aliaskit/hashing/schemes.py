@@ -1,4 +1,9 @@
-"""The table of schemes: each tool's rule for turning a feature and a level into a column and a sign."""
+"""The table of schemes: each tool's rule for turning a feature and a level into a column and a sign.
+
+A `Scheme` says how the tool writes values, builds a key, hashes it and reduces the hash to a column. It also holds
+every fact about the tool that an analysis or its advice needs, so no other code asks for a scheme by name. To add one,
+add an entry to `SCHEMES` and test it against vectors from the real tool.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,7 +40,7 @@ class Scheme:
     hashes_missing: bool = False
     is_fast: bool = True  # Hashing every row beats finding the distinct levels first.
     cross: crossing.Crossing = crossing.by_digests
-    has_quantities: bool = False
+    has_numeric_features: bool = False
     has_self_crosses: bool = False
     needs_seed: bool = False  # Left to itself, the tool draws one at random.
     later_key: Callable[[Feature, Array], Array] | None = None  # For later hashes, if `key` does not mix all of a key.
@@ -158,7 +163,7 @@ _SKLEARN = Scheme(
     seed=0,
     has_signs=True,
     signed=True,
-    has_quantities=True,
+    has_numeric_features=True,
     is_in_python=True,
 )
 _R = Scheme(
@@ -172,7 +177,7 @@ _R = Scheme(
     constant=("R's intercept", 0),
     without_constant="- 1 in the formula",
     cross=crossing.as_r,
-    has_quantities=True,
+    has_numeric_features=True,
 )
 _VW = Scheme(
     Spelling("Vowpal Wabbit"),
@@ -185,7 +190,7 @@ _VW = Scheme(
     without_constant="--noconstant",
     is_fast=False,
     cross=crossing.as_vowpal_wabbit,
-    has_quantities=True,
+    has_numeric_features=True,
     has_self_crosses=True,
     later_key=partial(vw.digest, False),
 )
@@ -195,7 +200,7 @@ _TEXT2VEC = replace(
     constant=None,
     width_code="hash_vectorizer(..., hash_size = {width})",
     cross=crossing.by_digests,
-    has_quantities=False,
+    has_numeric_features=False,
 )
 _MODULO = Scheme(
     Spelling("a remainder", booleans=None, floats=_whole_float, dates=False, reads_integers=True),
@@ -229,7 +234,7 @@ SCHEMES = {
         digests.signed_remainder,
         "hasher.setNumFeatures({width})",
         seed=42,
-        has_quantities=True,
+        has_numeric_features=True,
         reads_numbers_as_numeric=True,
     ),
     "spark-hashingtf": Scheme(

@@ -1,4 +1,8 @@
-"""New columns from a function of a batch of rows, in the frame's own library. A lazy frame stays lazy."""
+"""Add columns to a frame in its own library, by running a Python function on batches of its rows.
+
+pandas and Arrow frames are one batch. polars, DuckDB, Dask and Spark each get the function through their own way of
+mapping over batches, so a lazy frame stays lazy and its rows never gather in one place.
+"""
 
 import json
 import threading

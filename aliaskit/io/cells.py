@@ -1,4 +1,8 @@
-"""One column as a feature and its cells: categories, lists of them, or a quantity."""
+"""Read one column as a feature's distinct levels, and the codes of the levels in each row's cell.
+
+A cell holds one level, a list of levels, levels with values (a dict or pairs), or the number of a numeric feature.
+Lists of every form are flattened to one column of items, which is then coded as a plain column is.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -46,7 +50,7 @@ def may_repeat(values: Column, levels: pa.Array, kind: str) -> bool:
 def read_cells(name: str, column: Column, plan: Plan, spelling: Spelling = PYTHON) -> Coded:
     """A missing list is the missing level, and an empty one has no entries."""
     if name in plan.numeric:
-        return Feature.quantity(name), _quantities(name, column)
+        return Feature.quantity(name), _numbers(name, column)
     if not is_list(name, column, plan):
         feature, codes = code_feature(name, column, spelling)
         return feature, Cells(codes)
@@ -188,7 +192,7 @@ def _not_levels(name: str, found: str) -> LevelTypeError:
     )
 
 
-def _quantities(name: str, column: Column) -> Cells:
+def _numbers(name: str, column: Column) -> Cells:
     """A number that is zero or missing writes nothing."""
     series = column.to_pandas() if isinstance(column, pa.Array | pa.ChunkedArray) else pd.Series(column)
     series = series.infer_objects()

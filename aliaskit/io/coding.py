@@ -1,4 +1,8 @@
-"""From a table in memory to the rows of a plan's features."""
+"""Turn a table in memory into integer codes for each feature and cross.
+
+Each column is read once, on several threads if that pays. Crosses and shared tables are then built from the columns'
+codes, without reading any value again.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

@@ -99,7 +99,7 @@ def test_a_row_whose_weight_is_zero_or_missing_is_left_out(wrap):
     found = ak.audit(weighted, weights="w")
     assert (counts_of(found), found.summary["n_rows"]) == ({"oak": 1, "ash": 2}, 3)
     encoder = ak.FrequencyAwareEncoder(4, min_count=2).fit(weighted, sample_weight="w")
-    assert encoder.get_feature_names_out().tolist() == ["tree=ash", "tree__rare"]
+    assert encoder.get_feature_names_out().tolist() == ["tree=ash", "tree__rare", "tree__unseen"]
     for weights, cause in [
         ([1, 2, 3, 4, 5, -1], "holds -1"),
         ([1, 2, 3, 4, 5, np.inf], "infinite"),

@@ -166,19 +166,15 @@ def _add_levels(query: _Query, lookup: Lookup, at: int, matcher: Matcher, is_cro
     """A level in the column of unseen ones is left out, unless a cross needs its code. A few plain ones are listed."""
     column = lookup.column[lookup.levels.spans[at]].tolist()
     positions = matcher.vocabulary.positions
+    found = [(form, written, positions[level]) for level, form, written in matcher.forms()]
+    rows = [(form, written, column[code], code) for form, written, code in found]
+    rows = [row for row in rows if row[2] != lookup.unseen[at].start or is_crossed] or [("key", "none", 0, 0)]
+    rows.sort(key=itemgetter(2))
+    is_listed = len(rows) <= _MOST_LISTED and all(row[1].isprintable() and _SPECIAL.isdisjoint(row[1]) for row in rows)
+    if not is_listed:
+        rows = [("key", row[1].encode().hex().upper(), *row[2:]) if row[0] == "text" else row for row in rows]
     values = ["column_index", "code"] if is_crossed else ["column_index"]
-    rows = [
-        (form, written, column[code], code)[: 2 + len(values)]
-        for level, form, written in matcher.forms()
-        if column[code := positions[level]] != lookup.unseen[at].start or is_crossed
-    ] or [("key", "none", 0, 0)[: 2 + len(values)]]
-    rows.sort(key=itemgetter(2, 1))
-    if len(rows) <= _MOST_LISTED and all(row[1].isprintable() and _SPECIAL.isdisjoint(row[1]) for row in rows):
-        source = query.listed(rows)
-    else:
-        source = query.packed(
-            [("key", row[1].encode().hex().upper(), *row[2:]) if row[0] == "text" else row for row in rows]
-        )
+    source = (query.listed if is_listed else query.packed)([row[: 2 + len(values)] for row in rows])
     keys = {"level_key": level_key("form", "written", query.dialect)}
     query.add_table(f"aliaskit_levels_{at}", ["form", "written", *values], source, keys, values)
 

@@ -1,4 +1,8 @@
-"""`load`, and the encoder that it returns before anything has needed scikit-learn."""
+"""Open a stored encoder, and put off importing scikit-learn until it is needed.
+
+`load` returns a light stand-in that can serve. The first time that it is asked for anything else, it turns into the
+real encoder.
+"""
 
 import sys
 from os import PathLike

@@ -1,4 +1,8 @@
-"""The part of the stored format that holds a table from levels to columns."""
+"""Write and read the part of a stored encoder that holds its table from levels to columns.
+
+Reading checks every field, and that each output column has exactly one use, so a damaged file is refused and never
+serves wrong columns.
+"""
 
 from typing import Any
 

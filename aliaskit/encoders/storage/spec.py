@@ -82,7 +82,7 @@ def from_spec(spec: Fields, encoder: str) -> Attributes:
     if encoder == "HashEncoder":
         return fitted | {"hasher_": _read_hasher(spec.object("hash"), plan, n_columns)}
     if plan.hidden or plan.numeric:
-        raise spec.fault("design", "has quantities, or columns that are no feature, which only a HashEncoder can")
+        raise spec.fault("design", "has numeric or dropped features, which only a HashEncoder can have")
     return fitted | {"lookup_": read_lookup(spec.object("lookup"), plan, n_columns)}
 
 
