@@ -23,6 +23,7 @@ nav:
           - effect-aware.md
           - click-model.md
           - shipping.md
+          - embeddings.md
       - Trust coefficients:
           - coefficients.md
           - panel.md
@@ -34,6 +35,8 @@ nav:
   - Reference:
       - reference.md
       - measures.md
+      - scheme-rules.md
+      - format.md
       - architecture.md
   - Methods:
       - methods/README.md

@@ -4,6 +4,7 @@ import doctest
 import os
 import re
 import shlex
+from importlib.util import find_spec
 
 import pytest
 
@@ -13,7 +14,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch, needs):
+    needs(">>> import torch" not in page.read_text("utf-8") or find_spec("torch"), "needs PyTorch")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
     assert {language for language, _ in blocks} <= {"pycon", "sh", "json", "sql", "text"}
