@@ -4,19 +4,13 @@ Prints the tables of docs/accuracy.md. Nearly all of the time goes to `compare`,
 """
 
 import argparse
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import aliaskit as ak
-from aliaskit.adapters.opening import open_encoding
-from aliaskit.encoders.allocation import allocate
-from aliaskit.gain_lost.forecast import forecast_gain_lost
-from aliaskit.gain_lost.validator import Meter
-from aliaskit.io.frames import Table
 from simulations.designs import DESIGNS, RealDesign
 
 EFFECT_AWARE_WIDTH = 256
@@ -35,13 +29,8 @@ def cases(design: RealDesign) -> list[tuple[str, int]]:
 
 def true_losses(design: RealDesign) -> pd.DataFrame:
     """One minus `retained` in `compare`, for each case."""
-    plan = {name: value for name, value in design.hashing.items() if name in ("crosses", "split")}
-    makers: dict[str, Callable[[int], object]] = {
-        "hash": design.encoder,
-        "frequency-aware": lambda width: ak.FrequencyAwareEncoder(width, **plan),
-    }
-    own = {f"{kind} {width}": makers[kind](width) for kind, width in cases(design) if kind in makers}
-    built_in = {kind: kind for kind, _ in cases(design) if kind not in makers}
+    own = {f"{kind} {width}": _encoder(design, kind, width) for kind, width in cases(design) if kind != "effect-aware"}
+    built_in = {kind: kind for kind, _ in cases(design) if kind == "effect-aware"}
     table = ak.compare(
         design.frame,
         design.features,
@@ -58,28 +47,24 @@ def true_losses(design: RealDesign) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["encoder", "width", "truth"])
 
 
-def _meter(design: RealDesign, table: Table) -> Meter:
-    encoding = open_encoding(design.encoder(1024), table, design.features)
-    levels = encoding.count(table, weights=design.model.get("weights"))
-    return Meter.read(table, encoding, levels, "y", **design.model)
-
-
 def estimates(design: RealDesign) -> pd.DataFrame:
     """The measured loss with its standard error, and the forecast, for each case."""
-    table = Table(design.frame)
-    meter = _meter(design, table)
-    levels = meter.levels
     rows = []
     for kind, width in cases(design):
-        if kind == "effect-aware":
-            rows.append([*(meter.effect_aware(width) or (None, None)), None])
-            continue
-        if kind == "hash":
-            assignment = open_encoding(design.encoder(width), table, design.features).assign(levels, table)
-        else:  # compare fits this encoder without the rows' weights.
-            assignment = allocate(replace(levels, squares=None), width).assign(levels)
-        rows.append([*meter.losses([assignment])[0], forecast_gain_lost(levels, assignment)])
+        encoder = _encoder(design, kind, width)
+        measured = ak.audit(design.frame, design.features, encoder=encoder, y="y", **design.model).summary
+        forecast = None
+        if kind != "effect-aware":
+            weights = design.model.get("weights")
+            forecast = ak.audit(design.frame, design.features, encoder=encoder, weights=weights).summary["gain_lost"]
+        rows.append([measured["gain_lost"], measured["gain_lost_se"], forecast])
     return pd.DataFrame(rows, columns=["measured", "se", "forecast"], dtype=float)
+
+
+def _encoder(design: RealDesign, kind: str, width: int) -> object:
+    plan = {name: value for name, value in design.hashing.items() if name in ("crosses", "split")}
+    learned = {"frequency-aware": ak.FrequencyAwareEncoder, "effect-aware": ak.EffectAwareEncoder}
+    return design.encoder(width) if kind == "hash" else learned[kind](width, **plan)
 
 
 def false_alarms(design: RealDesign) -> int:
@@ -88,7 +73,9 @@ def false_alarms(design: RealDesign) -> int:
     n_alarms = 0
     for _ in range(N_SHUFFLES):
         features = design.frame[design.features].sample(frac=1, random_state=rng).reset_index(drop=True)
-        n_alarms += _meter(design, Table(design.frame.drop(columns=design.features).join(features))).has_gain
+        shuffled = design.frame.drop(columns=design.features).join(features)
+        audit = ak.audit(shuffled, design.features, encoder=design.encoder(1024), y="y", **design.model)
+        n_alarms += audit.parameters["gain_lost"] == "measured"
     return n_alarms
 
 

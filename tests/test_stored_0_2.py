@@ -46,6 +46,11 @@ def assert_holds(new, old, where):
 def test_a_result_keeps_every_figure(name):
     content, old = STORED["results"][name]
     result = pickle.loads(content)
+    if (
+        name == "forecast audit"
+    ):  # A forecast is made afresh from the stored counts, and missing values now cost nothing.
+        assert 0.4 < result.summary["gain_lost"] < old["summary"]["gain_lost"]
+        old = old | {"summary": {key: value for key, value in old["summary"].items() if key != "gain_lost"}}
     for found in (result, pickle.loads(pickle.dumps(result))):
         new = found.to_dict(None)
         assert_holds(new, old, ())

@@ -1,11 +1,15 @@
-"""What results know, as plain records. The decision reads these, and words are made from them last."""
+"""What results know, as plain records: findings, remedies, and how a design stands.
+
+The ranking of advice reads these records, and words are made from them last.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from math import nan
 from typing import Any
 
 from aliaskit.base.plain import plain
+from aliaskit.gain_lost.shares import Share
 
 # A design that loses less than this share needs no action.
 TOLERABLE_LOSS = 0.02
@@ -36,7 +40,7 @@ class Finding:
 class Remedy:
     """One change to a design, and what the model would lose after it.
 
-    `changes` are its parts, each one of keep, refit, drop, missing, keys, wider, hashes, frequency, effect and one-hot.
+    `changes` are its parts, each one of keep, drop, missing, keys, wider, hashes, frequency, effect and one-hot.
     """
 
     changes: tuple[str, ...]
@@ -47,17 +51,37 @@ class Remedy:
     code: str = ""
     figures: Mapping[str, Any] = field(default_factory=dict)
     gain_lost_se: float = nan
+    interval: tuple[float, float] | None = None
+    is_refuted: bool = False  # The ridge found it useful, and the user's own model did not.
+    key: str = ""  # Its name among the audit's losses.
+    variant: Any = field(default=None, compare=False, repr=False)  # What wrote the code. It is not stored.
+
+    @classmethod
+    def of(cls, changes: tuple[str, ...], n_columns: int, share: Share, is_measured: bool, **rest: Any) -> "Remedy":
+        return cls(changes, n_columns, is_measured=is_measured, **rest).with_share(share)
+
+    def with_share(self, share: Share) -> "Remedy":
+        return replace(self, gain_lost=share.gain_lost, gain_lost_se=share.se, interval=(share.low, share.high))
+
+    @property
+    def share(self) -> Share:
+        return _share(self.gain_lost, self.gain_lost_se, self.interval)
 
     @property
     def kind(self) -> str:
         return self.changes[-1]
 
 
+def _share(gain_lost: float, se: float, interval: tuple[float, float] | None) -> Share:
+    return Share.around(gain_lost, se) if interval is None else Share(gain_lost, se, *interval)
+
+
 @dataclass(frozen=True)
 class Standing:
-    """How a design stands: its loss, the faults that outrank any loss, and the changes that are open to it.
+    """How a design stands: its loss, the faults that belong in its verdict, and the changes that are open to it.
 
     `basis` is "measured" or "forecast"; or says why there is no loss: "no gain", "no repeats" or "uses outcome".
+    Under "no gain", `gain_lost` is the forecast unless the gain was shown to be negligible.
     """
 
     n_columns: int
@@ -69,10 +93,28 @@ class Standing:
     figures: Mapping[str, Any] = field(default_factory=dict)
     faults: tuple[Finding, ...] = ()
     remedies: tuple[Remedy, ...] = ()
+    interval: tuple[float, float] | None = None
+    code: str = ""  # Sets `encoder` to the design as it is.
+
+    @property
+    def share(self) -> Share:
+        return _share(self.gain_lost, self.gain_lost_se, self.interval)
+
+    @property
+    def must_change(self) -> bool:
+        """Whether the encoder would fail on these rows."""
+        return any(fault.remedy == "missing" for fault in self.faults)
+
+    @property
+    def needs_change(self) -> bool:
+        return self.must_change or self.gain_lost > TOLERABLE_LOSS or self.basis == "no repeats"
+
+    def state(self) -> dict[str, Any]:
+        """Plain data, from which `from_state` makes the same standing."""
+        return asdict(replace(self, remedies=tuple(replace(remedy, variant=None) for remedy in self.remedies)))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Standing":
-        """From what `dataclasses.asdict` gave."""
         faults = tuple(Finding(**fault) for fault in state["faults"])
         remedies = tuple(Remedy(**remedy) for remedy in state["remedies"])
         return cls(**{**state, "faults": faults, "remedies": remedies})
@@ -85,9 +127,9 @@ class Advice:
     Attributes
     ----------
     text, code : str
-        For a change of encoder, the code sets the name `encoder`.
+        In the advice of `audit` and `compare`, the code always sets the name `encoder`.
     kind : str
-        keep, refit, drop, missing, keys, wider, hashes, frequency, effect or one-hot; or "" if it is none of those.
+        keep, drop, missing, keys, wider, hashes, frequency, effect or one-hot; or "" if it is none of those.
     n_columns, gain_lost, is_measured
         The width after the change, the share of one-hot's gain that would then be lost, and whether that was measured.
     table_levels : int or None

@@ -15,7 +15,7 @@ from aliaskit.base.text_columns import TEXT_DTYPE
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 
 class table:

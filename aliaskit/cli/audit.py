@@ -44,9 +44,13 @@ class Gates:
 
         figures: dict[str, tuple[str, float]] = {}
         if self.max_gain_lost is not None:
-            if found.standing.basis in ("no repeats", "uses outcome"):
+            standing = found.first_standing
+            if standing.basis in ("no repeats", "uses outcome"):
                 raise InputError(f"{option('max_gain_lost')} cannot be checked, since this design has no gain_lost.")
-            figures["max_gain_lost"] = "The design loses", found.summary["gain_lost"]
+            figures["max_gain_lost"] = (
+                f"The {'measured' if standing.basis == 'measured' else 'forecast'} loss is",
+                standing.gain_lost,
+            )
         if self.max_signal_lost is not None:
             require_signal_lost(found.design)
             figures["max_signal_lost"] = f"{quoted(found.worst_feature)} loses", found.worst_signal_lost
@@ -75,7 +79,11 @@ def run(
     ] = None,
     encoder: Annotated[Path | None, Option(help="A saved encoder to audit, in place of the hashing options.")] = None,
     counts: Annotated[str | None, Option(help="A column saying how many rows each row stands for.")] = None,
-    new_data: Annotated[str | None, Option(help="A file or glob of later rows, to measure unseen levels.")] = None,
+    time: opt.Time = None,
+    groups: opt.Groups = None,
+    new_data: Annotated[
+        str | None, Option(help="A file or glob of later rows. If they hold the outcome, they are what is scored.")
+    ] = None,
     hashing: Hashing,
     model: opt.Model,
     random_state: opt.RandomState = 0,
@@ -98,21 +106,23 @@ def run(
         names = parse_names(features)
     if names is None and hashing.vw is None:
         raise InputError("--features is missing. Name the columns to encode, as in --features site,device.")
-    if gates.max_unseen_rows is not None and not (new_data or hasattr(design, "mapping_")):
-        raise InputError("--max-unseen-rows needs --new-data, or an --encoder that holds a table of levels.")
+    if gates.max_unseen_rows is not None and not (new_data or time or hasattr(design, "mapping_")):
+        raise InputError("--max-unseen-rows needs --new-data, --time, or an --encoder that holds a table of levels.")
     if names is not None and encoder is None:
         design.resolve(names)
 
+    if y is not None and time is None and groups is None and new_data is None:
+        time = getattr(design, "time", None)
     quantities = list(plan.numeric) if plan else hashing.quantities
     with Job(output, json, [*files, *(str(path) for path in (new_data, encoder) if path)], reading) as job:
-        data, names, arguments = job.read_for_model(files, names, model, [*quantities, counts, y])
+        data, names, arguments = job.read_for_model(files, names, model, [*quantities, counts, y], groups, time)
         later = None
         if new_data:
-            optional = [counts] if counts else []
-            later = job.read([new_data], names, quantities, optional_numbers=optional)
-        job.result = aliaskit.audit(
-            data, names, encoder=design, y=y, counts=counts, new_data=later, random_state=random_state, **arguments
-        )
+            optional = [name for name in (counts, y, arguments["weights"], model.offset) if name]
+            covariates = arguments["covariates"] if y else None
+            later = job.read([new_data], names, quantities, covariates, optional, optional_covariates=True)
+        arguments |= {"y": y, "counts": counts, "time": time, "groups": groups, "new_data": later}
+        job.result = aliaskit.audit(data, names, encoder=design, random_state=random_state, **arguments)
         failures = gates.failures(job.result)
     for failure in failures:
         say(failure, stderr=True)

@@ -52,7 +52,8 @@ def run(
         str | None, Option(help="The rows to score beside none and one-hot, such as signed-hash,effect-aware.")
     ] = None,
     cv: Annotated[int, Option(help="Cross-validation folds.")] = 5,
-    groups: Annotated[str | None, Option(help="A column whose equal values stay in one fold.")] = None,
+    time: opt.Time = None,
+    groups: opt.Groups = None,
     time_order: Annotated[
         bool, Option("--time-order", help="Rows run from oldest to newest: train only on earlier ones.")
     ] = False,
@@ -72,7 +73,7 @@ def run(
     design = hashing.design()
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
     with Job(output, json, files, reading) as job:
-        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.quantities], groups)
+        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.quantities], groups, time)
         job.result = aliaskit.compare(
             data,
             names,
@@ -80,6 +81,7 @@ def run(
             encoders=parse_names(encoders, "encoders") if encoders else None,
             cv=folds,
             groups=groups,
+            time=time,
             random_state=random_state,
             **arguments,
             **design,

@@ -124,6 +124,7 @@ class Job:
         covariates: Mapping[str, str | None] | None = None,
         optional_numbers: Sequence[str] = (),
         all_columns: bool = False,
+        optional_covariates: bool = False,
     ) -> Frame:
         """A lazy DuckDB relation of the wanted columns, which lasts until the block ends.
 
@@ -149,7 +150,7 @@ class Job:
         if labels is not None:
             labels = [*(name for name in labels if name not in remedies), *codes]
         scratch = self._resources.enter_context(scratch_folder())
-        optional = [*optional_numbers, *self._vw_columns]
+        optional = [*optional_numbers, *self._vw_columns, *(covariates or () if optional_covariates else ())]
         files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional, all_columns)
         rows, notes = self._resources.enter_context(files)
         for note in notes:

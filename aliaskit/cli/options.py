@@ -89,6 +89,12 @@ class Model:
     ] = None
 
 
+Time = Annotated[
+    str | None, Option(help="The column of times. The earliest 80% of the rows train the model, and the rest score it.")
+]
+Groups = Annotated[
+    str | None, Option(help="A column, such as a user, none of whose values is both trained on and scored.")
+]
 RandomState = Annotated[int, Option(help="Seeds everything that is random.")]
 
 Output = Annotated[

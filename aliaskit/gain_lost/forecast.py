@@ -43,6 +43,7 @@ class _Prior:
     variance: Array  # Of each level's effect, over that of the noise.
     probes: Array
     multiplicity: Array
+    is_missing: Array
     trained: Array
     penalty: float
     one_hot: Array  # Each probe's gain from a column of its own.
@@ -97,7 +98,8 @@ def _prior_of(levels: Levels) -> _Prior:
         }
         penalty = max(one_hot, key=lambda penalty: one_hot[penalty].sum())
         starts = np.searchsorted(probes, levels.starts)
-        _priors[levels] = _Prior(variance, probes, multiplicity, trained, penalty, one_hot[penalty], starts)
+        is_missing = levels.is_missing()[probes]
+        _priors[levels] = _Prior(variance, probes, multiplicity, is_missing, trained, penalty, one_hot[penalty], starts)
     return _priors[levels]
 
 
@@ -152,8 +154,8 @@ def _gain_a_row(variance: Array, trained: Array, freedom: Array | float, interfe
 
         (variance + interference + w freedom^2) / (1 + w freedom)^2.
     """
-    pull = trained * freedom
-    return np.asarray((pull * ((2 + pull) * variance - freedom) - interference) / (1 + pull) ** 2)
+    evidence = trained * freedom
+    return np.asarray((evidence * ((2 + evidence) * variance - freedom) - interference) / (1 + evidence) ** 2)
 
 
 def _at_best_penalty(gains: Callable[[float], Array], least: float) -> Array:
@@ -181,6 +183,8 @@ class _Graph:
         self._weight = levels.weight[prior.probes]
         self._variance = prior.variance[prior.probes]
         written = assignment.take(prior.probes)
+        # Counts cannot say whether being missing predicts anything, so a missing value that is skipped loses nothing.
+        self._is_skipped = prior.is_missing & (written.column < 0)
         # Entries by probes.
         self._square = np.ascontiguousarray(written.values.T, float) ** 2 * (written.columns.T >= 0)
         position, columns = pd.factorize(written.columns.T.ravel())
@@ -196,7 +200,7 @@ class _Graph:
             freedom, interference = self._from_columns(penalty, *others)
         prior = self._prior
         a_row = _gain_a_row(self._variance, prior.trained, freedom.sum(axis=0), interference.sum(axis=0))
-        return np.asarray(prior.multiplicity * self._weight * a_row)
+        return np.where(self._is_skipped, prior.one_hot, prior.multiplicity * self._weight * a_row)
 
     def _from_columns(self, penalty: float, precision: Array, scatter: Array) -> tuple[Array, Array]:
         """For each entry, its column's freedom F = 1 / (penalty + precision) and interference F^2 scatter."""

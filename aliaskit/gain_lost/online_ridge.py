@@ -22,8 +22,6 @@ from aliaskit.base.types import Array
 GAUSSIAN = None  # numba drops the branches that None rules out, so this family never waits for the others' code.
 BINOMIAL = 1
 POISSON = 2
-# Scored rows are dealt into this many batches, whose spread gives the standard errors.
-N_BATCHES = 256
 # The intercept learns once in this many rows, so that the processor need not finish one row before the next.
 _RUN = 8
 
@@ -56,26 +54,26 @@ def _clipped(value: float, limit: float) -> float:
 
 
 @kernel
-def _at_the_mode(family: int, y: float, weight: float, eta: float, spread: float) -> tuple[float, float]:
-    """Where one linear step would overshoot: the slope and the bend of the parabola that leads to eta's mode."""
+def _at_the_mode(family: int, y: float, weight: float, eta: float, eta_variance: float) -> tuple[float, float]:
+    """Where one linear step would overshoot: the gradient and curvature that lead to the mode of eta instead."""
     step = 0.0
     curvature = 0.0
     for _ in range(40):
         odds = math.exp(_clipped(eta + step, 30.0))
         mean = odds if family == POISSON else odds / (1 + odds)
         curvature = weight * (mean if family == POISSON else mean / (1 + odds))
-        change = (spread * weight * (y - mean) - step) / (1 + spread * curvature)
+        change = (eta_variance * weight * (y - mean) - step) / (1 + eta_variance * curvature)
         step += _clipped(change, 1.0)
         if abs(change) < 0.05:
             break
-    return step * (1 / spread + curvature), curvature
+    return step * (1 / eta_variance + curvature), curvature
 
 
 @kernel
 def _without_overshoot(
     family: int, y: float, weight: float, lanes: tuple[Lanes, Lanes, Lanes, Lanes], scratch: Array
 ) -> tuple[Lanes, Lanes]:
-    """From eta, spread, gradient and curvature, the last two anew in the lanes that are positive in `scratch[0]`."""
+    """`lanes` are eta, its variance, gradient and curvature. The last two are renewed where `scratch[0]` > 0."""
     for line in range(4):
         store_lanes(scratch, line + 1, lanes[line])
     for lane in range(N_LANES):
@@ -92,6 +90,7 @@ def learn(
     y: Array,
     weights: Array,
     offset: Array,
+    batches: Array,
     family: int | None,
     start: int,
     stop: int,
@@ -100,11 +99,11 @@ def learn(
 ) -> None:
     """Learn from the rows `start` to `stop` of a CSR matrix, and add to `deviances` unless that is empty.
 
-    `deviances` is batches by lanes. `state` is lines by lanes: each column's mean and then its variance, with the
-    intercept last.
+    `batches` has each row's batch, and `deviances` is batches by lanes. `state` is lines by lanes: each column's
+    mean and then its variance, with the intercept last. Where all variances are 0, the model is only scored.
     """
     scratch = np.empty((5, N_LANES), np.float32)  # Where lanes go to be worked on one at a time.
-    _learn(ends, columns, values, y, weights, offset, family, start, stop, state, deviances, scratch)
+    _learn(ends, columns, values, y, weights, offset, batches, family, start, stop, state, deviances, scratch)
 
 
 @kernel
@@ -115,6 +114,7 @@ def _learn(
     y: Array,
     weights: Array,
     offset: Array,
+    batches: Array,
     family: int | None,
     start: int,
     stop: int,
@@ -127,25 +127,27 @@ def _learn(
     intercept = load_lanes(state, len(state) - 2)
     intercept_variance = load_lanes(state, len(state) - 1)
     for first in range(start, stop, _RUN):
-        total_pull = total_shrink = squares = zero
-        batch = first // _RUN % N_BATCHES
+        total_gradient = total_curvature = zero
         last = first + _RUN if first + _RUN < stop else stop  # numba would compile `min` as a function.
         for row in range(np.uint64(first), np.uint64(last)):
             entries = range(np.uint64(ends[row]), np.uint64(ends[row + np.uint64(1)]))
             fitted = intercept
-            spread = zero
+            eta_variance = zero
             for entry in entries:
                 line = 2 * np.int64(columns[entry])
                 value = in_every_lane(values[entry])
                 fitted = fitted + value * load_lanes(state, line)
-                spread = spread + value * (value * load_lanes(state, line + 1))
+                eta_variance = eta_variance + value * (value * load_lanes(state, line + 1))
 
             weight = in_every_lane(np.float32(weights[row]))
             if family is None:
                 residual = in_every_lane(np.float32(y[row] - offset[row])) - fitted
                 curvature = weight
                 gradient = weight * residual
-                squares = squares + gradient * residual
+                if len(deviances):
+                    store_lanes(scratch, 0, gradient * residual)
+                    for lane in range(N_LANES):
+                        deviances[batches[row], lane] += scratch[0, lane]
             else:
                 outcome = in_every_lane(np.float32(y[row]))
                 eta = in_every_lane(np.float32(offset[row])) + fitted
@@ -160,32 +162,28 @@ def _learn(
                 if len(deviances):
                     store_lanes(scratch, 0, fit)
                     for lane in range(N_LANES):
-                        deviances[batch, lane] += weights[row] * _deviance(family, y[row], scratch[0, lane])
+                        deviances[batches[row], lane] += weights[row] * _deviance(family, y[row], scratch[0, lane])
                 # Positive where a linear step would move eta by more than 1.
-                store_lanes(scratch, 0, (larger(gradient, zero - gradient) - curvature) * spread - one)
+                store_lanes(scratch, 0, (larger(gradient, zero - gradient) - curvature) * eta_variance - one)
                 if scratch[0, 0] > 0 or scratch[0, 1] > 0 or scratch[0, 2] > 0 or scratch[0, 3] > 0:
                     gradient, curvature = _without_overshoot(
-                        family, y[row], weights[row], (eta, spread, gradient, curvature), scratch
+                        family, y[row], weights[row], (eta, eta_variance, gradient, curvature), scratch
                     )
-            damping = one / (one + curvature * spread)
-            pull = gradient * damping
-            shrink = curvature * damping
+            damping = one / (one + curvature * eta_variance)
+            gradient = gradient * damping
+            curvature = curvature * damping
 
             for entry in entries:
                 line = 2 * np.int64(columns[entry])
                 value = in_every_lane(values[entry])
                 old_variance = load_lanes(state, line + 1)
-                reach = value * old_variance
-                store_lanes(state, line, load_lanes(state, line) + reach * pull)
+                covariance = value * old_variance
+                store_lanes(state, line, load_lanes(state, line) + covariance * gradient)
                 # The bound holds exactly. It matters where a huge value would let rounding take all of the variance.
-                store_lanes(state, line + 1, old_variance * larger(one - value * reach * shrink, damping))
-            total_pull = total_pull + pull
-            total_shrink = total_shrink + shrink
-        intercept_variance = intercept_variance / (one + intercept_variance * total_shrink)
-        intercept = intercept + intercept_variance * total_pull
-        if len(deviances):
-            store_lanes(scratch, 0, squares)
-            for lane in range(N_LANES):
-                deviances[batch, lane] += scratch[0, lane]
+                store_lanes(state, line + 1, old_variance * larger(one - value * covariance * curvature, damping))
+            total_gradient = total_gradient + gradient
+            total_curvature = total_curvature + curvature
+        intercept_variance = intercept_variance / (one + intercept_variance * total_curvature)
+        intercept = intercept + intercept_variance * total_gradient
     store_lanes(state, len(state) - 2, intercept)
     store_lanes(state, len(state) - 1, intercept_variance)

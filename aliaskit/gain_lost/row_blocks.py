@@ -1,4 +1,7 @@
-"""Rows in a random order, however many there are. Those that memory should not hold wait in a file."""
+"""Hold any number of rows as blocks, shuffle them, and encode them for the online model.
+
+Blocks that memory should not hold wait in a temporary file. The shuffle needs only one block in memory at a time.
+"""
 
 import pickle
 import tempfile
@@ -15,9 +18,14 @@ from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Array
 from aliaskit.data.rows import Cells, ends_of
+from aliaskit.models.holdout import HoldOut
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
+
+# The lines of a block's numbers. From FIRST_TARGET on, each target has two: its outcome, and the baseline's linear
+# predictor. Until the baseline is fitted, the outcome and then the covariates stand there as they were read.
+WEIGHT, OFFSET, PLACE, FIRST_TARGET = range(4)
 
 _LOW_BITS = 2**12 - 1
 
@@ -64,6 +72,13 @@ class Block:
         cells = Cells(np.concatenate([part.codes for part in parts]), ends, values)
         return cls(cells, np.concatenate([block.numbers for block in blocks], axis=1))
 
+    def between(self, rows: slice) -> "Block":
+        """A run of rows, with no copy of their entries."""
+        ends = self.cells.row_ends()[rows.start : rows.stop + 1]
+        entries = slice(ends[0], ends[-1])
+        values = None if self.cells.values is None else self.cells.values[entries]
+        return Block(Cells(self.cells.codes[entries], ends - ends[0], values), self.numbers[:, rows])
+
     def take(self, rows: Array) -> "Block":
         old_ends = self.cells.row_ends()
         starts = old_ends.take(rows)
@@ -83,7 +98,7 @@ def _values_of(cells: Cells) -> Array:
     return np.ones(len(cells.codes), np.float32) if cells.values is None else cells.values
 
 
-class Shelf:
+class SpillableBlocks:
     """A list of blocks, in a temporary file if it `spills`.
 
     The file has no name, so the system removes it however the process ends.
@@ -140,32 +155,39 @@ def overlapped(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[
         yield from (future.result() for future in running)
 
 
-def shuffled(blocks: Iterable[Block], n_piles: int, rng: np.random.Generator) -> Iterator[Block]:
-    """The rows of `blocks` in a uniformly random order, as about `n_piles` blocks.
+def shuffled(blocks: Iterable[Block], n_buckets: int, hold_out: HoldOut, rng: np.random.Generator) -> Iterator[Block]:
+    """The rows of each part of the hold-out in turn, in a uniformly random order, as about `n_buckets` blocks.
 
-    Each row is dealt to a random pile, and then each pile is shuffled (Rao, 1961). Only one is in memory at a time.
+    Each row is dealt to a random one of its part's buckets, and then each bucket is shuffled (Rao, 1961).
     """
-    if n_piles == 1:
-        whole = list(blocks)
-        if whole:
-            block = Block.stacked(whole)
-            yield block.take(rng.permutation(len(block)))
+    shares = hold_out.shares
+
+    def in_order(block: Block) -> Block:
+        order = rng.permutation(len(block))
+        if len(shares) > 1:
+            order = order[np.argsort(hold_out.part(block.numbers[PLACE, order]).astype(np.uint8), kind="stable")]
+        return block.take(order)
+
+    if n_buckets == 1:
+        if whole := list(blocks):
+            yield in_order(Block.stacked(whole))
         return
-    pieces = Shelf(spills=True)
+    pieces = SpillableBlocks(spills=True)
 
     def deal(block: Block) -> None:
+        part = hold_out.part(block.numbers[PLACE])
         # One draw a row, so the order does not depend on where an engine cuts its chunks.
-        pile = (rng.random(len(block)) * n_piles).astype(np.min_scalar_type(n_piles))
-        order = np.argsort(pile, kind="stable")
-        for rows in np.split(order, np.cumsum(np.bincount(pile, minlength=n_piles))[:-1]):
+        position = (np.cumsum(shares) - shares)[part] + shares[part] * rng.random(len(block))
+        bucket = np.minimum(position * n_buckets, n_buckets - 1).astype(np.min_scalar_type(n_buckets))
+        order = np.argsort(bucket, kind="stable")
+        for rows in np.split(order, np.cumsum(np.bincount(bucket, minlength=n_buckets))[:-1]):
             pieces.append(block.take(rows))
 
-    def gather(pile: int) -> Block:
-        block = Block.stacked([pieces[piece] for piece in range(pile, len(pieces), n_piles)])
-        return block.take(rng.permutation(len(block)))
+    def gather(bucket: int) -> Block:
+        return in_order(Block.stacked([pieces[piece] for piece in range(bucket, len(pieces), n_buckets)]))
 
     if list(overlapped(deal, blocks)):
-        yield from filter(len, overlapped(gather, range(n_piles)))
+        yield from filter(len, overlapped(gather, range(n_buckets)))
 
 
 def encode(ends: Array, levels: Array, amounts: Array, writes: Array) -> tuple[Array, Array, Array]:

@@ -1,35 +1,34 @@
-"""Measuring `gain_lost`: the share of one-hot's held-out gain that an assignment gives up.
+"""Measure `gain_lost` on held-out rows, for as many designs as the search for a remedy needs.
 
-docs/methods/gain-lost.md has the formulas, and `python -m simulations.accuracy` checks them against `compare`.
+The rows are read once. Each design then costs a pass or two of the online ridge model, whose deviance is set against
+that of one-hot and of no features on the same rows. docs/methods/gain-lost.md has the formulas.
 """
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from aliaskit.adapters.encoding import Encoding
-from aliaskit.base import checks
 from aliaskit.base.numba_internals import N_LANES
 from aliaskit.base.progress import report
 from aliaskit.base.threads import blocks, in_threads
-from aliaskit.base.types import Array, Column
+from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
-from aliaskit.gain_lost import refits as refits
+from aliaskit.gain_lost import refits, scores
+from aliaskit.gain_lost.folds import Fold, separate_folds, usual_folds
 from aliaskit.gain_lost.level_costs import signal_lost
-from aliaskit.gain_lost.passes import Fold, Passes, cross_validated, fifths, least_pace, usual_folds
-from aliaskit.gain_lost.reading import Reader
-from aliaskit.gain_lost.training_rows import Training, read_training
-from aliaskit.io.frames import Table
-from aliaskit.measures.standard_errors import error_of_sum
+from aliaskit.gain_lost.passes import Passes, cross_validated, min_learning_rate, step_of
+from aliaskit.gain_lost.shares import Deviances, Share
+from aliaskit.gain_lost.training_rows import Training
+from aliaskit.gain_lost.trials import ByEffect, ByFrequency, ByOwnFit, Fixed, Trial
+from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
 
-_NOISE = 3.0  # Standard errors that a gain must exceed. The penalty is tuned on the scored rows, so 2 would not do.
-_LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
+NEGLIGIBLE_GAIN = 0.01  # As a share of the deviance that the covariates leave.
+
+_DECISIVE = 6  # A difference in deviance that is a likelihood ratio of 20.
 _USUAL_STEP = -2.5
 _CROWDING = 0.4  # Shared columns call for a stronger penalty, so their search starts this far below one-hot's step.
 _ROWS_FOR_EFFECT_AWARE = 12_000  # Each fold costs a fit of that encoder, so no more are scored than this needs.
@@ -38,145 +37,169 @@ _LARGE_RUNS_AT_ONCE = 2
 _TASK = "Measuring"
 
 
-class Loss(NamedTuple):
-    """A share of one-hot's gain, with its standard error. It is negative where one-hot does worse."""
-
-    gain_lost: float
-    se: float
-
-
 @dataclass(frozen=True, eq=False)
-class Costs:
-    """The loss, divided among the features and among the levels."""
+class _Reference:
+    """What designs are set against on some folds. In `deviances`, the design is one-hot itself."""
 
-    by_feature: Array
-    by_level: Array
+    deviances: Deviances
+    weights: Array  # Of the rows in each batch.
+    step: float  # One-hot's best.
+    slowed: Array  # Without the features, at the rate to which their variance can slow the rest of the model.
 
 
-@dataclass(frozen=True, eq=False)
-class _OneHot:
-    """Each batch's deviance without the features and with a column a level, and the prior that served best.
+class _Plan(NamedTuple):
+    """How to run one trial: the folds, and for each the rows as the design encodes them."""
 
-    `slowed` is without the features too, but at the pace to which their variance can slow the rest of the model.
+    folds: tuple[Fold, ...]
+    passes: Callable[[Fold], Passes]
+    n_entries: int = 1
+
+
+class Validator:
+    """Scores a ridge model on held-out rows under any design of the audited `levels`.
+
+    Unless one-hot gains beyond noise, `has_gain` is false and no design has a share to lose.
     """
 
-    none: Array
-    slowed: Array
-    deviances: Array
-    step: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    """For each batch of scored rows, what one-hot gains in deviance, and how much of that an assignment loses."""
-
-    gains: Array
-    lost: Array
-
-    def loss(self, batches: slice = slice(None)) -> Loss:
-        """A ratio of sums, whose error is by the delta method."""
-        gains = self.gains[batches]
-        lost = self.lost[batches]
-        if not gains.sum() > 0:
-            return Loss(math.nan, math.nan)
-        share = float(lost.sum() / gains.sum())
-        return Loss(share, error_of_sum(lost - share * gains) / float(gains.sum()))
-
-
-class Meter:
-    """Holds a table's rows in a random order, and scores a ridge model on them under any assignment of `levels`.
-
-    `gain` is the held-out share of deviance that one-hot features explain beyond the covariates. Unless it is beyond
-    noise, `has_gain` is false and every loss is NaN.
-    """
-
-    def __init__(self, training: Training, levels: Levels) -> None:
-        self.levels = levels
-        self._training = training
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.levels = training.levels[0]
         self._folds = usual_folds(training)
-        self._one_hots: dict[tuple[tuple[Fold, ...], int], _OneHot] = {}
-        self._rankings: dict[tuple[Fold, refits.Frequency], Array] = {}
-        self._known: WeakKeyDictionary[Assignment, _Trial] = WeakKeyDictionary()
+        self._references: dict[tuple[tuple[Fold, ...], int], _Reference] = {}
+        self._counted: dict[Fold, tuple[Levels, Array | None]] = {}
+        self._steps: dict[Trial, float] = {}
         self._guess = self._first_guess()
-        one_hot = self._one_hot(self._folds)
-        self._guess = one_hot.step - _CROWDING
-
-        # What a slower pace alone gains is no merit of the features, so they must beat the better of the two.
-        self.gain, self.gain_se = self._gain(min(one_hot.none, one_hot.slowed, key=np.sum), one_hot.deviances)
-        self.has_gain = self.gain > max(_NOISE * self.gain_se, _LEAST_GAIN)
-        if self.has_gain:
-            self.gain, self.gain_se = self._gain(one_hot.none, one_hot.deviances)
-
-    def _gain(self, without: Array, with_features: Array) -> tuple[float, float]:
-        """(N - O) / N from each batch's deviances, as a share of what the covariates started from; and its error."""
-        total = max(float(without.sum()), np.finfo(float).tiny)
-        gains = (without - with_features) / total
-        error = error_of_sum(gains - gains.sum() * without / total)
-        return float(gains.sum()) * self._training.unexplained, error * self._training.unexplained
+        self._usual = self._reference(self._folds)
+        self._guess = self._usual.step - _CROWDING
+        # What a lower learning rate alone gains is no merit of the features, so they must beat the better of the two.
+        usual = self._usual.deviances
+        strict = replace(usual, none=min(usual.none, self._usual.slowed, key=np.sum))
+        self.has_gain = strict.has_gain
+        self.deviances = usual if self.has_gain else strict
+        self.gain, self.gain_se = self.deviances.gain()
 
     @classmethod
-    def read(
-        cls,
-        table: Table,
-        encoding: Encoding,
-        levels: Levels,
-        y: str | Column,
-        *,
-        covariates: object = None,
-        family: str | None = None,
-        weights: str | Column = None,
-        offset: str | Column = None,
-        event: object = None,
-        counts: str | None = None,
-        random_state: int = 0,
-    ) -> "Meter":
-        """Read the rows once. `levels` are those that `encoding` counts in `table`."""
-        rng = np.random.default_rng(checks.whole_number("random_state", random_state, 0, 2**63))
-        given = {"y": y, "weights": weights, "offset": offset, "counts": counts}
-        reader = Reader(table, encoding, levels, given, covariates, family, event)
-        return cls(read_training(reader, rng), levels)
+    def of(cls, training: Training) -> "Validator":
+        """Exact copies of rows count once if every row has them, or if they explain most of the gain."""
+        if training.copies.n_each > 1:
+            return cls(training.without_copies())
+        found = cls(training)
+        if found.has_gain and training.copies.has_surplus and training.hold_out.kind == "shuffled":
+            without_copies = cls(training.without_copies())
+            return without_copies if without_copies.gain < found.gain / 2 else found
+        return found
 
     def describe(self) -> dict[str, Any]:
-        """The settings, for a result's `parameters`."""
-        return dict(self._training.description)
+        """The settings and one-hot's gain, for a result's `parameters` and its verdict."""
+        found = {"gain": self.gain, "gain_se": self.gain_se, "has_gain": self.has_gain}
+        found["is_negligible"] = not self.has_gain and self._is_negligible()
+        found["score_one_hot"] = self.deviances.score(self.deviances.one_hot)
+        found["score_none"] = self.deviances.score(self.deviances.none)
+        found["constant_deviance"] = float(self.deviances.constant.sum() / self._usual.weights.sum())
+        return self.training.description | {"model": "ridge"} | found
 
-    def losses(self, assignments: Sequence[Assignment]) -> list[Loss]:
-        if not self.has_gain:
-            return [Loss(math.nan, math.nan)] * len(assignments)
-        return [trial.loss() for trial in self._trials(assignments)]
+    def _is_negligible(self) -> bool:
+        """Whether the rows show that the features gain under 1%, and not just that they are too few to show a gain.
 
-    def best_of(self, assignments: Sequence[Assignment]) -> tuple[int, Loss]:
+        The tuned model proves nothing here, since it shrinks to no model at all. So this tries the prior under which
+        the features would explain 1%. That must do decisively worse than no features.
+        """
+        if self._share_of_known_levels() < NEGLIGIBLE_GAIN:
+            return True
+        none = self.deviances.none
+        a_row = none.sum() / sum(len(fold.scored) for fold in self._folds) / len(self.training.curvature)
+        if not a_row > 1e-12 * self.deviances.constant.mean():  # The covariates leave nothing to explain.
+            return True
+        dispersion = a_row if self.training.family == "gaussian" else 1.0
+        entries_a_row = self.levels.count.sum() / self.levels.n_rows
+        steps = np.full(N_LANES, step_of(NEGLIGIBLE_GAIN * a_row / dispersion / entries_a_row))
+        passes = Passes(self.training, self._own_columns(1))
+        worse = np.sum([passes.run(fold, steps)[1][0] for fold in self._folds], axis=0)[self._usual.weights > 0] - none
+        return bool(worse.sum() > max(_DECISIVE * dispersion, error_of_sum(worse - worse.mean())))
+
+    def _share_of_known_levels(self) -> float:
+        """Of the entries in scored rows, the share whose level is in a training row."""
+        fold = separate_folds(self.training)[0]
+        own = self._own_columns(1).column
+        is_known = np.append(self.counted(fold)[0].count > 0, False)[own]
+        codes = next(fold.scored_blocks(self.training)).cells.codes
+        codes = codes[codes < len(own)]
+        return float(is_known[codes].sum() / max(len(codes), 1))
+
+    def counted(self, fold: Fold) -> tuple[Levels, Array | None]:
+        """The levels of a fold's training rows, as `refits.counted_in` gives them."""
+        if fold not in self._counted:
+            self._counted[fold] = refits.counted_in(self.training, fold.learnt_blocks(self.training))
+        return self._counted[fold]
+
+    def earlier_and_later(self) -> tuple[Levels, Levels]:
+        """The audited levels, counted in the training rows and in the scored rows of the last part."""
+        fold = separate_folds(self.training)[0]
+        return self.counted(fold)[0], refits.counted_in(self.training, fold.scored_blocks(self.training))[0]
+
+    def shares(self, trials: Sequence[Trial]) -> list[Share]:
+        """Each design's `gain_lost`. It is NaN for one that cannot be refitted on these rows."""
+        return [Share() if found is None else found.share() for found in self.deviances_of(trials)]
+
+    def deviances_of(self, trials: Sequence[Trial]) -> list[Deviances | None]:
+        found: list[Deviances | None] = []
+        # Each running model holds blocks of rows and a state for each level, so few large ones run at once.
+        n_at_once = len(trials) if self.training.is_in_memory else _LARGE_RUNS_AT_ONCE
+        for batch in blocks(len(trials), n_at_once):
+            report(_TASK, batch.start, len(trials))
+            found += in_threads(lambda run: run(), list(map(self._prepared, trials[batch])))
+            report(_TASK, batch.stop, len(trials))
+        return found
+
+    def best_of(self, trials: Sequence[Fixed]) -> tuple[int, Share]:
         """The best on half of the scored rows, and its loss on the others; or the first, unless they confirm it."""
-        if not self.has_gain:
-            return 0, Loss(math.nan, math.nan)
-        trials = self._trials(assignments)
+        found = [each for each in self.deviances_of(trials) if each is not None]
         choosing = slice(0, None, 2)
         judging = slice(1, None, 2)
-        best = int(np.argmin([trial.lost[choosing].sum() for trial in trials]))
-        saved = (trials[0].lost - trials[best].lost)[judging]
-        if saved.sum() > 2 * error_of_sum(saved - saved.mean()):
-            return best, trials[best].loss(judging)
-        return 0, trials[0].loss()
+        best = int(np.argmin([each.design[choosing].sum() for each in found]))
+        saved = (found[0].design - found[best].design)[judging]
+        if is_beyond_noise(saved.sum(), error_of_sum(saved - saved.mean()), len(saved)):
+            return best, found[best].take(judging).share()
+        return 0, found[0].share()
 
-    def effect_aware(self, n_columns: int) -> Loss | None:
-        """The loss of an EffectAwareEncoder of this width; None if it cannot be fitted to these rows in memory."""
-        trial = self._effect_aware(n_columns) if self.has_gain else None
-        return None if trial is None else trial.loss()
+    def quoted_scores(self, design: Trial | str) -> dict[str, float]:
+        """AUC and log loss, or RMSE, of a design that has been tried, or of "none" or "one-hot"."""
+        if isinstance(design, str):
+            assignment = self._own_columns(1) if design == "one-hot" else self._no_columns
+            plan, step = self._plan_of(assignment), self._usual.step
+        else:
+            found = self._plan(design)
+            if found is None:
+                return {}
+            plan, step = found, self._steps.get(design, self._guess)
+        folds = separate_folds(self.training) if plan.folds[0].goes_on_learning else plan.folds
+        return scores.from_predictions(self.training, folds, plan.passes, step)
 
-    def costs(self, assignment: Assignment) -> Costs:
-        """The loss, divided in proportion to the signal that each level loses."""
+    def costs(self, assignment: Assignment, gain_lost: float) -> Array:
+        """`gain_lost`, divided among the levels in proportion to the signal that each loses."""
         by_level = signal_lost(self.levels.weight, self._effects, assignment)
-        loss = np.maximum(self.losses([assignment])[0].gain_lost, 0)
         # Rounding hides the order in which the levels came.
-        shares = np.round(by_level * loss / (by_level.sum() or 1.0), 13)
-        return Costs(self.levels.by_feature(shares), shares)
+        return np.asarray(np.round(by_level * max(gain_lost, 0) / (by_level.sum() or 1.0), 13))
 
     @cached_property
     def _effects(self) -> Array:
-        """Targets by levels: one-hot's coefficients after all rows, in units of a row's noise."""
-        passes = Passes(self._training, self._own_columns(1))
-        coefficients, _ = passes.run(self._folds[0], np.full(N_LANES, self._one_hot(self._folds).step))
-        return np.asarray(coefficients[0, :, : len(self.levels)] * np.sqrt(self._training.curvature)[:, None])
+        """Targets by levels: one-hot's coefficients, in units of a row's noise."""
+        passes = Passes(self.training, self._own_columns(1))
+        coefficients, _ = passes.run(self._folds[0], np.full(N_LANES, self._usual.step))
+        return np.asarray(coefficients[0, :, : len(self.levels)] * np.sqrt(self.training.curvature)[:, None])
+
+    @cached_property
+    def _known_positions(self) -> list[Array]:
+        """For each feature of `new_data`, where its levels stand among the audited ones; -1 if they are unseen."""
+        found = []
+        for feature in (feature for later in self.training.levels[1:] for feature in later.features):
+            if feature.name not in self.levels.names:  # A list that was always empty before.
+                found.append(np.full(len(feature), -1))
+                continue
+            at = self.levels.names.index(feature.name)
+            position = self.levels.features[at].find(feature)
+            found.append(np.where(position < 0, -1, position + self.levels.starts[at]))
+        return found
 
     def _own_columns(self, n_entries: int) -> Assignment:
         """One-hot, with each level written to several columns.
@@ -184,80 +207,81 @@ class Meter:
         To an exact ridge that makes no difference. The online model learns a little more slowly from several columns,
         so several hashes are set against a one-hot with the same handicap.
         """
-        width = len(self.levels) * n_entries
-        columns = np.arange(width, dtype=np.int32).reshape(-1, n_entries)
-        return Assignment(columns, np.broadcast_to(n_entries**-0.5, columns.shape), width)
+        level = np.concatenate([np.arange(len(self.levels)), *self._known_positions], dtype=np.int32)[:, None]
+        columns = np.maximum(level * n_entries + np.arange(n_entries, dtype=np.int32), -1)
+        return Assignment(columns, np.broadcast_to(n_entries**-0.5, columns.shape), len(self.levels) * n_entries)
+
+    @property
+    def _no_columns(self) -> Assignment:
+        return Assignment.single(np.full(self.training.n_levels, -1, np.int32), None, 0)
 
     def _first_guess(self) -> float:
         """One block can spare a pass over all of them. It cannot settle the prior, since few of its levels repeat."""
-        if len(self._training.shelf) < _MANY_BLOCKS:
+        if len(self.training.blocks) < _MANY_BLOCKS:
             return _USUAL_STEP
-        part = self._training.on(self._training.shelf[0])
-        return cross_validated([(usual_folds(part)[0], Passes(part, self._own_columns(1)))], _USUAL_STEP)[0]
+        first = self.training.on([self.training.blocks[0]])
+        half = first.n_rows // 2
+        fold = Fold((range(half),), range(half, first.n_rows), goes_on_learning=True)
+        return cross_validated([(fold, Passes(first, self._own_columns(1)))], _USUAL_STEP)[0]
 
-    def _one_hot(self, folds: tuple[Fold, ...], n_entries: int = 1) -> _OneHot:
-        if (folds, n_entries) not in self._one_hots:
-            passes = Passes(self._training, self._own_columns(n_entries))
-            step, deviances = cross_validated([(fold, passes) for fold in folds], self._guess)
-            nothing = Passes(self._training, Assignment.single(np.full(len(self.levels), -1, np.int32), None, 0))
-            pace = np.ones(N_LANES)
-            pace[1] = least_pace(self._training, step, self.levels)
-            none, slowed, *_ = np.sum([nothing.run(fold, np.zeros(N_LANES), pace)[1] for fold in folds], axis=0)
-            self._one_hots[folds, n_entries] = _OneHot(none, slowed, deviances, step)
-        return self._one_hots[folds, n_entries]
+    def _reference(self, folds: tuple[Fold, ...], n_entries: int = 1) -> _Reference:
+        if (folds, n_entries) not in self._references:
+            passes = Passes(self.training, self._own_columns(n_entries))
+            step, one_hot = cross_validated([(fold, passes) for fold in folds], self._guess)
+            passes = Passes(self.training, self._no_columns)
+            rates = np.ones(N_LANES)
+            rates[1] = min_learning_rate(self.training, step)
+            none, slowed, *_ = np.sum([passes.run(fold, np.zeros(N_LANES), rates)[1] for fold in folds], axis=0)
+            constant, weights = scores.of_a_constant(self.training, folds)
+            has_rows = weights > 0
+            deviances = Deviances.of(*(each[has_rows] for each in (constant, none, one_hot, one_hot)))
+            self._references[folds, n_entries] = _Reference(deviances, weights, step, slowed[has_rows])
+        return self._references[folds, n_entries]
 
-    def _trial(self, folds: tuple[Fold, ...], one_hot: _OneHot, passes: Callable[[Fold], Passes]) -> _Trial:
-        deviances = cross_validated([(fold, passes(fold)) for fold in folds], self._guess)[1]
-        return _Trial(one_hot.none - one_hot.deviances, deviances - one_hot.deviances)
+    def _plan_of(self, assignment: Assignment) -> _Plan:
+        encoded: list[Passes] = []
 
-    def _trials(self, assignments: Sequence[Assignment]) -> list[_Trial]:
-        new = [assignment for assignment in assignments if assignment not in self._known]
-        # Each running model holds blocks of rows and a state for each level, so few large ones run at once.
-        n_at_once = _LARGE_RUNS_AT_ONCE if len(self._training.shelf) > 1 else len(new)
-        for batch in blocks(len(new), n_at_once):
-            report(_TASK, batch.start, len(new))
-            trials = in_threads(lambda run: run(), list(map(self._planned, new[batch])))
-            self._known.update(zip(new[batch], trials, strict=True))
-            report(_TASK, batch.stop, len(new))
-        return [self._known[assignment] for assignment in assignments]
+        def passes(_: Fold) -> Passes:
+            if not encoded:
+                encoded.append(Passes(self.training, assignment))
+            return encoded[0]
 
-    def _planned(self, assignment: Assignment) -> Callable[[], _Trial]:
-        """What several trials share is worked out here, before the threads start."""
-        if assignment.uses_outcome:
-            return partial(self._without_leak, assignment)
-        if table := refits.FrequencyTable.of(self.levels, assignment):
-            folds = fifths(self._training)
-            for key in {(fold, table.frequency) for fold in folds} - set(self._rankings):
-                self._rankings[key] = refits.ranking_without(self._training, self.levels, *key)
-            return partial(self._trial, folds, self._one_hot(folds), partial(self._recounted, table))
-        return partial(self._as_it_is, assignment, self._one_hot(self._folds, _usual_entries(assignment)))
+        return _Plan(self._folds, passes, _usual_entries(assignment))
 
-    def _as_it_is(self, assignment: Assignment, one_hot: _OneHot) -> _Trial:
-        passes = Passes(self._training, assignment)
-        return self._trial(self._folds, one_hot, lambda _: passes)
+    def _plan(self, trial: Trial) -> _Plan | None:
+        training = self.training
+        match trial:
+            case Fixed():
+                return self._plan_of(Assignment.stacked(list(map(trial.assign, training.levels))))
+            case ByOwnFit():
+                return _Plan(self._folds, lambda fold: Passes(training, trial.assign_without(fold.part)))
+            case ByFrequency():
+                return _Plan(
+                    separate_folds(training),
+                    lambda fold: Passes(training, refits.by_frequency(training, trial, *self.counted(fold))),
+                )
+            case ByEffect() if refits.can_group_by_effect(training, trial.n_columns):
+                folds = separate_folds(training, _ROWS_FOR_EFFECT_AWARE)
+                return _Plan(folds, partial(refits.by_effect, training, trial.n_columns))
+        return None
 
-    def _recounted(self, table: refits.FrequencyTable, fold: Fold) -> Passes:
-        return Passes(self._training, table.reranked(self._rankings[fold, table.frequency]))
+    def _prepared(self, trial: Trial) -> Callable[[], Deviances | None]:
+        """The reference that several trials share is worked out here, before the threads start."""
+        plan = self._plan(trial)
+        if plan is None:
+            return lambda: None
+        reference = self._reference(plan.folds, plan.n_entries)
 
-    def _effect_aware(self, n_columns: int) -> _Trial | None:
-        features = self.levels.features
-        is_too_small = n_columns < len(features) or self._training.n_rows < 10
-        if len(self._training.shelf) > 1 or is_too_small or any(feature.is_quantity for feature in features):
-            return None
-        folds = fifths(self._training, _ROWS_FOR_EFFECT_AWARE)
-        passes = partial(refits.grouped_by_effect, self._training, self.levels, n_columns)
-        return self._trial(folds, self._one_hot(folds), passes)
+        def run() -> Deviances:
+            self._steps[trial], found = cross_validated([(fold, plan.passes(fold)) for fold in plan.folds], self._guess)
+            return replace(reference.deviances, design=found[reference.weights > 0])
 
-    def _without_leak(self, assignment: Assignment) -> _Trial:
-        """Groups that were fitted to this outcome look too good on it, so they count as no better than a refit.
-
-        If they do worse than that as they stand, they came from other rows or another outcome.
-        """
-        as_it_is = self._as_it_is(assignment, self._one_hot(self._folds))
-        refitted = self._effect_aware(assignment.n_columns) if assignment.on_purpose else None
-        if refitted is None:
-            return _Trial(as_it_is.gains, np.full(len(as_it_is.lost), np.nan))
-        return max(refitted, as_it_is, key=_Trial.loss)
+        if isinstance(trial, ByEffect) and (fitted := trial.fitted) is not None:
+            # Groups that were fitted to this outcome look too good on it, so they count as no better than a refit.
+            # If they do worse than that as they stand, they came from other rows or another outcome.
+            as_it_stands = self._prepared(Fixed(lambda _: fitted))
+            return lambda: max(filter(None, [run(), as_it_stands()]), key=Deviances.share)
+        return run
 
 
 def _usual_entries(assignment: Assignment) -> int:

@@ -1,4 +1,7 @@
-"""Folds for cross-fitting and cross-validation that respect groups and time order."""
+"""Make folds of rows in memory from a `cv` argument, for cross-fitting and for `compare`.
+
+Folds that would leak a row or a group are refused. `Nesting` splits a fold's training rows again in the same manner.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,8 +18,8 @@ from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Column
 from aliaskit.base.wording import quoted
 from aliaskit.data.outcome import as_series
+from aliaskit.models.holdout import Split as Split
 
-Split: TypeAlias = tuple[Array, Array]
 LazySplit: TypeAlias = Callable[[], Split]
 Splitter: TypeAlias = Any  # A number of folds, a scikit-learn splitter, or (train, test) pairs.
 
@@ -178,6 +181,7 @@ class Nesting:
     seed: int
     time: Array | None = None  # Each row's place in time, if the outer folds train only on the past.
     gap: int = 0
+    cross_fits_shuffled: bool = False  # As encoders do by default, so the time order is only for tuning.
 
     @classmethod
     def like(cls, splits: list[Split], n_rows: int, groups: Array | None, seed: int) -> "Nesting":

@@ -64,8 +64,8 @@ class Case:
 
     @property
     def remarks(self) -> list[str]:
-        """The leader's verdict, after its first sentence."""
-        return self.leader.verdict[1:]
+        """The verdict, after its headline."""
+        return list(self.decision.verdict[1:])
 
     @property
     def first(self) -> Advice | None:

@@ -228,7 +228,7 @@ def test_unseen_levels_measured_and_estimated(rng):
 @pytest.mark.parametrize(("levels", "width"), [(["oak"], 1), (TREES, 1), ([None], 8), (TREES, 2**31 - 1)])
 def test_degenerate_sizes_have_no_nan_share(levels, width):
     audit = audit_trees(levels, width)
-    assert np.isfinite(audit.summary.drop(["gain_lost", "gain_lost_se"])).all()
+    assert np.isfinite(audit.summary[~audit.summary.index.str.startswith("gain_lost")]).all()
     assert np.isfinite(audit.features.drop(columns="gain_lost")).all(axis=None)
     assert json.loads(json.dumps(audit.to_dict(), allow_nan=False))["summary"]["n_levels"] == len(levels)
 

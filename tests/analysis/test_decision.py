@@ -1,4 +1,4 @@
-"""One sentence and one first remedy, which is better when it is followed."""
+"""One headline and one first remedy, which is better when it is followed."""
 
 import pickle
 import pickletools
@@ -31,16 +31,16 @@ def held_out_loss(data, features, encoder):
 @pytest.mark.parametrize("encoder", [ak.HashEncoder(128), ak.HashEncoder(256, "spark"), FeatureHasher(64)], ids=str)
 def test_every_remedy_keeps_its_promise(data, encoder, y):
     audit = ak.audit(data, ["f0", "f1"], encoder=encoder, y=y)
-    (sentence,) = audit.verdict
-    assert ("forecast" in sentence) == (y is None)
+    assert ("forecast" in audit.verdict[0]) == (y is None)
+    assert len(audit.verdict[0].split()) <= 20
     first, *others = audit.advice
     assert not first.is_alternative
     assert all(step.is_alternative and step.text.startswith("Alternative") for step in others)
-    assert {"wider", "frequency", "effect", "one-hot", "keep"} <= {step.kind for step in audit.advice}
+    assert {"wider", "frequency", "one-hot", "keep"} <= {step.kind for step in audit.advice}
+    assert ("effect" in {step.kind for step in audit.advice}) == (y is not None)
     assert audit.summary["gain_lost"] > 0.1
-    for step in audit.advice[:-1] if y else [first]:
-        if step.gain_lost is not None:
-            assert held_out_loss(data, ["f0", "f1"], pasted(step)) == pytest.approx(step.gain_lost, abs=0.05), step
+    for step in audit.advice if y else [first]:
+        assert held_out_loss(data, ["f0", "f1"], pasted(step)) == pytest.approx(step.gain_lost, abs=0.05), step
 
 
 def test_advice_keeps_the_design(data):
@@ -59,7 +59,7 @@ def test_advice_keeps_the_design(data):
 def test_users_of_other_tools_first_hear_what_they_can_do_there(data, scheme, setting):
     first, *others = ak.audit(data, ["f0", "f1"], encoder=ak.HashEncoder(512, scheme)).advice
     assert setting in first.text
-    assert all("needs HashEncoder" in step.text for step in others if step.kind == "hashes")
+    assert all("use HashEncoder" in step.text for step in others if step.kind == "hashes")
 
 
 def test_missing_values_that_write_nothing_are_the_fault():
@@ -88,7 +88,7 @@ def test_an_identifier_is_dropped(data):
 
 def test_a_shuffled_outcome_gets_no_share(data, rng):
     audit = ak.audit(data, ["f0", "f1"], encoder=ak.HashEncoder(64), y=rng.permutation(data["y"]))
-    assert "nothing beyond noise" in audit.verdict[0]
+    assert "add almost nothing" in audit.verdict[0]
     assert np.isnan(audit.summary["gain_lost"])
     assert audit.curve["gain_lost"].isna().all()
     assert [step.kind for step in audit.advice] == ["keep"]
@@ -96,10 +96,13 @@ def test_a_shuffled_outcome_gets_no_share(data, rng):
 
 @pytest.mark.parametrize("repeats", [1, 20])
 @pytest.mark.parametrize("encoder", [ak.HashEncoder(2**18), ak.HashEncoder(64), ak.FrequencyAwareEncoder()], ids=str)
-def test_drift_leads(encoder, repeats):
+def test_drift_is_a_statement_beside_the_advice(encoder, repeats):
     audit = ak.audit({"a": list(range(100)) * repeats}, encoder=encoder, new_data={"a": range(100, 200)})
-    assert audit.verdict[0].startswith("Every new row has an unseen level of 'a'")
-    assert audit.advice[0].kind == "refit"
+    assert audit.verdict[-2].startswith("Of the new rows, 100% have a level of 'a' that the earlier rows lack")
+    assert "retrain" in audit.verdict[-1]
+    assert "retrain" in audit.findings[0]
+    assert audit.advice == ak.audit({"a": list(range(100)) * repeats}, encoder=encoder).advice
+    assert all(pasted(step).n_columns and (step.gain_lost is not None or repeats == 1) for step in audit.advice)
     assert not any("healthy" in finding or "Frequency" in finding for finding in audit.findings)
 
 
@@ -139,7 +142,7 @@ def test_featurehasher_cannot_take_gaps(data):
 def test_keras_gets_both_readings(rng):
     frame = pd.DataFrame(rng.integers(500, size=(20_000, 2)), columns=["user", "item"])
     audit = ak.audit(frame, encoder=ak.HashEncoder(2**20, "keras"))
-    assert "share one layer, and under 1% if each has a layer" in audit.verdict[0]
+    assert audit.verdict[-1].endswith("has its own layer of that width, as is usual in Keras, the loss is under 1%.")
     assert audit.summary["signal_lost"] == pytest.approx(0.5, abs=0.02)
 
 
@@ -157,9 +160,8 @@ def test_a_comparison_outranks_a_forecast(data):
     audit = ak.audit(data, ["f0", "f1"], encoder=ak.HashEncoder(128))
     comparison = ak.compare(data, ["f0", "f1"], "y", n_columns=128, cv=3)
     decision = decide_together([audit, comparison])
-    assert f"loses {1 - comparison.table.loc['signed-hash', 'retained']:.0%} (measured" in decision.sentence
-    (frequency,) = (step for step in decision.advice if step.kind == "frequency")
-    assert frequency.gain_lost == 1 - comparison.table.loc["frequency-aware", "retained"]
+    assert decision.verdict[1].startswith(f"That is {1 - comparison.table.loc['signed-hash', 'retained']:.0%} of")
+    assert list(decision.advice) == comparison.advice
     other = ak.compare(data, "f0", "y", n_columns=128, cv=3)
     assert decide_together([audit, other]).sentence == audit.verdict[0]
 
@@ -186,4 +188,4 @@ def test_a_forecast_for_pooled_levels_is_the_less_sure_one(rng):
     width = frame["f0"].nunique() - 10
     kinds = [step.kind for step in ak.audit(frame, encoder=ak.HashEncoder(width)).advice]
     assert kinds.index("wider") < kinds.index("frequency")
-    assert "miss by 11 points" in ak.audit(frame, encoder=ak.FrequencyAwareEncoder(64)).verdict[0]
+    assert "miss by 11 points" in ak.audit(frame, encoder=ak.FrequencyAwareEncoder(64)).verdict[1]

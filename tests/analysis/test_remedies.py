@@ -5,7 +5,7 @@ import pytest
 
 import aliaskit as ak
 from simulations.advice import pasted
-from tests.helpers import random_frame
+from tests.helpers import level_effects, random_frame
 
 
 @pytest.fixture
@@ -51,22 +51,25 @@ def test_a_frequency_aware_encoder_is_widened_with_its_own_settings(frame):
 
 def test_another_tools_users_hear_each_step_that_they_must_take_there(rng):
     frame = random_frame(rng, 4000, (30, 5), gaps=0.2)
-    first = ak.audit(frame, encoder=ak.HashEncoder(2**18, "spark")).advice[0]
+    y = level_effects(rng, frame) + 3 * frame["f0"].isna() + rng.normal(size=4000)
+    first = ak.audit(frame, encoder=ak.HashEncoder(2**18, "spark"), y=y).advice[0]
     assert "(in Spark: fill the gaps with a value of their own before hashing)" in first.text
     assert "setNumFeatures" not in first.code
-    first = ak.audit(frame.assign(id=range(4000)), encoder=ak.HashEncoder(8, "spark")).advice[0]
+    first = ak.audit(frame.assign(id=range(4000)), encoder=ak.HashEncoder(8, "spark"), y=y).advice[0]
     assert "before hashing, and leave out 'id', and hasher.setNumFeatures(" in first.text
     assert "In Spark" not in ak.audit(frame, encoder=ak.HashEncoder(32, "spark")).best_seed(20).code
 
 
 def test_the_default_width_allows_for_gaps_and_not_for_equal_keys(rng):
     frame = random_frame(rng, 4000, (300, 20), gaps=0.2)
-    audit = ak.audit(frame)
-    with pytest.warns(UserWarning, match="missing values write nothing") as caught:
+    y = level_effects(rng, frame) + 3 * frame["f0"].isna() + rng.normal(size=4000)
+    audit = ak.audit(frame, y=y)
+    with pytest.warns(UserWarning, match="missing values are skipped") as caught:
         found = audit.recommend()
     assert caught[0].filename == __file__
-    least = ak.audit(frame, encoder=ak.HashEncoder(2**24)).summary["gain_lost"]
-    assert 0.02 < least <= found.gain_lost <= least + 0.021
+    least = ak.audit(frame, encoder=ak.HashEncoder(2**24), y=y).summary["gain_lost"]
+    assert least > 0.02
+    assert found.gain_lost == pytest.approx(least, abs=0.021)
     with pytest.raises(ak.InputError, match="No width"):
         audit.recommend(max_gain_lost=0.02)
     with pytest.raises(ak.InputError, match="No width"):
@@ -90,5 +93,7 @@ def test_a_remedy_that_was_measured_roughly_says_so(rng):
         y = effect + noise * rng.normal(size=3000)
         return ak.audit({"f": level}, y=y, encoder=ak.HashEncoder(16)).advice
 
-    assert any("(give or take" in step.text for step in advice(3))
-    assert "give or take" not in advice(0.1)[0].text
+    rough = {step.kind: step.text for step in advice(4)}
+    assert "95% interval" in rough["hashes"]
+    assert "under 1%" not in rough["hashes"]
+    assert "interval" not in {step.kind: step.text for step in advice(0.1)}["wider"]

@@ -103,7 +103,7 @@ def test_a_change_of_keys_is_advised_only_if_it_parts_them():
     assert ak.audit(rows, encoder=pasted(audit.advice[0])).summary["levels_aliased"] == 0
 
 
-@pytest.mark.parametrize("options", [{"numeric": ["n"]}, {"drop": ["n"]}])
+@pytest.mark.parametrize("options", [{"numeric": ["n"], "crosses": 2}, {"drop": ["n"]}])
 def test_no_table_is_advised_for_a_design_that_it_cannot_write(rng, options):
     frame = random_frame(rng, 2000).assign(n=rng.normal(size=2000))
     advice = ak.audit(frame, encoder=ak.HashEncoder(16, **options)).advice

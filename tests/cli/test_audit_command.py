@@ -49,7 +49,7 @@ def test_gates(run, rows, options, status):
 
 
 def test_drift_shows_in_the_terminal(run, rows):
-    assert run("audit", "rows.csv", "-f", "f0,f1", "--new-data", "later.csv").out.startswith("Every new row")
+    assert "Of the new rows, 100% have" in run("audit", "rows.csv", "-f", "f0,f1", "--new-data", "later.csv").out
 
 
 def test_new_files_against_a_saved_encoder(run, rows):

@@ -49,10 +49,13 @@ def test_an_identifier_only_adds_noise(rng):
     assert forecast_gain_lost(design.levels, design.assignment) > forecast_of(frame, 1024) + 0.03
 
 
-def test_missing_values_that_write_nothing_count_as_lost(rng):
-    frame = random_frame(rng, 3000, (200,), gaps=0.1)
-    assert forecast_of(frame, 2**30) > 0.1
-    assert forecast_of(frame, 2**30, missing="hash") == 0
+def test_empty_cells_are_a_finding_and_no_loss_to_collisions(rng):
+    items = rng.integers(200, size=(3000, 3)).astype(str)
+    history = [" ".join(row) if rng.random() < 0.25 else None for row in items]
+    audit = ak.audit({"history": history}, encoder=ak.HashEncoder(2**30, split={"history": " "}))
+    assert audit.summary["gain_lost"] == 0
+    assert "nothing is lost to collisions" in audit.verdict[0]
+    assert "missing" in audit.findings[0]
 
 
 def test_the_units_of_weights_do_not_matter(rng):

@@ -9,6 +9,7 @@ from aliaskit.data.rows import Cells
 from aliaskit.gain_lost import online_ridge
 from aliaskit.gain_lost.level_costs import signal_lost
 from aliaskit.gain_lost.row_blocks import Block, encode, shuffled
+from aliaskit.models.holdout import HoldOut
 
 PRIORS = np.array([0.01, 0.03, 0.1, 0.2])
 MEANS = {online_ridge.GAUSSIAN: lambda eta: eta, online_ridge.BINOMIAL: special.expit, online_ridge.POISSON: np.exp}
@@ -19,11 +20,11 @@ def learnt(x, y, family, weights=None, offset=None, priors=PRIORS):
     matrix = sparse.csr_array(x)
     state = np.zeros((2 * x.shape[1] + 2, online_ridge.N_LANES), np.float32)
     state[1:-2:2] = priors
-    deviances = np.zeros((online_ridge.N_BATCHES, online_ridge.N_LANES))
+    deviances = np.zeros((1, online_ridge.N_LANES))
     weights = np.ones(len(y)) if weights is None else weights
     offset = np.zeros(len(y)) if offset is None else offset
     entries = matrix.indptr.astype(np.int64), matrix.indices, matrix.data.astype(np.float32)
-    online_ridge.learn(*entries, y, weights, offset, family, 0, len(y), state, deviances)
+    online_ridge.learn(*entries, y, weights, offset, np.zeros(len(y), np.uint8), family, 0, len(y), state, deviances)
     return state[:-2:2], deviances.sum(axis=0)
 
 
@@ -96,13 +97,13 @@ def numbered_blocks(edges):
     """Row i has i % 3 entries of the code i."""
     for rows in np.split(np.arange(edges[-1]), edges[:-1]):
         cells = Cells(np.repeat(rows, rows % 3).astype(np.int32), np.append(0, np.cumsum(rows % 3)))
-        yield Block(cells, rows[None].astype(float))
+        yield Block(cells, np.tile(rows.astype(float), (3, 1)))
 
 
-@pytest.mark.parametrize("n_piles", [1, 7])
-def test_the_shuffle_keeps_rows_whole_and_forgets_their_order(n_piles):
+@pytest.mark.parametrize("n_buckets", [1, 7])
+def test_the_shuffle_keeps_rows_whole_and_forgets_their_order(n_buckets):
     whole, other = (
-        Block.stacked(list(shuffled(numbered_blocks(edges), n_piles, np.random.default_rng(0))))
+        Block.stacked(list(shuffled(numbered_blocks(edges), n_buckets, HoldOut(), np.random.default_rng(0))))
         for edges in ([100, 2500, 3000], [1501, 3000])
     )
     order = whole.numbers[0].astype(int)

@@ -14,9 +14,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
-from aliaskit.analysis.advice.ranking import decide_together, ranked
+from aliaskit.analysis.advice.ranking import decide_together
 from aliaskit.analysis.advice.sentences import verdict
-from aliaskit.analysis.records import Remedy, Standing
+from aliaskit.analysis.records import Standing
 from aliaskit.cli.job import Job
 from aliaskit.reporting import layout
 from aliaskit.reporting.effects import effects_panels
@@ -62,8 +62,7 @@ def test_the_first_screen_has_one_decision_and_names_its_subject(report, results
     first_screen = words(page, "header")
     assert words(page, "h1") == decision.sentence
     assert decision.advice[0].text in first_screen
-    assert "Do not hash" in results[2].verdict[0]
-    assert "Do not hash" not in page
+    assert page.count("Hashing into 8 columns lowers") <= 2  # The heading, and the page's description.
     assert "Data <b>woods.csv, 1,500 rows Features $f$ <i> Outcome y" in first_screen
     assert words(page, "title") == "Aliasing of $f$ <i>, predicting y, in <b>woods.csv, 1,500 rows"
     codes = [html.unescape(code) for code in re.findall("<pre><code>(.*?)</code>", page, re.DOTALL)]
@@ -225,12 +224,6 @@ def test_users_names_are_not_taken_for_terms():
     assert '&lt;b&gt; is <a class="term" href="#term-pooled">pooled</a>, and' in linked
 
 
-def test_a_measured_remedy_outranks_a_forecast_one():
-    forecast = Remedy(("wider",), 4096, 0.01)
-    measured = Remedy(("one-hot",), 900_000, 0.0, True, 900_000)
-    assert ranked(Standing(64, True, "measured", 0.3, 0.01, remedies=(forecast, measured)))[0] == measured
-
-
 def test_a_command_names_its_file_and_not_its_folder(data, tmp_path):
     data[["f0", "y"]].to_csv(tmp_path / "visits.csv", index=False)
     with Job(tmp_path / "page.html", as_json=True) as job:
@@ -241,12 +234,12 @@ def test_a_command_names_its_file_and_not_its_folder(data, tmp_path):
 @pytest.mark.parametrize(
     ("basis", "loss", "figures", "said"),
     [
-        ("measured", -0.06, {}, "gains 6.0% more than one-hot"),
-        ("measured", 0.0, {"is_unaliased": True}, "loses nothing to aliasing"),
-        ("no gain", np.nan, {"gain": 0.032}, "too little beside its noise"),
-        ("no gain", np.nan, {"gain": 0.012}, "nothing beyond noise"),
+        ("measured", -0.06, {}, "add 6% more than they do under one-hot (95% interval 4% to 8%)"),
+        ("measured", 0.0, {"is_unaliased": True}, "nothing is lost to collisions"),
+        ("no gain", np.nan, {"is_negligible": False}, "too few rows to measure"),
+        ("no gain", np.nan, {"is_negligible": True}, "add almost nothing"),
     ],
 )
 def test_a_verdict_agrees_with_its_own_figures(basis, loss, figures, said):
     usual = {"y": "y", "score": "R²", "gain_se": 0.0115, "is_unaliased": False}
-    assert said in verdict(Standing(64, True, basis, loss, 0.01, figures=usual | figures))
+    assert said in " ".join(verdict(Standing(64, True, basis, loss, 0.01, figures=usual | figures)))

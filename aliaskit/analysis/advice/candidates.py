@@ -1,38 +1,56 @@
-"""The changes that are open to an audited design, each with the loss that it would leave."""
+"""Search the changes that are open to an audited design, and find the loss that each would leave.
+
+There are two families. A hash can be repaired, widened, or given three hashes. Or a stored table can take its place:
+one-hot, by frequency, or by effect. Each trial costs a pass over the rows, so remedies are tried in the order in which
+they would rank, and only when they are asked for.
+"""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import nan
+from functools import cached_property, partial
+from typing import TypeAlias
 
-from aliaskit.adapters.encoding import Encoding
+import numpy as np
+
+from aliaskit.analysis.advice.ranking import order_of_trial
 from aliaskit.analysis.advice.resizer import Resizer, first_bits
-from aliaskit.analysis.advice.variants import MAX_BITS, Variant, output_arguments, snippet
-from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy
+from aliaskit.analysis.advice.variants import MAX_BITS, TableVariant, Variant, features_as_arguments
+from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.errors import InputError
 from aliaskit.encoders.allocation import allocate
+from aliaskit.gain_lost.shares import Share
+from aliaskit.gain_lost.trials import ByEffect, ByFrequency, Trial
+
+# What kind of remedy it would be, and a call that tries it. The call gives None if it comes to nothing.
+Lead: TypeAlias = tuple[Remedy, Callable[[], Remedy | None]]
 
 _LEAST_GAIN = 0.005  # A repair that wins back less is not worth its line of code.
+_FEW_ALIASED = 0.005  # A table in which no more of the rows collide need not grow.
 _SEVERAL_HASHES = 3
 # The columns at which grouping by effect is tried.
 _LEAST_GROUPS = 32
 _GROUPS_A_FEATURE = 8
 
 
-def find_remedies(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
-    found: list[Remedy] = []
+def find_remedies(resizer: Resizer, findings: Sequence[Finding], standing: Standing) -> Iterator[Remedy]:
+    """`findings` are the faults that no width would mend."""
+    if standing.basis == "no repeats":
+        yield from _wider_by_aliasing(resizer, findings)
+        return
+    leads = list(_by_table(resizer))
     if resizer.variant:
-        found += _by_hashing(_repaired(resizer, findings))
-    elif resizer.is_possible:
-        found += _by_wider_table(resizer)
-    return (*found, *_by_table(resizer))
+        leads += _by_hashing(_repaired(resizer, findings))
+    for _, attempt in sorted(leads, key=lambda lead: order_of_trial(lead[0], standing)):
+        if (remedy := attempt()) is not None:
+            yield remedy
 
 
-def wider_by_aliasing(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Remedy, ...]:
+def _wider_by_aliasing(resizer: Resizer, findings: Sequence[Finding]) -> Iterator[Remedy]:
     """For levels that each occur once: the width at which few would share, were they equally frequent."""
     if resizer.variant is None:
-        return ()
+        return
     repair = _with_distinct_keys(_Repair(resizer), findings)
 
     def aliased(bits: int) -> float:
@@ -40,12 +58,11 @@ def wider_by_aliasing(resizer: Resizer, findings: Sequence[Finding]) -> tuple[Re
 
     present = resizer.design.assignment.n_columns
     bits = first_bits(lambda bits: aliased(bits) <= TOLERABLE_LOSS, (present - 1).bit_length(), MAX_BITS)
-    if not repair.changes and resizer.design.pooled_tally.measures()["levels_aliased"] <= TOLERABLE_LOSS:
-        return ()
-    remedy = repair.at(2**bits, "wider" if 2**bits > present else None)
-    return (
-        replace(remedy, gain_lost=nan, gain_lost_se=nan, figures={**remedy.figures, "levels_aliased": aliased(bits)}),
-    )
+    if repair.changes or resizer.design.pooled_tally.measures()["levels_aliased"] > TOLERABLE_LOSS:
+        changes = (*repair.changes, "wider") if 2**bits > present else repair.changes
+        variant = repair.variant.resized(2**bits)
+        figures = dict(repair.figures) | {"in_tool": variant.steps_in_tool(), "levels_aliased": aliased(bits)}
+        yield Remedy(changes, 2**bits, code=variant.code(), figures=figures, variant=variant)
 
 
 @dataclass(frozen=True)
@@ -69,13 +86,45 @@ class _Repair:
     def loss_when_ample(self) -> float:
         return self.resizer.loss(2**self.resizer.ample_bits)
 
-    def at(self, width: int, change: str | None = None) -> Remedy:
-        variant = self.variant.resized(width)
+    def as_remedy(self) -> Remedy:
+        variant = self.variant
         figures = dict(self.figures) | {"in_tool": variant.steps_in_tool()}
-        changes = (*self.changes, change) if change else self.changes
-        is_measured = self.resizer.losses.is_measured
-        loss, error = self.resizer.loss_and_error(width)
-        return Remedy(changes, width, loss, is_measured, 0, variant.code(), figures, error)
+        key, trial = self.resizer.candidate(variant.n_columns)
+        losses = self.resizer.losses
+        details = {"code": variant.code(), "figures": figures, "key": key, "variant": variant}
+        return Remedy.of(self.changes, variant.n_columns, losses.of(key, trial), losses.is_measured, **details)
+
+    def widened(self, width: int) -> "_Repair":
+        """At a greater width, except that a table stops growing once hardly any of its rows collide."""
+        wide = self.variant.resized(width)
+        names = wide.hasher.blocks
+        if len(names) < 2:
+            return self.then("wider", wide)
+        present = {name: len(self.variant.hasher.block_named(name)) for name in names}
+        widths = {name: self._table_width(name, present[name], len(wide.hasher.block_named(name))) for name in names}
+        if sum(widths.values()) in (width, self.variant.n_columns):
+            return self.then("wider", wide)
+        audited_names = {known: name for name, known in wide.hasher.key_names.items()}
+        grown = {audited_names.get(name, name): widths[name] for name in names if widths[name] > present[name]}
+        return self.then("wider", wide.changed(n_columns=widths), tables=grown)
+
+    def _table_width(self, name: str, least: int, most: int) -> int:
+        hasher = self.variant.hasher
+        levels = self.resizer.design.levels
+        mine = [at for at, feature in enumerate(levels.features) if hasher.block(feature) == hasher.block_named(name)]
+        width = least
+        while mine and width < most:
+            alone = replace(self.variant, hasher=replace(hasher, n_columns=width, blocks=(), widths=()))
+            if alone.design(levels.only(mine)).pooled_tally.measures()["rows_aliased"] <= _FEW_ALIASED:
+                break
+            width *= 2
+        return min(width, most)
+
+    @cached_property
+    def enough_width(self) -> int:
+        width = self.variant.n_columns
+        # A small loss halves as the width doubles.
+        return self.least_width(width * self.resizer.loss(width) / TOLERABLE_LOSS, 2**self.resizer.ample_bits)
 
     def least_width(self, guess: float, most: int) -> int:
         """The narrowest table from the present one to about `most` that loses little, or nearly as little as any.
@@ -115,117 +164,116 @@ def _repaired(resizer: Resizer, findings: Sequence[Finding]) -> _Repair:
     )
     if identifiers:
         leaner = repair.then("drop", repair.variant.without(identifiers), dropped=identifiers)
-        width = leaner.variant.hasher.n_columns
-        if leaner.resizer.loss(width) < repair.resizer.loss(repair.variant.hasher.n_columns) - _LEAST_GAIN:
+        if leaner.resizer.loss(leaner.variant.n_columns) < repair.resizer.loss(repair.variant.n_columns) - _LEAST_GAIN:
             repair = leaner
     return repair
 
 
 def _with_distinct_keys(repair: _Repair, findings: Sequence[Finding]) -> _Repair:
-    """The smallest change under which equal or patterned keys part."""
+    """The smallest change that stops systematic collisions. One that leaves every column as it is does not count."""
     faults = [finding for finding in findings if finding.remedy == "keys" and finding.severity >= 1]
     if not faults or repair.resizer.encoding.reads_text:
         return repair
+    design = repair.resizer.design
     is_across = any(finding.figures.get("is_across") for finding in faults)
-    for way in _ways_to_part_keys(repair.variant, is_across):
+    for arguments in _changes_of_hash(repair.variant, is_across):
         try:
-            changed = repair.variant.changed(**way)
+            changed = repair.variant.changed(**arguments)
         except InputError:  # Such as a table too narrow to split.
             continue
-        widest = changed.resized(2**MAX_BITS).design(repair.resizer.design.levels)
-        if widest.pooled_tally.measures()["rows_aliased"] < TOLERABLE_LOSS:
-            figures = {"scheme": way["scheme"]} if "scheme" in way else {}
-            return repair.then("keys", changed, **figures)
+        if np.array_equal(changed.assign(design.levels).columns, design.assignment.columns):
+            continue
+        if changed.resized(2**MAX_BITS).design(design.levels).pooled_tally.measures()["rows_aliased"] < TOLERABLE_LOSS:
+            named = {name: arguments[name] for name in ("scheme", "seed") if arguments.get(name) is not None}
+            return repair.then("keys", changed, **named)
     return repair
 
 
-def _ways_to_part_keys(variant: Variant, is_across: bool) -> Iterator[dict[str, object]]:
+def _changes_of_hash(variant: Variant, is_across: bool) -> Iterator[dict[str, object]]:
     """Changes to the arguments of HashEncoder, first those that the user's own tool can make."""
-    scheme = variant.hasher.scheme_name
-    if scheme == "vw":
-        yield {"scheme": "vw-all"}
-    if is_across and scheme in ("keras", "sklearn"):
+    hasher = variant.hasher
+    if hasher.scheme.hashing_digits:
+        yield {"scheme": hasher.scheme.hashing_digits}
+    if is_across and hasher.scheme.tables_part_keys:
         yield {"per_feature": True}
-    with_names: dict[str, object] = dict.fromkeys(("signed", "seed", "salt", "mask", "vw_options"))
-    with_names["scheme"] = "sklearn"
-    with_names["crosses"] = _features_as_arguments(variant.encoding).get("crosses")
-    yield with_names
+    with_names: dict[str, object] = dict.fromkeys(("signed", "seed", "salt", "mask"))
+    with_names |= {"scheme": "sklearn", "crosses": features_as_arguments(variant.encoding).get("crosses")}
+    # The options of a Vowpal Wabbit job also choose its features, which another scheme would not keep.
+    can_switch = variant.options.vw_options is None and hasher.scheme_name != with_names["scheme"]
+    if can_switch:
+        yield with_names
     if is_across:
         yield {"per_feature": True}
-    yield with_names | {"per_feature": True}
+    if can_switch:
+        yield with_names | {"per_feature": True}
+    if hasher.scheme.seed is not None:
+        yield {"seed": (hasher.seed_in_force + 1) % 2**31}
 
 
-def _by_hashing(repair: _Repair) -> Iterator[Remedy]:
+def _by_hashing(repair: _Repair) -> Iterator[Lead]:
     hasher = repair.variant.hasher
-    # A small loss halves as the width doubles.
-    guess = hasher.n_columns * repair.resizer.loss(hasher.n_columns) / TOLERABLE_LOSS
-    width = repair.least_width(guess, most=2**repair.resizer.ample_bits)
-    if width > hasher.n_columns:
-        yield repair.at(width, "wider")
-    if repair.changes:
-        yield repair.at(hasher.n_columns)
-    can_add_hashes = hasher.scheme.seed is not None and hasher.n_hashes == 1 and not repair.resizer.encoding.reads_text
-    if can_add_hashes and width > hasher.n_columns:
+    present = hasher.n_columns
+
+    def wider() -> Remedy | None:
+        return repair.widened(repair.enough_width).as_remedy() if repair.enough_width > present else None
+
+    def with_several_hashes() -> Remedy | None:
+        width = repair.enough_width
         several = repair.then("hashes", repair.variant.changed(n_hashes=_SEVERAL_HASHES))
-        if (narrower := several.least_width(guess=width / 4, most=width)) < width:
-            yield several.at(narrower)
+        if width == present or (narrower := several.least_width(guess=width / 4, most=width)) == width:
+            return None
+        return repair.then("hashes", several.variant.resized(narrower)).as_remedy()
+
+    if repair.changes:
+        yield Remedy(repair.changes, present), repair.as_remedy
+    yield Remedy(("wider",), MAX_COLUMNS), wider
+    if hasher.scheme.seed is not None and hasher.n_hashes == 1 and not repair.resizer.encoding.reads_text:
+        yield Remedy(("hashes",), present), with_several_hashes
 
 
-def _by_table(resizer: Resizer) -> Iterator[Remedy]:
-    """Our allocating encoders take categories and lists of them, but no text, quantities or self-crosses."""
+def _by_table(resizer: Resizer) -> Iterator[Lead]:
     encoding = resizer.encoding
-    plan = encoding.plan
-    has_self_crosses = any(len(set(parents)) < len(parents) for parents in plan.crosses)
-    if encoding.reads_text or plan.numeric or plan.hidden or has_self_crosses:
-        return
     losses = resizer.losses
-    levels = resizer.design.levels
-    width = resizer.design.assignment.n_columns
-    kept = _features_as_arguments(encoding) | output_arguments(encoding)
-
-    def remedy(kind: str, name: str, n_columns: int, loss: float = nan, error: float = nan) -> Remedy:
-        code = snippet(name, {"n_columns": n_columns, **kept})
-        return Remedy((kind,), n_columns, loss, losses.is_measured, len(levels), code, gain_lost_se=error)
-
-    full_width = len(levels) + len(plan.names)
-    if full_width <= MAX_COLUMNS:
-        yield remedy("one-hot", "FrequencyAwareEncoder", full_width, 0.0)
-    if not len(plan.names) <= width < full_width:
-        return
-    loss, error = losses.of(f"by frequency {width}", lambda: allocate(levels, width).assign(levels))
-    yield remedy("frequency", "FrequencyAwareEncoder", width, loss, error)
-    narrow = min(width, max(_LEAST_GROUPS, _GROUPS_A_FEATURE * len(plan.names)))
-    grouped = losses.meter.effect_aware(narrow) if losses.is_measured and losses.meter else None
-    yield remedy("effect", "EffectAwareEncoder", narrow, *grouped or ())
-
-
-def _features_as_arguments(encoding: Encoding) -> dict[str, object]:
-    """`crosses`, `split` and `shared`. An encoder that was fitted on an array knows its features by their positions."""
-    plan = encoding.plan
-    is_by_position = bool(encoding.hasher.key_names if encoding.hasher else encoding.fitted_names)
-
-    def known_as(name: str) -> str | int:
-        return plan.inputs.index(name) if is_by_position else name
-
-    options = encoding.options or encoding.encoder
-    given = getattr(options, "crosses", None)
-    is_every_cross = isinstance(given, int) and not getattr(options, "drop", None)
-    arguments = {
-        "crosses": given if is_every_cross else [tuple(map(known_as, parents)) for parents in plan.crosses],
-        "split": {known_as(name): mark for name, mark in plan.split.items()},
-        "shared": [tuple(map(known_as, group)) for group in plan.shared],
-    }
-    return {name: value for name, value in arguments.items() if value}
-
-
-def _by_wider_table(resizer: Resizer) -> Iterator[Remedy]:
-    """The user's own FrequencyAwareEncoder, with enough columns but fewer than one-hot."""
     n_levels = len(resizer.design.levels)
+    n_features = len(encoding.plan.names)
+    width = resizer.design.assignment.n_columns
+    full_width = n_levels + n_features - len(encoding.plan.numeric)
+
+    def lead(kind: str, n_columns: int, attempt: Callable[[Remedy], Remedy | None]) -> Lead:
+        sketch = Remedy((kind,), n_columns, is_measured=losses.is_measured, table_levels=n_levels)
+        return sketch, partial(attempt, sketch)
+
+    def tried(variant: TableVariant, key: str, trial: Trial | None, sketch: Remedy) -> Remedy | None:
+        share = Share(0.0, 0.0, 0.0, 0.0) if trial is None else losses.of(key, trial)
+        figures = {"favours_recent": "time" in variant.arguments}
+        found = replace(sketch, code=variant.code(), figures=figures, key=key, variant=variant).with_share(share)
+        return None if np.isnan(share.gain_lost) else found
+
+    if full_width <= MAX_COLUMNS and (variant := TableVariant.one_hot(encoding, n_levels)):
+        yield lead("one-hot", full_width, partial(tried, variant, "one-hot", None))
+    if not resizer.variant and resizer.is_possible:
+        yield lead("wider", MAX_COLUMNS, partial(_wider_table, resizer))
+    if not n_features <= width < full_width:
+        return
+    if variant := TableVariant.frequency_aware(encoding, width, losses.outcome.get("time_column")):
+        favours_recent = "time" in variant.arguments
+        trial = ByFrequency(lambda levels, recent: allocate(levels, width, recent=recent), favours_recent)
+        if resizer.is_possible and not resizer.variant:  # The user's own, of which only the time is new.
+            trial = replace(resizer.by_frequency(width), favours_recent=favours_recent)
+        yield lead("frequency", width, partial(tried, variant, f"by frequency {width}", trial))
+    narrow = min(width, max(_LEAST_GROUPS, _GROUPS_A_FEATURE * n_features))
+    if losses.is_measured and (variant := TableVariant.effect_aware(encoding, narrow, resizer.covariates)):
+        yield lead("effect", narrow, partial(tried, variant, f"by effect {narrow}", ByEffect(narrow)))
+
+
+def _wider_table(resizer: Resizer, sketch: Remedy) -> Remedy | None:
+    """The user's own FrequencyAwareEncoder, with enough columns but fewer than one-hot."""
     least = resizer.design.assignment.n_columns.bit_length()
-    too_many = (n_levels - 1).bit_length()
+    too_many = (sketch.table_levels - 1).bit_length()
     bits = first_bits(lambda bits: resizer.loss(2**bits) <= TOLERABLE_LOSS, least, too_many)
-    if bits < too_many:
-        _, code = resizer.encoder(2**bits)
-        width = resizer.at(2**bits).assignment.n_columns
-        loss, error = resizer.loss_and_error(2**bits)
-        yield Remedy(("wider",), width, loss, resizer.losses.is_measured, n_levels, code, gain_lost_se=error)
+    variant = TableVariant.frequency_aware(resizer.encoding, resizer.table_widths(2**bits))
+    if bits >= too_many or variant is None:
+        return None
+    key, trial = resizer.candidate(2**bits)
+    found = replace(sketch, n_columns=2**bits, code=variant.code(), key=key, variant=variant)
+    return found.with_share(resizer.losses.of(key, trial))

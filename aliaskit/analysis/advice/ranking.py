@@ -1,32 +1,37 @@
-"""The one decision: from the records of all results at hand, one sentence and one first remedy."""
+"""Decide what to advise: rank the remedies of one design, and join the results that share a page.
+
+This is the only place where remedies are ranked, for `audit`, `compare` and the reports alike. It reads records, and
+never rows or words.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from aliaskit.analysis.advice import sentences as words
+from aliaskit.analysis.advice import sentences
 from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Remedy, Standing
 
 # Among several results, the earliest of these kinds leads.
 LEADING_ORDER = ("audit", "comparison", "effects", "structure", "curves")
-# Up to this many levels, a stored table is a smaller change than a wider hash.
-_SMALL_TABLE = 100_000
+_SMALL_TABLE = 100_000  # Up to this many levels, a stored table is a smaller change than a wider hash.
+_FEW_COLUMNS = 1024  # No model minds this many, so up to here one-hot counts as no wider.
 _NEEDS_OUR_ENCODERS = ("hashes", "frequency", "effect", "one-hot")
-_ROWS_OF_A_COMPARISON = {"frequency": "frequency-aware", "effect": "effect-aware", "one-hot": "one-hot"}
 
 
 @dataclass(frozen=True)
 class Decision:
-    """`advice` has the first remedy and then the alternatives, best first.
+    """`advice` has the first remedy and then the alternatives. `remedies` are the records behind its first steps."""
 
-    Where an audit leads, `standing` is what was decided on, and `remedies` are the records behind the first steps.
-    """
-
-    sentence: str
+    verdict: tuple[str, ...]
     advice: tuple[Advice, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     standing: Standing | None = None
+
+    @property
+    def sentence(self) -> str:
+        """The headline."""
+        return self.verdict[0]
 
     @property
     def remedy(self) -> Remedy | None:
@@ -35,65 +40,80 @@ class Decision:
 
 def decide(standing: Standing) -> Decision:
     remedies = ranked(standing)
-    advice = [words.advice(remedy, standing, is_alternative=at > 0) for at, remedy in enumerate(remedies)]
-    return Decision(words.verdict(standing), tuple(advice), tuple(remedies), standing)
+    advice = [sentences.advice(remedy, standing, is_alternative=at > 0) for at, remedy in enumerate(remedies)]
+    return Decision(tuple(sentences.verdict(standing)), tuple(advice), tuple(remedies), standing)
 
 
 def ranked(standing: Standing) -> list[Remedy]:
-    """The remedies that are worth naming, best first."""
-    faults = {fault.remedy for fault in standing.faults}
-    must_change = "missing" in faults
-    useful = [remedy for remedy in standing.remedies if _is_useful(remedy, standing, must_change)]
-    useful.sort(key=lambda remedy: _rank(remedy, standing))
-    keep = Remedy(("keep",), standing.n_columns, standing.gain_lost, standing.basis == "measured")
-    needs_change = standing.gain_lost > TOLERABLE_LOSS or standing.basis == "no repeats"
-    if "refit" in faults:
-        return [Remedy(("refit",), standing.n_columns), *(useful if needs_change or must_change else [])]
-    if must_change or standing.basis == "no repeats":
-        return useful or [keep]
-    if not needs_change:
+    """The remedies that are worth naming, best first. Keeping the design is one, unless the model would fail."""
+    keep = Remedy.of(("keep",), standing.n_columns, standing.share, standing.basis == "measured", code=standing.code)
+    if not standing.needs_change:
         return [keep]
-    is_any_known = any(not math.isnan(remedy.gain_lost) for remedy in useful)
-    return [*useful, keep] if is_any_known else [keep, *useful]
+    useful = sorted(
+        (remedy for remedy in standing.remedies if _is_useful(remedy, standing)),
+        key=lambda remedy: _rank(remedy, standing),
+    )
+    if standing.must_change or standing.basis == "no repeats":
+        return useful or [keep]
+    confirmed = [remedy for remedy in useful if not remedy.is_refuted]
+    return [*useful, keep] if confirmed else [keep, *useful]
 
 
-def _is_useful(remedy: Remedy, standing: Standing, must_change: bool) -> bool:
+def _is_useful(remedy: Remedy, standing: Standing) -> bool:
     """It must win back a tenth of the loss, and a point at least."""
     least = max(0.1 * standing.gain_lost, 0.01)
-    return must_change or not remedy.gain_lost > standing.gain_lost - least
+    return standing.basis == "no repeats" or standing.must_change or remedy.gain_lost <= standing.gain_lost - least
 
 
 def _rank(remedy: Remedy, standing: Standing) -> tuple[float, ...]:
-    """Known first; what the user's own tool can do; enough; measured before forecast; then the smallest change."""
-    is_unknown = math.isnan(remedy.gain_lost)
+    """What the user's model did not refute; what their own tool can do; what is enough; then the smallest change."""
+    is_foreign, disruption = order_of_trial(remedy, standing)
+    shortfall = remedy.gain_lost if remedy.gain_lost > TOLERABLE_LOSS else 0.0
+    return remedy.is_refuted, math.isnan(remedy.gain_lost), is_foreign, shortfall, disruption, remedy.n_columns
+
+
+def order_of_trial(remedy: Remedy, standing: Standing) -> tuple[bool, int]:
+    """How remedies rank if all are enough. It needs no loss, so a search can try them in this order and stop early."""
     is_foreign = standing.tool is not None and remedy.kind in _NEEDS_OUR_ENCODERS
-    falls_short = remedy.gain_lost > TOLERABLE_LOSS
-    shortfall = remedy.gain_lost if falls_short else 0.0
-    is_forecast = not remedy.is_measured
-    return is_unknown, is_foreign, shortfall, is_forecast, _disruption(remedy, standing), remedy.n_columns
+    return is_foreign, _disruption(remedy, standing)
+
+
+def is_unbeatable(remedy: Remedy, standing: Standing) -> bool:
+    """Whether no remedy that comes later in `order_of_trial` can outrank this one."""
+    return remedy.gain_lost <= TOLERABLE_LOSS and _is_useful(remedy, standing) and not remedy.is_refuted
 
 
 def _disruption(remedy: Remedy, standing: Standing) -> int:
-    is_wider = remedy.n_columns > standing.n_columns
-    if remedy.kind == "effect":  # It needs the outcome, cross-fitting, and coefficients that nobody reads.
-        return 6
-    if remedy.kind == "frequency" and not remedy.is_measured:  # Its forecast misses by more than a hash's does.
-        return 5
     if not remedy.table_levels:
-        return (2 if remedy.kind == "hashes" else 0) if not is_wider else (4 if remedy.kind == "hashes" else 3)
-    return 1 if not is_wider and remedy.table_levels <= _SMALL_TABLE else 5
+        if remedy.kind == "hashes":
+            return 5
+        return 4 if remedy.n_columns > standing.n_columns else 0
+    if remedy.kind == "effect":  # It needs the outcome, cross-fitting, and coefficients that nobody reads.
+        return 7
+    if remedy.table_levels > _SMALL_TABLE:
+        return 6
+    if remedy.kind == "one-hot" and remedy.n_columns <= max(standing.n_columns, _FEW_COLUMNS):
+        return 1
+    if remedy.kind == "one-hot" and remedy.n_columns <= 2 * standing.n_columns:  # No wider than the least widening.
+        return 3
+    # The forecast for pooled levels misses by more than a hash's does.
+    return 2 if remedy.n_columns <= standing.n_columns and remedy.is_measured else 6
 
 
 def decide_together(results: Sequence[Any]) -> Decision:
-    """For a page of results. The first audit leads, with a comparison's measurements in place of its forecasts."""
+    """For a page of results. The first audit leads, unless it has no outcome and a comparison measured its design."""
     leader = min(results, key=lambda result: LEADING_ORDER.index(result.kind))
     partners = partners_of(leader, results)
-    if leader.kind != "audit":
-        decision = Decision(leader.verdict[0], tuple(leader.advice))
-    elif "comparison" in partners:
-        decision = _with_comparison(leader, partners["comparison"])
-    else:
-        decision = decide(leader.standing)
+    decision = Decision(tuple(leader.verdict), tuple(leader.advice))
+    if leader.kind == "audit":
+        standing = leader.standing
+        if "comparison" in partners and "y" not in leader.parameters:
+            compared = partners["comparison"]
+            measured = compared.standing_of(leader.row_in(compared.parameters), standing.n_columns)
+            if measured is not None:
+                kept = {"faults": standing.faults, "tool": standing.tool, "code": standing.code}
+                standing = replace(measured, remedies=measured.remedies or standing.remedies, **kept)
+        decision = decide(standing)
     return _with_effects(decision, partners["effects"]) if "effects" in partners else decision
 
 
@@ -121,49 +141,12 @@ def _bears_on(leader: Any, result: Any) -> bool:
     return is_same_encoder and is_same_hash and set(ours["features"]) == set(result.design.levels.names)
 
 
-def _with_comparison(audit: Any, comparison: Any) -> Decision:
-    standing = _measured_by(audit.standing, comparison, audit.row_in(comparison.parameters))
-    decision = decide(standing)
-    # An audit that expected little loss looked for no remedy.
-    if standing.gain_lost > TOLERABLE_LOSS and not (standing.remedies or standing.faults) and comparison.advice:
-        return Decision(decision.sentence, tuple(comparison.advice), (), standing)
-    return decision
-
-
-def _measured_by(standing: Standing, comparison: Any, own_row: str) -> Standing:
-    table = comparison.table
-
-    def row(name: str, n_columns: int) -> Any:
-        rows = table[table.index == name]
-        rows = rows if name == "one-hot" else rows[rows["n_columns"] == n_columns]
-        return rows.iloc[0] if len(rows) else None
-
-    def measured(remedy: Remedy) -> Remedy:
-        found = row(_ROWS_OF_A_COMPARISON.get(remedy.kind, ""), remedy.n_columns)
-        if found is None or math.isnan(found["retained"]):
-            return remedy
-        return replace(remedy, gain_lost=1 - found["retained"], gain_lost_se=found["retained_se"], is_measured=True)
-
-    standing = replace(standing, remedies=tuple(map(measured, standing.remedies)))
-    own = row(own_row, standing.n_columns)
-    if own is None or standing.basis == "uses outcome":
-        return standing
-    found = comparison.summary
-    outcome = {"y": comparison.parameters["y"], "score": found["score"], "gain": found["gain"]}
-    figures = {**standing.figures, **outcome, "gain_se": found["gain_se"]}
-    basis = "no gain" if math.isnan(own["retained"]) else "measured"
-    return replace(
-        standing, basis=basis, gain_lost=1 - own["retained"], gain_lost_se=own["retained_se"], figures=figures
-    )
-
-
 def _with_effects(decision: Decision, effects: Any) -> Decision:
-    """A coefficient that moves is part of the verdict. Its remedy leads only if prediction needs none."""
-    if not effects.advice:
+    """A coefficient that moves much gets a sentence after the rest. Its remedy leads only if prediction needs none."""
+    if not effects.large_move:
         return decision
-    sentence = words.joined(decision.sentence, effects.verdict[0])
-    needs_nothing = not decision.advice or decision.advice[0].kind == "keep"
-    if needs_nothing:
-        return Decision(sentence, tuple(effects.advice), (), decision.standing)
+    verdict = (*decision.verdict, effects.large_move)
+    if not decision.advice or decision.advice[0].kind == "keep":
+        return Decision(verdict, tuple(effects.advice), (), decision.standing)
     others = [replace(step, is_alternative=True) for step in effects.advice]
-    return replace(decision, sentence=sentence, advice=(*decision.advice, *others))
+    return replace(decision, verdict=verdict, advice=(*decision.advice, *others))

@@ -1,7 +1,7 @@
-"""The audited design at other widths, and what it loses there."""
+"""Try the audited design at other widths. Remedies, `recommend` and the curve all ask here, and share the answers."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from aliaskit.adapters.encoding import Encoding
@@ -9,13 +9,15 @@ from aliaskit.analysis.advice.variants import MAX_BITS, Variant, code_of, resize
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Estimator
 from aliaskit.gain_lost.losses import Candidate, Losses
+from aliaskit.gain_lost.shares import Share
+from aliaskit.gain_lost.trials import ByEffect, ByFrequency, Fixed
 
-PRESENT = "as audited"  # The key of the user's own design among the losses.
+PRESENT = "as audited"  # The name of the user's own design among the losses.
 
 
 @dataclass(frozen=True)
 class Resizer:
-    """The audited design, or a variant of it, at any width."""
+    """The audited design, or a `variant` of its hash, at any width. A FrequencyAwareEncoder has no variant."""
 
     design: Design
     encoding: Encoding
@@ -29,6 +31,12 @@ class Resizer:
     @property
     def is_possible(self) -> bool:
         return self.encoding.width_option is not None
+
+    @property
+    def covariates(self) -> object:
+        """Those of the audit's model, as EffectAwareEncoder takes them."""
+        forms = self.losses.outcome.get("covariate_forms", {})
+        return forms if any(forms.values()) else list(forms)
 
     @property
     def least_bits(self) -> int:
@@ -47,31 +55,48 @@ class Resizer:
         levels = self.design.levels
         if self.variant:
             return self.variant.resized(width).design(levels)
-        return Design(levels, resized_encoder(self.encoding, width).lookup_for(levels).assign(levels))
+        return Design(levels, self.by_frequency(width).assign(levels))
+
+    def table_widths(self, width: int) -> int | dict[str, int]:
+        """The `n_columns` of the user's FrequencyAwareEncoder at a total width, of which each table keeps its share."""
+        given = self.encoding.encoder.n_columns
+        if not isinstance(given, Mapping):
+            return width
+        spare = width - len(given)
+        return {name: 1 + size * spare // sum(given.values()) for name, size in given.items()}
+
+    def by_frequency(self, width: int) -> ByFrequency:
+        encoder = resized_encoder(self.encoding, self.table_widths(width))
+        return ByFrequency(encoder.lookup_for, encoder.time is not None)
+
+    @property
+    def present(self) -> Candidate:
+        """Where rows are measured, the audit has said how the user's encoder is to be refitted."""
+        assignment = self.design.assignment
+        as_it_stands = ByEffect(assignment.n_columns) if assignment.uses_outcome else Fixed(lambda _: assignment)
+        return PRESENT, self.losses.trials.get(PRESENT, as_it_stands)
 
     def candidate(self, width: int) -> Candidate:
         if not self.variant:
-            return f"allocated {width}", lambda: self.at(width).assignment
+            return f"allocated {width}", self.by_frequency(width)
         resized = self.variant.resized(width)
         if resized.hasher == self.design.hasher and not resized.dropped:
-            return PRESENT, lambda: self.design.assignment
-        return resized.key, lambda: resized.assign(self.design.levels)
+            return self.present
+        return resized.key, Fixed(resized.assign)
 
     def loss(self, width: int) -> float:
-        return self.loss_and_error(width)[0]
+        return self.losses.of(*self.candidate(width)).gain_lost
 
-    def loss_and_error(self, width: int) -> tuple[float, float]:
-        return self.losses.of(*self.candidate(width))
-
-    def measure_every_width(self) -> list[tuple[float, float]]:
+    def measure_every_width(self) -> list[Share]:
         """The loss at each width that `recommend` can ask about."""
         widths = [2**bits for bits in range(self.least_bits, self.ample_bits + 1) if self.is_possible]
         return self.losses.of_each(list(map(self.candidate, widths)))
 
     def encoder(self, width: int) -> tuple[Estimator, str]:
+        """An unfitted encoder of this width, and the code that makes it."""
         if self.variant:
             return self.variant.resized(width).encoder(), self.variant.resized(width).code()
-        encoder = resized_encoder(self.encoding, width)
+        encoder = resized_encoder(self.encoding, self.table_widths(width))
         return encoder, code_of(encoder)
 
 

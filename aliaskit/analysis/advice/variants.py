@@ -397,7 +397,7 @@ def output_arguments(encoding: Encoding, writes_fractions: bool = False) -> dict
     return arguments
 
 
-def resized_encoder(encoding: Encoding, n_columns: int) -> Estimator:
+def resized_encoder(encoding: Encoding, n_columns: int | Mapping[str, int]) -> Estimator:
     from sklearn.base import clone
 
     return clone(encoding.encoder).set_params(**{str(encoding.width_option): n_columns})

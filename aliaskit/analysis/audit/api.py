@@ -1,5 +1,9 @@
-"""What is aliased in the user's own design: from the arguments of `audit` to its result."""
+"""The function `audit`: from its arguments to the levels, their columns and, with an outcome, the measured rows.
 
+Everything else is computed by the result, when it is first read.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +17,6 @@ from aliaskit.analysis.audit.result import Audit
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import Finding
 from aliaskit.base import checks
-from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Array, Column, Estimator, Frame
@@ -25,6 +28,10 @@ from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.counts import Counts
 from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
+from aliaskit.io.roles import Roles
+from aliaskit.io.streaming import chunks
+
+_ROWS_AT_ONCE = 2**20
 
 
 @showing_progress("Auditing")
@@ -40,6 +47,8 @@ def audit(
     family: str | None = None,
     event: object = None,
     counts: str | None = None,
+    time: str | Column = None,
+    groups: str | Column = None,
     new_data: Frame = None,
     weighting: str | None = None,
     frequency_ratio: float = 19,
@@ -56,24 +65,31 @@ def audit(
         By default, every column without another role.
     encoder : transformer
         One of ours, FeatureHasher, HashingVectorizer, HashingEncoder, OneHotEncoder, or any transformer that gives
-        each level fixed columns or an index. Crosses and quantities are read from it, and it is never changed. The
-        default is `HashEncoder()`.
+        each level fixed columns or an index. Crosses and numeric features are read from it, and it is never changed.
+        The default is `HashEncoder()`.
     y : name or array
         The outcome. With it, `gain_lost` is measured on the rows, which stream. Without it, that is a forecast.
     covariates, weights, offset, family, event
         As for `effects`. Weights also weigh the levels, with or without `y`.
     counts : name
         A column saying how many rows each row stands for.
+    time : name or array
+        Each row's time, as numbers, dates or date text, in any order. The model is trained on the earliest 80% of the
+        rows and scored on the rest, and equal times stay on one side. Rows with no time are left out. By default, it
+        is the `time` of a FrequencyAwareEncoder.
+    groups : name or array
+        Each row's group, such as a user. No group is both trained on and scored. Rows with no group form one.
+        Under `time` or `groups`, a copy of the encoder is fitted to the training rows, even if it was fitted before.
     new_data : frame
-        Later rows, on which to measure unseen levels. Without it they are estimated by Good-Turing, or measured on
-        `data` if the encoder holds a table that was fitted on other rows.
+        Later rows, on which unseen levels are counted. If they hold the outcome, they are also what is scored, after
+        training on all of `data`, and a fitted encoder is used as it is. That rules out `time` and `groups`.
     weighting : "count", "tfidf" or None
         For a HashingVectorizer. A token weighs the sum of the squares of what the vectorizer writes for it, unless
         this asks for its count, or for the sum of its squared TF-IDF values.
     frequency_ratio, cv
         The threshold for near-zero variance, and the number of folds behind `p_zero_cv`.
     random_state : int
-        Seeds the order in which rows are measured.
+        Seeds the order in which rows are measured, and the choice of groups.
 
     Returns
     -------
@@ -91,32 +107,44 @@ def audit(
         "cv": checks.whole_number("cv", cv, 2),
     }
     covariates = covariate_forms(covariates) or None  # An iterator can be read only once.
-    data, family, weights, offset = as_the_job_learns(
-        getattr(encoder, "vw_options", None), data, y, family, event, weights, offset
-    )
-    model: dict[str, Any] = {"covariates": covariates, "offset": offset, "family": family, "event": event}
-    if y is None and (given := [name for name, value in model.items() if value is not None]):
+    job = getattr(encoder, "vw_options", None)
+    if new_data is not None and job is not None and np.isscalar(y) and y in Table(new_data, "new_data").names:
+        new_data = as_the_job_learns(job, new_data, y, family, event, weights, offset)[0]
+    data, family, weights, offset = as_the_job_learns(job, data, y, family, event, weights, offset)
+    of_a_model = {"covariates": covariates, "offset": offset, "family": family, "event": event}
+    of_a_model |= {"time": time, "groups": groups}
+    if y is None and (given := [name for name, value in of_a_model.items() if value is not None]):
         raise InputError(f"{option(given[0])} describes a model, so it needs an outcome. Pass {option('y')} too.")
-    source = _Source.of(data, features, encoder, y, covariates, weights, offset, counts)
-    encoding = _with_weighting(source.open(encoder, y), weighting)
+    if time is None and groups is None and (new_data is None or y is None):
+        time = getattr(encoder, "time", None)
+    roles = {"y": y, "weights": weights, "offset": offset, "counts": counts, "time": time, "groups": groups}
+    source = _Source.of(data, features, encoder, covariates, roles)
+    encoding = _with_weighting(source.open(encoder), weighting)
     levels = source.count(encoding)
     encoding = encoding.fitted_to(levels)
     design = Design(levels, encoding.assign(levels, source.table), encoding.hasher)
 
+    later = None if new_data is None else source.later(encoding, new_data)
+    later_design = None if later is None else later.design(encoding)
+    origin, new_levels = _unseen_levels(design, encoding, later_design)
     losses = Losses(levels)
     if y is not None:
-        from aliaskit.gain_lost.validator import Meter
+        from aliaskit.analysis.audit.measuring import Measurement
 
-        roles: dict[str, Any] = {"weights": weights, "counts": source.counts, "random_state": random_state}
-        losses = Losses.measured(levels, Meter.read(source.table, encoding, levels, y, **model, **roles))
+        rng = np.random.default_rng(checks.whole_number("random_state", random_state, 0, 2**63))
+        scored = (later.roles, later_design) if later and later_design and "y" in later.roles.named else None
+        losses = Measurement(source.roles, encoding, design, scored, encoder, rng).losses(family, event)
+        if time is not None and later is None and losses.validator is not None:
+            new_levels = unseen.after_the_cut(design, *losses.validator.earlier_and_later())
+            origin = "measured on the latest rows"
+            losses = replace(losses, outcome={**losses.outcome, "unseen_by_time": True})
 
-    later = None if new_data is None else _later_design(encoding, source, new_data)
-    origin, new_levels = _unseen_levels(design, encoding, later)
     from_rows: list[Finding] = []
     if source.given is None and not source.table.is_lazy and not encoding.reads_text:
         from_rows += level_findings.duplicates(levels, source.table)
-    if later is not None:
-        from_rows += level_findings.later_gaps(levels, later.levels, encoding)
+    if later_design is not None:
+        from_rows += level_findings.later_gaps(levels, later_design.levels, encoding)
+        from_rows += unseen.find_constant_features(levels, later_design.levels)
     described = {"weighting": weighting or ("count" if levels.squares is None else "squares"), "unseen": origin}
     return Audit(design, encoding, losses, described | options, new_levels, tuple(from_rows))
 
@@ -125,63 +153,76 @@ def audit(
 class _Source:
     """The user's data, and the roles of its columns. `given` is set if it is counts and not rows."""
 
-    table: Table
-    names: list[str]
-    counts: str | None = None
-    weights: str | Column = None
+    roles: Roles
     given: Counts | None = None
 
     @classmethod
-    def of(
-        cls,
-        data: Frame,
-        features: Any,
-        encoder: Estimator,
-        y: str | Column,
-        covariates: Any,
-        weights: str | Column,
-        offset: str | Column,
-        counts: str | None,
-    ) -> "_Source":
+    def of(cls, data: Frame, features: Any, encoder: Estimator, covariates: Any, roles: Mapping[str, Any]) -> "_Source":
         if isinstance(data, Counts):
-            if y is not None or weights is not None or counts is not None:
+            if any(roles[argument] is not None for argument in ("y", "weights", "counts")):
                 raise InputError("Counts have no rows, so they take no y, weights or counts. Pass the rows for those.")
-            table = data.examples()
-            return cls(table, table.features(features), given=data)
+            return cls(Roles.resolve(data.examples(), features), data)
         table = Table(as_table_data(data, features, encoder), rename=features)
+        wanted = features_of(encoder, table) if features is None else features
+        return cls(Roles.resolve(table, wanted, covariates, **roles))
 
-        def named(value: object, role: str) -> list[str]:
-            return table.find(value, role) if isinstance(value, str) else []
+    @property
+    def table(self) -> Table:
+        return self.roles.table
 
-        roles = {
-            "the counts": table.find(as_list(counts), "counts column"),
-            "the outcome": named(y, "outcome"),
-            "the weights": named(weights, "weights column"),
-            "the offset": named(offset, "offset column"),
-            "a covariate": table.find(list(covariate_forms(covariates)), "covariate"),
-        }
-        names = table.features(features_of(encoder, table) if features is None else features, roles)
-        return cls(table, names, next(iter(roles["the counts"]), None), weights)
-
-    def open(self, encoder: Estimator, y: str | Column) -> Encoding:
+    def open(self, encoder: Estimator) -> Encoding:
         if self.given is not None and hasattr(encoder, "fit") and not type(encoder).__module__.startswith("aliaskit."):
             from aliaskit.adapters.reading import require_no_fit
 
             require_no_fit(encoder)
-        return open_encoding(encoder, self.table, self.names, self.counts, y, self.weights)
+        counts, y, weights = map(self.roles.given, ("counts", "y", "weights"))
+        return open_encoding(encoder, self.table, self.roles.features, counts, y, weights)
 
     def count(self, encoding: Encoding) -> Levels:
         if self.given is not None:
             return self.given.levels(encoding.plan, encoding.spelling)
-        if self.weights is None or isinstance(self.weights, str):
-            return encoding.count(self.table, self.counts, self.weights)
+        counts = self.roles.named.get("counts")
+        if "weights" not in self.roles.arrays:
+            return encoding.count(self.table, counts, self.roles.named.get("weights"))
         # Weights that came as an array join the features as a column, under a name that is none of theirs.
-        columns = [*self.names, *filter(None, [self.counts])]
+        columns = [*self.roles.features, *filter(None, [counts])]
         table = self.table.with_rows(columns, "Weighing rows by an array")
         name = "weights" + "_" * max(map(len, columns))
         frame = table.to_pandas(columns)
-        frame[name] = as_series(self.weights, "weights", table.n_rows)
-        return encoding.count(Table(pd.DataFrame(frame)), self.counts, name)
+        frame[name] = as_series(self.roles.arrays["weights"], "weights", table.n_rows)
+        return encoding.count(Table(pd.DataFrame(frame)), counts, name)
+
+    def later(self, encoding: Encoding, new_data: Frame) -> "_Source":
+        """`new_data`, with the roles of a model if it holds the outcome, and otherwise with just the features."""
+        roles = self.roles
+        given = new_data if isinstance(new_data, Counts) else None
+        if given is not None:
+            table = given.examples()
+        else:
+            table = Table(as_later_table_data(new_data, roles.features, encoding), "new_data", rename=self.table.names)
+        table.find(roles.features, "feature in new_data")
+        named = {"counts": roles.named["counts"]} if roles.named.get("counts") in table.names else {}
+        if given is not None or not _holds_outcome(table, roles.named.get("y")):
+            return _Source(Roles(table, roles.features, {}, named, {}), given)
+        if "offset" in roles.arrays:
+            raise InputError(f"To score {option('new_data')}, pass {option('offset')} as the name of a column.")
+        table.find(list(roles.covariates), "covariate in new_data")
+        table.find(roles.named.get("offset"), "offset column in new_data")
+        named |= {
+            name: roles.named[name] for name in ("y", "weights", "offset") if roles.named.get(name) in table.names
+        }
+        return _Source(Roles(table, roles.features, roles.covariates, named, {}))
+
+    def design(self, encoding: Encoding) -> Design:
+        levels = self.count(encoding)
+        return Design(levels, encoding.assign(levels, self.table))
+
+
+def _holds_outcome(table: Table, name: str | None) -> bool:
+    """Rows that wait for their outcome often have its column already, with every value missing."""
+    if name not in table.names:
+        return False
+    return any(chunk.series(name).notna().any() for chunk in chunks(table, [name], _ROWS_AT_ONCE))
 
 
 def _with_weighting(encoding: Encoding, weighting: str | None) -> Encoding:
@@ -190,17 +231,6 @@ def _with_weighting(encoding: Encoding, weighting: str | None) -> Encoding:
     if checks.choice("weighting", weighting, ("count", "tfidf")) == "tfidf" and not encoding.reads_text:
         raise InputError("weighting='tfidf' needs documents. Pass a HashingVectorizer as the encoder.")
     return replace(encoding, weighting=weighting)
-
-
-def _later_design(encoding: Encoding, source: _Source, new_data: Frame) -> Design:
-    if isinstance(new_data, Counts):
-        later = _Source(new_data.examples(), source.names, given=new_data)
-    else:
-        table = Table(as_later_table_data(new_data, source.names, encoding), "new_data", rename=source.table.names)
-        later = _Source(table, source.names, source.counts if source.counts in table.names else None)
-    later.table.find(source.names, "feature in new_data")
-    levels = later.count(encoding)
-    return Design(levels, encoding.assign(levels, later.table))
 
 
 def _unseen_levels(design: Design, encoding: Encoding, later: Design | None) -> tuple[str, dict[str, Array] | None]:

@@ -49,7 +49,7 @@ class _Sentences:
 
     def _fix(self, change: str, otherwise: str) -> str:
         """The first advice if it makes this change or stops hashing, and `otherwise` if it does neither."""
-        if self.remedy is None or self.remedy.kind in ("keep", "refit"):
+        if self.remedy is None or self.remedy.kind == "keep":
             return otherwise
         is_fixed = change in self.remedy.changes or self.remedy.table_levels
         return f"To fix it, {sentences.action(self.remedy)}." if is_fixed else otherwise
@@ -184,9 +184,20 @@ class _Sentences:
             f"model, or no weight. It uses the other {found['n_rows']:,}."
         )
 
+    def drift(self, found: Figures) -> str:
+        return " ".join(sentences.of_drift(found))
+
+    def constant_in_new_rows(self, found: Figures) -> str:
+        feature = quoted(self.design.levels.names[found["feature"]])
+        seen = f"{feature} is missing" if found["level"] is None else self.design.levels.phrase(found["level"])
+        return (
+            f"In every new row, {seen}. That was so in {percent(found['share'])} of the earlier "
+            "rows, so check how the new rows were made."
+        )
+
     def unseen(self, found: Figures) -> str:
         return (
-            f"In the new rows, {percent(found['unseen'])} of the values of {quoted(found['feature'])} are unseen "
+            f"In the later rows, {percent(found['unseen'])} of the values of {quoted(found['feature'])} are unseen "
             f"levels, and chance alone would give about {found['expected']:.0%}. Of all its new values, "
             f"{percent(found['inherit'])} are unseen and inherit another level's coefficient."
         )

@@ -1,56 +1,65 @@
-"""From an audited design to its records: its standing, and its findings."""
+"""Judge an audited design: gather its loss, its findings and its remedies into one `Standing`.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+Each step is worked out only when it is needed. The verdict needs the loss alone, the findings need the first remedy,
+and only the full advice needs every remedy.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import isnan, nan
+from math import isnan
 from typing import Any
 
-from aliaskit.analysis.advice import candidates
-from aliaskit.analysis.advice.resizer import PRESENT, Resizer
-from aliaskit.analysis.advice.variants import Variant
-from aliaskit.analysis.audit import findings, level_findings, unseen
-from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Standing
+from aliaskit.analysis.advice import candidates, ranking
+from aliaskit.analysis.advice.resizer import Resizer
+from aliaskit.analysis.advice.variants import Variant, code_as_it_is
+from aliaskit.analysis.audit import findings, level_findings, scores, unseen
+from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.types import Array
 from aliaskit.gain_lost.forecast import FORECAST_ERROR, FORECAST_ERROR_IF_POOLED
+from aliaskit.gain_lost.shares import Share
+from aliaskit.hashing.vw_labels import can_score_label
 
-_FAULTS = ("writes NaN", "drift")
 _REPAIRABLE = ("missing", "identifiers")
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """`from_rows` are the findings that needed the rows, and `new_levels` is what any new rows showed."""
+    """`from_rows` are the findings that needed the rows, and `new_levels` is what any later rows showed."""
 
     resizer: Resizer
     from_rows: tuple[Finding, ...]
     new_levels: Mapping[str, Array] | None
+    _tried: list[Remedy] = field(default_factory=list)
 
     @cached_property
-    def loss(self) -> tuple[str, float, float]:
-        """Its basis, the loss, and its standard error."""
+    def loss(self) -> tuple[str, Share]:
+        """Its basis, and the share that decides the advice."""
         design = self.resizer.design
         losses = self.resizer.losses
-        if losses.outcome and not losses.is_measured:
-            return "no gain", nan, nan
+        if losses.outcome.get("is_negligible"):
+            return "no gain", Share()
         if not losses.outcome and design.levels.count.max() == 1 and design.pooled_tally.levels_aliased:
-            return "no repeats", nan, nan
-        loss, error = losses.of(PRESENT, lambda: design.assignment)
-        if isnan(loss):
-            return ("uses outcome", nan, nan) if design.assignment.uses_outcome else ("forecast", 0.0, nan)
-        return "measured" if losses.is_measured else "forecast", loss, error
+            return "no repeats", Share()
+        if losses.outcome and not losses.is_measured:
+            return "no gain", losses.of(*self.resizer.present)
+        share = losses.of(*self.resizer.present)
+        if isnan(share.gain_lost):
+            return "uses outcome", share
+        return "measured" if losses.is_measured else "forecast", share
 
     @property
     def loses_too_much(self) -> bool:
-        basis, loss, _ = self.loss
-        return loss > TOLERABLE_LOSS or basis == "no repeats"
+        basis, share = self.loss
+        return share.gain_lost > TOLERABLE_LOSS or basis == "no repeats"
 
     @cached_property
     def _evident(self) -> list[Finding]:
-        """The findings that take no search of the levels. The faults that can lead a verdict are among them."""
+        """The findings that take no search of the levels. Those that belong in a verdict are among them."""
         design = self.resizer.design
-        drift = unseen.find_drift(design, self.new_levels) if self.new_levels else ()
+        is_by_time = bool(self.resizer.losses.outcome.get("unseen_by_time"))
+        drift = unseen.find_drift(design, self.new_levels, is_by_time) if self.new_levels else ()
         return [*level_findings.fatal_gaps(design.levels, self.resizer.encoding), *self.from_rows, *drift]
 
     @cached_property
@@ -62,51 +71,78 @@ class Judgement:
     @cached_property
     def as_it_is(self) -> Standing:
         """The standing without remedies, each of which costs as much to try as the design. A verdict needs no more."""
-        basis, loss, error = self.loss
+        basis, share = self.loss
         design = self.resizer.design
         variant = self.resizer.variant
-        faults = [finding for finding in self._evident if finding.kind in _FAULTS]
+        # Under `time` the loss already allows for new levels, so they are only a finding.
+        faults = [
+            finding
+            for finding in self._evident
+            if finding.kind == "writes NaN" or (finding.kind == "drift" and not finding.figures["is_by_time"])
+        ]
         return Standing(
             design.assignment.n_columns,
             design.hasher is not None,
             basis,
-            loss,
-            error,
+            share.gain_lost,
+            share.se,
             variant.tool if variant else None,
             self._figures(),
             tuple(sorted(faults, key=lambda fault: -fault.severity)),
+            interval=(share.low, share.high),
         )
 
-    def with_remedies(self) -> Standing:
+    @cached_property
+    def _untried(self) -> Iterator[Remedy]:
+        return candidates.find_remedies(self.resizer, self._at_any_loss, self.as_it_is)
+
+    def with_remedies(self, only_first: bool = False) -> Standing:
+        """With every remedy, or with just enough of them to know which ranks first."""
         standing = self.as_it_is
-        if standing.basis == "no repeats":
-            return replace(standing, remedies=candidates.wider_by_aliasing(self.resizer, self._at_any_loss))
-        if self.loses_too_much or any(fault.remedy == "missing" for fault in standing.faults):
-            return replace(standing, remedies=candidates.find_remedies(self.resizer, self._at_any_loss))
-        return standing
+        while standing.needs_change:
+            if only_first and any(ranking.is_unbeatable(remedy, standing) for remedy in self._tried):
+                break
+            try:
+                self._tried.append(next(self._untried))
+            except StopIteration:
+                break
+            except BaseException:  # Such as Ctrl-C, which ends the generator. The losses are remembered.
+                self._tried.clear()
+                del vars(self)["_untried"]
+                raise
+        return replace(standing, remedies=tuple(self._tried), code=code_as_it_is(self.resizer.encoding))
 
     def _figures(self) -> dict[str, Any]:
         design = self.resizer.design
         variant = self.resizer.variant
-        aliased = float(design.pooled_tally.measures()["levels_aliased"])
-        is_unaliased = not aliased and design.assignment.is_single and design.assignment.column.min() >= 0
+        outcome = self.resizer.losses.outcome
+        basis, share = self.loss
         miss = FORECAST_ERROR if design.hasher else FORECAST_ERROR_IF_POOLED
-        figures = {"levels_aliased": aliased, "is_unaliased": is_unaliased, "forecast_error": miss}
-        if variant is not None and variant.hasher.scheme_name == "keras" and not variant.hasher.blocks:
+        figures: dict[str, Any] = {"is_unaliased": False, "forecast_error": miss}
+        if not abs(share.gain_lost) > TOLERABLE_LOSS:  # Counting collisions takes time, so only where it is said.
+            aliased = float(design.pooled_tally.measures()["levels_aliased"])
+            is_encoded = (design.assignment.column >= 0) | design.levels.is_missing()
+            figures["levels_aliased"] = aliased
+            figures["is_unaliased"] = bool(not aliased and design.assignment.is_single and is_encoded.all())
+        if variant is not None:
+            figures["can_measure"] = can_score_label(variant.options.vw_options)
+        if basis == "measured":
+            figures["scores"] = scores.for_headline(outcome, share.gain_lost)
+        if variant is not None and variant.hasher.scheme.has_layers and not variant.hasher.blocks:
             figures |= self._with_a_layer_each(variant)
-        return figures | dict(self.resizer.losses.outcome)
+        return figures | dict(outcome)
 
     def _with_a_layer_each(self, variant: Variant) -> dict[str, float]:
         """Keras's users give each feature a layer, so one width for several features has a second reading."""
         n_layers = len(self.resizer.encoding.plan.names)
         width = variant.hasher.n_columns * n_layers
-        if n_layers == 1 or width > MAX_COLUMNS:
+        if n_layers == 1 or width > MAX_COLUMNS or self.resizer.encoding.origin is not None:
             return {}
         layers = replace(self.resizer, variant=variant.changed(per_feature=True, n_columns=width))
         return {"layer_each": layers.loss(width)}
 
     def findings(self, standing: Standing, cost: Array | None) -> list[Finding]:
-        """Worst first. Ordinary collisions, small gaps and identifiers count only if the design loses too much."""
+        """Worst first. Ordinary collisions, a few missing values and identifiers count only if much is lost."""
         design = self.resizer.design
         found = self._at_any_loss
         if design.assignment.on_purpose:
@@ -125,7 +161,7 @@ class Judgement:
 
 
 def _is_mended_in_place(standing: Standing) -> bool:
-    """Whether the loss comes from gaps, equal keys or identifiers, so that ordinary collisions are not its cause."""
+    """Whether the loss comes from missing values, equal keys or identifiers, and not from ordinary collisions."""
     return any(
         remedy.gain_lost <= TOLERABLE_LOSS and set(remedy.changes) <= {"missing", "keys", "drop"}
         for remedy in standing.remedies

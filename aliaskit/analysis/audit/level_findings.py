@@ -31,7 +31,7 @@ def of_the_levels(design: Design, encoding: Encoding) -> Iterator[Finding]:
     yield from _identifiers(design.levels)
     yield from _joined_lists(design.levels)
     yield from look_alikes(design)
-    if design.hasher is not None and design.hasher.scheme_name == "spark":
+    if design.hasher is not None and design.hasher.scheme.reads_numbers_as_numeric:
         inputs = [feature for feature in design.levels.features if not (feature.parents or feature.is_quantity)]
         if codes := [feature.name for feature in inputs if feature.kind != "text" and not _is_boolean(feature)]:
             yield Finding("spark codes", -1, {"features": codes}, "none")

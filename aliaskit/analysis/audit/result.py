@@ -1,4 +1,4 @@
-"""The result of an audit."""
+"""The result of `audit`. It holds the design and the measured rows, and computes each table when it is first read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +12,8 @@ from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.opening import encoding_from_state
 from aliaskit.analysis.advice import ranking, sentences
 from aliaskit.analysis.advice.resizer import Resizer
-from aliaskit.analysis.audit import finding_words, seeds, sizing, tables, unseen
+from aliaskit.analysis.advice.variants import code_as_it_is
+from aliaskit.analysis.audit import finding_words, scores, seeds, sizing, tables, unseen
 from aliaskit.analysis.audit.explaining import explain
 from aliaskit.analysis.audit.judgement import Judgement
 from aliaskit.analysis.audit.tables import Measures
@@ -26,9 +27,15 @@ from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array, Sparse
 from aliaskit.base.wording import counted, percent
 from aliaskit.gain_lost.losses import Losses
+from aliaskit.gain_lost.shares import Share
 from aliaskit.hashing.options import HashOptions
 
 _MANY_LEVELS = 500_000
+# What the measurement records for the verdict and the advice, and is no parameter.
+_WORKING_FIGURES = (
+    *("n_rows", "has_gain", "is_negligible", "score_one_hot", "score_none", "constant_deviance"),
+    *("covariate_forms", "time_column", "date_column", "unseen_by_time", "has_repeats", "remarks"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,14 +45,16 @@ class Audit(Result):
     Attributes
     ----------
     verdict : list of str
-        One sentence.
+        A headline, the share that is lost, and how that was found.
     advice : list of Advice
         The first remedy and then the alternatives, each with its `text`, `code`, `n_columns`, `gain_lost` and
         `table_levels`.
     findings : list of str
         What is wrong, worst first.
     summary : Series
-        `gain_lost` and its standard error, and the measures of all features pooled.
+        `gain_lost` with its 95% interval, `gain_lost_low` to `gain_lost_high`; and the measures of all features pooled.
+    scores : DataFrame or None
+        With an outcome: held-out scores with no features, with one-hot, with the encoder and with the first remedy.
     features, levels, columns, collisions, curve : DataFrame
         A row for each feature, level, occupied column, costly column and width.
     worst_feature, worst_signal_lost : str, float
@@ -60,7 +69,7 @@ class Audit(Result):
     """
 
     kind = "audit"
-    tables = ("levels", "summary", "features", "columns", "collisions", "findings")
+    tables = ("levels", "summary", "scores", "features", "columns", "collisions", "findings")
 
     design: Design
     _encoding: Encoding
@@ -70,10 +79,10 @@ class Audit(Result):
     _from_rows: tuple[Finding, ...] = ()
 
     def __repr__(self) -> str:
-        basis, loss, _ = self._judgement.loss
+        basis, share = self._judgement.loss
         levels = counted(len(self.design.levels), "level")
         columns = counted(self.design.assignment.n_columns, "column")
-        cost = basis if np.isnan(loss) else f"gain lost {percent(loss)}, {basis}"
+        cost = f"gain lost {percent(share.gain_lost)}, {basis}" if basis in ("measured", "forecast") else basis
         return f"<Audit: {levels} in {columns}; {cost}>"
 
     @property
@@ -88,7 +97,7 @@ class Audit(Result):
     @property
     def parameters(self) -> dict[str, Any]:
         design = self.design
-        outcome = {name: value for name, value in self._losses.outcome.items() if name not in ("n_rows", "has_gain")}
+        outcome = {name: value for name, value in self._losses.outcome.items() if name not in _WORKING_FIGURES}
         return {
             "features": design.levels.names,
             "encoder": self._encoding.label,
@@ -115,10 +124,11 @@ class Audit(Result):
     @cached_property
     def _costs(self) -> tuple[Array, Array] | None:
         """What aliasing costs each feature and each level, if that was measured."""
-        if self._judgement.loss[0] != "measured" or self._losses.meter is None:
+        basis, share = self._judgement.loss
+        if basis != "measured" or self._losses.validator is None:
             return None
-        costs = self._losses.meter.costs(self.design.assignment)
-        return np.asarray(costs.by_feature), np.asarray(costs.by_level)
+        by_level = self._losses.validator.costs(self.design.assignment, share.gain_lost)
+        return self.design.levels.by_feature(by_level), by_level
 
     @cached_property
     def _measures(self) -> Measures:
@@ -126,12 +136,32 @@ class Audit(Result):
 
     @table
     def summary(self) -> pd.Series:
-        """`gain_lost` and its error, then the measures of all features pooled beside those of an ideal hash."""
+        """`gain_lost` with its error and 95% interval, and the measures of all features pooled.
+
+        Where the rows are too few to show a gain, `gain_lost` is blank and `gain_lost_forecast` decides the advice.
+        """
         if len(self.design.levels) > _MANY_LEVELS and not self._losses.outcome:  # Each is mostly one core's work.
             in_threads(lambda part: getattr(*part), [(self._judgement, "loss"), (self.design, "pooled_tally")])
-        _, loss, error = self._judgement.loss
+        basis, share = self._judgement.loss
+        names = ("gain_lost", "gain_lost_se", "gain_lost_low", "gain_lost_high")
+        loss = dict(zip(names, Share() if basis == "no gain" else share, strict=True))
+        if basis == "no gain" and not np.isnan(share.gain_lost):
+            loss["gain_lost_forecast"] = share.gain_lost
         gain = {name: value for name, value in self._losses.outcome.items() if name in ("gain", "gain_se")}
-        return pd.Series(self._measures.pooled() | {"gain_lost": loss, "gain_lost_se": error} | gain, dtype=float)
+        return pd.Series(self._measures.pooled() | loss | gain, dtype=float)
+
+    @table
+    def scores(self) -> pd.DataFrame | None:
+        """Held-out scores, in the rows none, one-hot, encoder and first remedy. It is None without an outcome.
+
+        `test_score` is R², or the share of deviance explained. Classes also have `log_loss` and `auc`, and other
+        outcomes `rmse`. Where no change is advised, the first remedy is the encoder as it is.
+        """
+        if self._losses.validator is None:
+            return None
+        present, trial = self._resizer.present
+        self._losses.of(present, trial)
+        return scores.score_table(self._losses, {"encoder": present, "first remedy": self._first_remedy.key or present})
 
     @table
     def features(self) -> pd.DataFrame:
@@ -151,7 +181,7 @@ class Audit(Result):
 
     @table
     def levels(self) -> pd.DataFrame:
-        """A row per level, most frequent first in each feature. Column -1 and sign 0 mean it writes nothing."""
+        """A row per level, most frequent first in each feature. Column -1 and sign 0 mean that it is all zeros."""
         return tables.level_table(self.design, self._order)
 
     @table
@@ -181,29 +211,41 @@ class Audit(Result):
         return self._judgement.with_remedies()
 
     @cached_property
-    def _decision(self) -> ranking.Decision:
-        return ranking.decide(self.standing)
+    @showing_progress("Trying remedies")
+    def first_standing(self) -> Standing:
+        """`standing`, with only as many remedies as it takes to know the first."""
+        stored: Standing | None = vars(self).get("standing")
+        return stored or self._judgement.with_remedies(only_first=True)
+
+    @cached_property
+    def _first_remedy(self) -> Remedy:
+        return ranking.ranked(self.first_standing)[0]
+
+    @property
+    def first_advice(self) -> Advice:
+        """The same as `advice[0]`, without the wait for the alternatives."""
+        return sentences.advice(self._first_remedy, self.first_standing, is_alternative=False)
 
     @property
     @showing_progress("Finding the loss")
     def verdict(self) -> list[str]:
-        return [sentences.verdict(self._judgement.as_it_is)]
+        return sentences.verdict(self._judgement.as_it_is)
 
     @property
     def advice(self) -> list[Advice]:
-        return list(self._decision.advice)
+        return list(ranking.decide(self.standing).advice)
 
     @cached_property
     def finding_records(self) -> tuple[Finding, ...]:
         """The records behind `findings`."""
         costs = self.level_costs if self._judgement.loses_too_much else None
-        return tuple(self._judgement.findings(self.standing, costs))
+        return tuple(self._judgement.findings(self.first_standing, costs))
 
     def findings_under(self, remedy: Remedy | None) -> list[str]:
         """`findings`, pointing to the first remedy of a decision that other results had a part in."""
         found = [finding_words.sentence(finding, self.design, remedy) for finding in self.finding_records]
         has_only_notes = all(finding.is_note for finding in self.finding_records)
-        is_sound = has_only_notes and self.standing.gain_lost <= TOLERABLE_LOSS
+        is_sound = has_only_notes and self.first_standing.gain_lost <= TOLERABLE_LOSS
         if is_sound and remedy is not None and remedy.kind == "keep":
             found.insert(0, "This design is healthy: it loses little, and no other fault was found.")
         return found
@@ -211,7 +253,7 @@ class Audit(Result):
     @table
     def findings(self) -> list[str]:
         """Plain sentences, worst first, each with its figure and what to do."""
-        return self.findings_under(self._decision.remedy)
+        return self.findings_under(self._first_remedy)
 
     def row_in(self, compared: Mapping[str, Any]) -> str | None:
         """This design's row in a comparison with the parameters `compared`.
@@ -315,8 +357,8 @@ class Audit(Result):
     ) -> sizing.Recommendation:
         """The smallest power of two that meets every limit. With none, `gain_lost` must be at most 2%.
 
-        Missing values that write nothing can lose more than that at any width. Then the default is 2 points more than
-        they lose, and a warning says so.
+        Skipped missing values can lose more than that at any width. Then the default is 2 points more than they
+        lose, and a warning says so.
 
         Parameters
         ----------
@@ -383,6 +425,9 @@ class Audit(Result):
     def size_tables(self, budget: float, cost: Mapping[str, float] | float | None = None) -> sizing.TableSizes:
         """Divide a budget between a table for each feature, so that the design loses least.
 
+        The audited encoder may be a hash or a FrequencyAwareEncoder. No table grows past the size at which it has no
+        collisions, so some of the budget may be left.
+
         Parameters
         ----------
         budget : number
@@ -412,15 +457,16 @@ class Audit(Result):
     @showing_progress("Measuring widths")
     def _state(self) -> dict[str, Any]:
         """Whatever needs the rows is measured now, since they are not stored."""
-        if self._losses.is_measured and self._losses.meter is not None:
+        if self._losses.is_measured and self._losses.validator is not None:
             _ = self.curve
             self._resizer.measure_every_width()
-        measured = {"standing": asdict(self.standing), "costs": self._costs} if self._losses.outcome else None
+        measured = {"standing": self.standing.state(), "costs": self._costs} if self._losses.is_measured else None
         return {
             "design": self.design.state(),
             "encoding": self._encoding.state(),
             "outcome": dict(self._losses.outcome),
-            "losses": dict(self._losses.known),
+            "scores": self.scores,
+            "losses": {key: tuple(share) for key, share in self._losses.known.items()},
             "measured": measured,
             "options": dict(self._options),
             "new_levels": self._new_levels,
@@ -431,9 +477,16 @@ class Audit(Result):
     def _from_state(cls, state: Mapping[str, Any]) -> "Audit":
         design = Design.from_state(state["design"])
         encoding = encoding_from_state(state["encoding"], design.hasher, design.levels)
-        losses = Losses(design.levels, None, state["outcome"], dict(state["losses"]))
+        # 0.2 stored a loss with its standard error, and no interval.
+        known = {
+            key: Share(*share) if len(share) > 2 else Share.around(*share) for key, share in state["losses"].items()
+        }
+        losses = Losses(design.levels, None, state["outcome"], known)
         from_rows = tuple(Finding(**finding) for finding in state["from_rows"])
         found = cls(design, encoding, losses, state["options"], state["new_levels"], from_rows)
-        if measured := state["measured"]:
-            vars(found).update(standing=Standing.from_state(measured["standing"]), _costs=measured["costs"])
+        vars(found)["_cached_scores"] = state.get("scores")
+        if losses.is_measured:
+            standing = Standing.from_state(state["measured"]["standing"])
+            standing = replace(standing, code=standing.code or code_as_it_is(encoding))
+            vars(found).update(standing=standing, _costs=state["measured"]["costs"])
         return found

@@ -1,4 +1,7 @@
-"""The best seed at the width that the user has."""
+"""Find the seed under which a hash of the user's width loses least.
+
+Seeds are first ranked by how much they mix levels, which needs only counts. With an outcome, the best few are measured.
+"""
 
 from dataclasses import dataclass, field
 
@@ -13,6 +16,7 @@ from aliaskit.base.threads import blocks, in_threads, n_threads
 from aliaskit.base.types import Array, Estimator
 from aliaskit.data.levels import Levels
 from aliaskit.gain_lost.losses import Losses
+from aliaskit.gain_lost.trials import Fixed
 from aliaskit.hashing.assignment import Hasher
 
 MAX_TRIES = 1_000_000
@@ -76,17 +80,16 @@ def best_seed(design: Design, encoding: Encoding, losses: Losses, tries: int) ->
     else:
         mixing = np.array(in_threads(worst_rows_aliased, seeds.tolist(), "Trying seeds"))
     ranked = seeds[np.argsort(mixing.round(12), kind="stable")]
-    if losses.is_measured and losses.meter is not None:
+    if losses.is_measured and losses.validator is not None:
         finalists = list(map(seeded, dict.fromkeys([seeds[-1], *ranked[:_FINALISTS]])))
-        at, loss = losses.meter.best_of([variant.assign(levels) for variant in finalists])
+        at, share = losses.validator.best_of([Fixed(variant.assign) for variant in finalists])
         best = finalists[at]
-        gain_lost = loss.gain_lost
     else:
         best = seeded(ranked[0])
-        gain_lost, _ = losses.of(best.key, lambda: best.assign(levels))
+        share = losses.of(best.key, Fixed(best.assign))
     chosen = best.design(levels)
     seed = best.hasher.seed_in_force
-    return SeedChoice(seed, chosen.worst_loss, chosen.worst_feature, best.code(), float(gain_lost), best.encoder())
+    return SeedChoice(seed, chosen.worst_loss, chosen.worst_feature, best.code(), share.gain_lost, best.encoder())
 
 
 def _worst_signal_lost(levels: Levels, hasher: Hasher, seeds: Array) -> Array:

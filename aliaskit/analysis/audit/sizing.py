@@ -1,4 +1,4 @@
-"""The width that the user's own data needs."""
+"""Answer questions about width on the user's own data: the least that is enough, the curve, and table sizes."""
 
 import warnings
 from collections.abc import Mapping
@@ -8,14 +8,15 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from aliaskit.analysis.advice.resizer import PRESENT, Resizer, first_bits
-from aliaskit.analysis.advice.variants import MAX_BITS
+from aliaskit.analysis.advice.resizer import Resizer, first_bits
+from aliaskit.analysis.advice.variants import MAX_BITS, code_of, resized_encoder
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import TOLERABLE_LOSS
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Estimator
 from aliaskit.base.wording import listing, percent, quoted
+from aliaskit.gain_lost.shares import Share
 
 _MEASURES = ("signal_lost", "rows_aliased", "levels_aliased")
 
@@ -65,10 +66,10 @@ def default_limit(resizer: Resizer) -> float:
     if not least > TOLERABLE_LOSS:
         return TOLERABLE_LOSS
     filled = replace(resizer, variant=variant.changed(missing="hash"))
-    if filled.loss(ample) > least / 2:  # The gaps are not the main cause.
+    if filled.loss(ample) > least / 2:  # Missing values are not the main cause.
         return TOLERABLE_LOSS
     warnings.warn(
-        f"At any width this design loses {percent(least)}, mostly because missing values write nothing. The "
+        f"At any width this design loses {percent(least)}, mostly because missing values are skipped. The "
         f"recommended width loses at most {100 * TOLERABLE_LOSS:.0f} points more. The audit's advice has a remedy.",
         stacklevel=4,
     )
@@ -110,7 +111,7 @@ def recommend(resizer: Resizer, limits: Mapping[str, float]) -> Recommendation:
         where = "" if name == "gain_lost" else f" for {quoted(names[measures(bits)[name].argmax()])}"
         raise InputError(
             f"No width meets max_{name}={limits[name]:g}: even at 2^{bits} columns it is {percent(worst(name, bits))}"
-            f"{where}, because some levels have equal keys, write nothing or are denied a column. The audit's advice "
+            f"{where}, because some levels have equal keys, are skipped or are denied a column. The audit's advice "
             "has a remedy; or raise the limit."
         )
     ranked_by = measures(bits)["signal_lost" if design.assignment.is_single else "rows_aliased"]
@@ -147,10 +148,10 @@ def loss_curve(resizer: Resizer) -> pd.DataFrame:
         }
 
     candidates = {width: resizer.candidate(width) for width in widths if resizer.is_possible}
-    candidates[present] = PRESENT, lambda: design.assignment
+    candidates[present] = resizer.present
     has_share = resizer.losses.outcome.get("has_gain", True)
-    found = resizer.losses.of_each(list(candidates.values())) if has_share else np.full((len(candidates), 2), np.nan)
-    gains = pd.DataFrame(found, list(candidates), ["gain_lost", "gain_lost_se"])
+    found = resizer.losses.of_each(list(candidates.values())) if has_share else [Share()] * len(candidates)
+    gains = pd.DataFrame([share[:2] for share in found], list(candidates), ["gain_lost", "gain_lost_se"])
     return pd.DataFrame(map(row, widths)).join(gains, on="n_columns")
 
 
@@ -167,8 +168,8 @@ class TableSizes:
     gain_lost : float
         The design's at these widths, measured if the audit had an outcome.
     code : str
-        Sets `encoder` to a HashEncoder with these tables.
-    encoder : HashEncoder
+        Sets `encoder` to the audited one with these tables.
+    encoder : transformer
         The same as an object, unfitted.
 
     Examples
@@ -189,24 +190,25 @@ class TableSizes:
 def size_tables(resizer: Resizer, budget: float, cost: Mapping[str, float] | float | None) -> TableSizes:
     from aliaskit.analysis.audit import table_sizes
 
-    design = resizer.design
-    losses = resizer.losses
     variant = resizer.variant
-    if variant is None or resizer.encoding.reads_text:
-        raise InputError(f"size_tables needs a hash of categories, and cannot resize {resizer.encoding.label}.")
-    costs = _checked_costs(cost, design.levels.names)
-    meter = losses.meter if losses.is_measured else None
-    found, gain_lost = table_sizes.size_tables(design, checks.number("budget", budget, 0, 1e30), costs, meter)
-    widths = {name: int(found[name]) for name in costs}
+    if not resizer.is_possible or resizer.encoding.reads_text:
+        raise InputError(
+            f"size_tables needs a hash of categories or a FrequencyAwareEncoder, and cannot resize "
+            f"{resizer.encoding.label}."
+        )
+    costs = _checked_costs(cost, resizer.design.levels.names)
+    widths, gain_lost = table_sizes.size_tables(resizer, checks.number("budget", budget, 0, 1e30), costs)
     spent = float(sum(width * costs[name] for name, width in widths.items()))
 
     # A feature that had no levels in these rows still needs a table, of the least width.
-    least = 1 + variant.hasher.scheme.writes_quotient
-    keyed = variant.hasher.key_names
-    sized = variant.changed(
-        n_columns={keyed.get(name, name): widths.get(name, least) for name in resizer.encoding.plan.names}
-    )
-    return TableSizes(widths, spent, float(gain_lost), sized.code(), sized.encoder())
+    least = 1 + bool(variant and variant.hasher.scheme.writes_quotient)
+    keyed = variant.hasher.key_names if variant else resizer.encoding.fitted_names
+    n_columns = {keyed.get(name, name): widths.get(name, least) for name in resizer.encoding.plan.names}
+    if variant is None:
+        encoder = resized_encoder(resizer.encoding, n_columns)
+        return TableSizes(widths, spent, gain_lost, code_of(encoder), encoder)
+    sized = variant.changed(n_columns=n_columns)
+    return TableSizes(widths, spent, gain_lost, sized.code(), sized.encoder())
 
 
 def _checked_costs(cost: Mapping[str, float] | float | None, names: list[str]) -> dict[str, float]:

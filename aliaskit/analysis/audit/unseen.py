@@ -1,4 +1,8 @@
-"""What happens to levels that the audited rows do not hold."""
+"""Count the levels that training never saw, and notice when later rows differ from what was expected.
+
+With later rows at hand, unseen levels are counted. Without them, their share is estimated from the levels that were
+seen once, as Good and Turing proposed.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -24,7 +28,7 @@ def expected_share(levels: Levels) -> Array:
 def observed(old: Design, new: Design, names: list[str]) -> dict[str, Array]:
     """For each of the features `names`: the rows and the levels of `new` that are unseen, and where they land.
 
-    A new level inherits a coefficient if a column of it is occupied. In empty columns, or writing nothing, it gets
+    A new level inherits a coefficient if a column of it is occupied. In empty columns, or encoded as all zeros, it gets
     none. Rows are counts here; `total` turns them into shares.
     """
     known = dict(zip(old.levels.names, old.levels.features, strict=True))
@@ -34,18 +38,48 @@ def observed(old: Design, new: Design, names: list[str]) -> dict[str, Array]:
             for feature in new.levels.features
         ]
     )
-    inherits = np.isin(new.assignment.columns, old.by_entry.occupied[0]).any(axis=1)
+    inherits = np.asarray(np.isin(new.assignment.columns, old.by_entry.occupied[0]).any(axis=1))
+    return _tallied(old.levels, new.levels, is_new, inherits, names)
+
+
+def after_the_cut(design: Design, earlier: Levels, later: Levels) -> dict[str, Array]:
+    """The same for the design's own levels, counted before and after a cut in time. Only a hash lends effects."""
+    columns = design.assignment.columns
+    is_old = earlier.count > 0
+    inherits = np.asarray(np.isin(columns, columns[is_old][columns[is_old] >= 0]).any(axis=1))
+    inherits &= design.hasher is not None
+    return _tallied(earlier, later, ~is_old & (later.count > 0), inherits, design.levels.names)
+
+
+def _tallied(old: Levels, new: Levels, is_new: Array, inherits: Array, names: list[str]) -> dict[str, Array]:
     kinds = (is_new, is_new & inherits, is_new & ~inherits)
-    count = new.levels.count
-    sums = {name: kind * count for name, kind in zip(UNSEEN, kinds, strict=True)}
-    sums |= dict(zip(UNSEEN_LEVELS, kinds, strict=True)) | {"total": count}
+    sums = {name: kind * new.count for name, kind in zip(UNSEEN, kinds, strict=True)}
+    sums |= dict(zip(UNSEEN_LEVELS, kinds, strict=True)) | {"total": new.count}
 
     def for_names(levels: Levels, values: Array) -> Array:
         by_name = dict(zip(levels.names, values, strict=True))
         return np.array([by_name.get(name, 0) for name in names])
 
-    found = {name: for_names(new.levels, new.levels.by_feature(values)) for name, values in sums.items()}
-    return found | {"unseen_rows_expected": for_names(old.levels, expected_share(old.levels)) * found["total"]}
+    found = {name: for_names(new, new.by_feature(values)) for name, values in sums.items()}
+    return found | {"unseen_rows_expected": for_names(old, expected_share(old)) * found["total"]}
+
+
+def find_constant_features(old: Levels, new: Levels) -> Iterator[Finding]:
+    """Features that have one known level in all new rows, or are always missing there, though they used to vary.
+
+    That is what a broken join or a default value looks like, and it brings no unseen level to give it away.
+    """
+    later = dict(zip(new.names, new.features, strict=True))
+    for at, (feature, span) in enumerate(zip(old.features, old.spans, strict=True)):
+        found = later.get(feature.name)
+        if feature.parents or feature.is_quantity or new.n_rows < _LEAST_NEW_ROWS or len(found or ()) > 1:
+            continue
+        position = feature.find(found)[0] if found else -1
+        is_missing = not found or found.has_missing
+        share = old.rows[span][position] / old.n_rows if position >= 0 else 0.0
+        if (is_missing or position >= 0) and share**new.n_rows < _CHANCE and share < _NEARLY_ALL:
+            level = None if is_missing else int(span.start + position)
+            yield Finding("constant in new rows", 2.5, {"feature": at, "level": level, "share": float(share)}, "none")
 
 
 def good_turing(design: Design) -> dict[str, Array]:
@@ -76,7 +110,7 @@ def as_shares(counts: Mapping[str, Array], span: slice) -> dict[str, float]:
     }
 
 
-def find_drift(design: Design, counts: Mapping[str, Array]) -> Iterator[Finding]:
+def find_drift(design: Design, counts: Mapping[str, Array], is_by_time: bool) -> Iterator[Finding]:
     """Drift is far more unseen levels than expected, or new rows of which nearly nothing is known."""
     features = design.levels.features
     n_new = np.maximum(counts["total"], 1)
@@ -94,10 +128,10 @@ def find_drift(design: Design, counts: Mapping[str, Array]) -> Iterator[Finding]
 
     score = np.where(is_far, unseen - expected, -np.inf) if is_far.any() else inherit * is_input
     at = int(score.argmax())
-    figures = {"feature": features[at].name, "is_list": features[at].is_list}
+    figures = {"feature": features[at].name, "is_list": features[at].is_list, "is_by_time": is_by_time}
     figures |= {"unseen": float(unseen[at]), "expected": float(expected[at]), "inherit": float(inherit[at])}
     if is_far.any():
-        yield Finding("drift", 2 + unseen[at], figures, "refit")
+        yield Finding("drift", 2 + unseen[at], figures, "none")
     elif design.hasher is not None and inherit[at] >= TOLERABLE_LOSS:
         yield Finding("unseen", inherit[at], figures, "none")
 

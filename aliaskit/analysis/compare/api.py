@@ -1,32 +1,40 @@
-"""One model, many encodings, scored on held-out rows."""
+"""The function `compare`: one model, many encodings, each fitted and scored on the same folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.opening import as_table_data, features_of
-from aliaskit.analysis.compare.describing import describe
+from aliaskit.analysis.audit.api import audit
+from aliaskit.analysis.audit.result import Audit
 from aliaskit.analysis.compare.design import SharedDesign, Widths, code_in_order
 from aliaskit.analysis.compare.fold import Fold, Study
 from aliaskit.analysis.compare.lineup import Contender, Request, line_up
 from aliaskit.analysis.compare.models import Learner, OwnModel, Ridge
+from aliaskit.analysis.compare.names import HASHES, OWN_ROW
 from aliaskit.analysis.compare.refitting import coefficient_tables
 from aliaskit.analysis.compare.result import Comparison
 from aliaskit.analysis.compare.scoring import Baseline, FoldScore, Scorer, score_table
 from aliaskit.analysis.compare.user_encoders import reads_text
+from aliaskit.analysis.records import Standing
 from aliaskit.base.blas import serial_blas
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
 from aliaskit.base.threads import blocks, in_threads
-from aliaskit.base.types import Column, Estimator, Frame
+from aliaskit.base.types import Array, Column, Estimator, Frame
 from aliaskit.data.response import Response
+from aliaskit.hashing.options import HashOptions
 from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.frames import Table
-from aliaskit.io.sample import read_sample
+from aliaskit.io.roles import Roles
+from aliaskit.io.sample import Sample, require_outcome
 from aliaskit.models.folds import LazySplit, Nesting, Splitter, generator, group_codes, lazy_splits
+from aliaskit.models.holdout import HoldOut, read_hold_out
 
 MAX_CLASSES = 100
 _ENTRIES_AT_ONCE = 10_000_000  # Folds are worked on together while they hold no more than this.
@@ -47,23 +55,11 @@ def compare(
     family: str | None = None,
     cv: Splitter = 5,
     groups: str | Column = None,
+    time: str | Column = None,
     encoders: object = None,
     model: Estimator = None,
     random_state: object = 0,
-    crosses: int | Sequence[Sequence[str]] | None = None,
-    numeric: Sequence[str] | None = None,
-    split: Mapping[str, str] | None = None,
-    shared: Sequence[Sequence[str]] | None = None,
-    drop: Sequence[str] | None = None,
-    scheme: str | None = None,
-    signed: bool | None = None,
-    seed: int | None = None,
-    per_feature: bool | None = None,
-    n_hashes: int | None = None,
-    missing: str | None = None,
-    salt: int | Sequence[int] | None = None,
-    mask: str | int | None = None,
-    vw_options: str | None = None,
+    **design: Any,
 ) -> Comparison:
     """Hold the model fixed, vary the encoding, and score each on held-out rows.
 
@@ -80,9 +76,13 @@ def compare(
     encoder : transformer or None
         The hasher that you run. It sets the design in place of the arguments below, and is the row "encoder".
     cv : int, splitter or (train, test) pairs
-        Groups and time order reach the inner folds.
+        Groups and time order also reach the inner folds that tune the penalty. To predict the future on several
+        folds, pass `TimeSeriesSplit()` on rows that are sorted oldest first.
     groups : name or array
         Rows of one group are never on both sides of a fold, and errors allow for their being alike.
+    time : name or array
+        Each row's time. In place of `cv`, there is then one cut, the same as in `audit`: the earliest 80% of the rows
+        train, and the rest are scored.
     encoders : dict or list
         Your own transformers, which join the built-in ones and keep their own crosses. Naming built-in ones keeps
         just those.
@@ -90,10 +90,9 @@ def compare(
         Your own model, used as it is. For classes it needs `predict_proba`.
     random_state : int
         One value gives one table.
-    crosses, numeric, split, shared, drop
-        As for `HashEncoder`. Every built-in row sees the features that they make.
-    scheme, signed, seed, per_feature, n_hashes, missing, salt, mask, vw_options
-        As for `HashEncoder`. They set the hash of the hashed rows.
+    **design
+        Any other argument of `HashEncoder` that describes a design, such as `crosses`, `numeric`, `scheme` or
+        `n_hashes`. Every built-in row sees the features that these make, and the hashed rows use this hash.
 
     Returns
     -------
@@ -107,43 +106,26 @@ def compare(
     >>> found.table[["n_columns", "retained"]].round(2).reset_index().to_numpy().tolist()
     [['none', 0, 0.0], ['one-hot', 8, 1.0], ['signed-hash', 1024, 1.0]]
     """
-    arguments = {
-        "crosses": crosses,
-        "numeric": numeric,
-        "split": split,
-        "shared": shared,
-        "drop": drop,
-        "scheme": scheme,
-        "signed": signed,
-        "seed": seed,
-        "per_feature": per_feature,
-        "n_hashes": n_hashes,
-        "missing": missing,
-        "salt": salt,
-        "mask": mask,
-        "vw_options": vw_options,
-    }
+    for name in design.keys() - set(HashOptions.names()):
+        raise TypeError(f"compare() got an unexpected keyword argument {name!r}")
+    require_outcome(y, "compare")
     rng = generator(random_state)
     data = as_table_data(data, features, encoder)
     wanted = features_of(encoder, Table(data)) if features is None and encoder is not None else features
-    job = getattr(encoder, "vw_options", None) if vw_options is None else vw_options
+    job = getattr(encoder, "vw_options", None) if design.get("vw_options") is None else design["vw_options"]
     data, family, weights, offset = as_the_job_learns(job, data, y, family, event, weights, offset)
-    sample = read_sample(
-        data, wanted, y, covariates, family, "compare", groups=groups, weights=weights, offset=offset, event=event
-    )
+    given = {"y": y, "weights": weights, "offset": offset, "groups": groups, "time": time}
+    roles = Roles.resolve(Table(data, rename=wanted), wanted, covariates, **given).in_memory("compare")
+    sample = Sample.of(roles, family, event)
     response = _checked(sample.response)
     table = Table(sample.features)
-    design = SharedDesign.read(table, n_columns, arguments, encoder, response.values)
-    request = Request.read(encoders, encoder, design)
+    shared = SharedDesign.read(table, n_columns, design, encoder, response.values)
+    request = Request.read(encoders, encoder, shared)
     own_model = None if model is None else OwnModel.checked(model, response)
 
-    clusters = group_codes(sample.groups, len(response))
-    splits = lazy_splits(cv, response.values, clusters, rng, sample.is_kept)
-    nesting = Nesting(clusters, int(rng.integers(2**31)))
-    if not isinstance(cv, Integral):
-        nesting = Nesting.like([make() for make in splits], len(response), clusters, nesting.seed)
-    rows = code_in_order(design.encoding, table) if request.needs_rows or encoder is not None else None
-    contenders = line_up(request, encoder, design, rows, sample)
+    splits, nesting, held_out = _folds(cv, roles, sample, rng)
+    rows = code_in_order(shared.encoding, table) if request.needs_rows or encoder is not None else None
+    contenders = line_up(request, encoder, shared, rows, sample)
     study = Study(rows, response, sample.covariates, nesting)
     learner = own_model or Ridge(study)
 
@@ -151,14 +133,64 @@ def compare(
         scores = _cross_validate(study, contenders, learner, splits)
         is_text = any(map(reads_text, request.own.values()))
         covariate_table, level_table = coefficient_tables(study, contenders, learner, scores, not is_text)
-    parameters = sample.describe() | {
-        "n_columns": design.widths,
-        "cv": f"{len(splits)} folds" + ", in time order" * nesting.in_time_order + ", by group" * (groups is not None),
+    seed = int(random_state) if isinstance(random_state, Integral) else None
+    parameters = sample.describe() | held_out
+    parameters |= {
+        "n_columns": shared.widths,
         "model": "ridge" if model is None else type(model).__name__,
-        "random_state": int(random_state) if isinstance(random_state, Integral) else None,
+        "random_state": seed,
+        "design": shared.describe(),
+        "subject": HASHES[shared.hasher.signed] if encoder is None else OWN_ROW,
+        "encoder_is_hash": shared.is_own_hash,
     }
-    parameters |= describe(design, encoder, rows, sample.covariates, scheme is not None or signed is not None)
-    return Comparison(parameters, {"table": scores, "covariates": covariate_table, "levels": level_table})
+    # The audit runs later, so it gets a copy of the rows, which the caller cannot change meanwhile.
+    kept = roles.table.to_pandas(list(dict.fromkeys([*roles.features, *roles.named.values(), *roles.covariates])))
+    arguments = {argument: roles.given(argument) for argument in given}
+    arguments |= {"covariates": roles.covariates, "family": family, "event": event, "random_state": seed or 0}
+    if nesting.time is not None and time is None:
+        arguments |= {"time": _for_every_row(nesting.time, sample), "groups": None}
+    audit_row = partial(_audit_row, partial(audit, kept, roles.features, **arguments), encoder, shared)
+    return Comparison(parameters, {"table": scores, "covariates": covariate_table, "levels": level_table}, audit_row)
+
+
+def _folds(
+    cv: Splitter, roles: Roles, sample: Sample, rng: np.random.Generator
+) -> tuple[list[LazySplit], Nesting, dict[str, Any]]:
+    """The outer folds, how to split them again, and their description for the result's parameters."""
+    n_rows = len(sample.response)
+    if "time" in roles.sources:
+        if not isinstance(cv, Integral):
+            raise InputError(f"{option('time')} makes one cut, so it takes no splitter. Leave out one of the two.")
+        hold_out = read_hold_out(roles, rng)
+        place = hold_out.places(roles)[sample.is_kept]
+        splits = lazy_splits(hold_out.splits(place, rng), sample.response.values, None, rng)
+        nesting = Nesting(None, int(rng.integers(2**31)), place, cross_fits_shuffled=True)
+        return splits, nesting, hold_out.describe() | {"cv": "one cut in time"}
+    groups = group_codes(sample.groups, n_rows)
+    splits = lazy_splits(cv, sample.response.values, groups, rng, sample.is_kept)
+    nesting = Nesting(groups, int(rng.integers(2**31)))
+    held_out = HoldOut().describe() if groups is None else {"hold_out": "groups", "groups": roles.sources["groups"]}
+    if not isinstance(cv, Integral):
+        nesting = Nesting.like([make() for make in splits], n_rows, groups, nesting.seed)
+        held_out["hold_out"] = "folds"
+    manner = ", in time order" * nesting.in_time_order + ", by group" * (groups is not None)
+    return splits, nesting, held_out | {"cv": f"{len(splits)} folds{manner}"}
+
+
+def _for_every_row(values: Array, sample: Sample) -> Array:
+    """From a value for each complete row to one for each row of the data."""
+    found = np.full(len(sample.is_kept), np.nan)
+    found[sample.is_kept] = values
+    return found
+
+
+def _audit_row(audit_rows: Callable[..., Audit], encoder: Estimator, shared: SharedDesign, row: pd.Series) -> Standing:
+    """The standing that `audit` gives the user's encoder, or one of the hashed rows."""
+    if row.name != OWN_ROW:
+        hasher = shared.hasher_at(int(row["n_columns"]), signed=row.name == "signed-hash")
+        signed = shared.options.signed if hasher.signed == shared.hasher.signed else hasher.signed
+        encoder = replace(shared.options.at_width_of(hasher), signed=signed)
+    return audit_rows(encoder=encoder).standing
 
 
 def _checked(response: Response) -> Response:

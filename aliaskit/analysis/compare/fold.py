@@ -1,7 +1,7 @@
 """One fold's training and held-out rows, in the forms that every encoder and the model share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -98,7 +98,8 @@ class Fold:
         """For encoders that learn from the outcome; none if nothing can be learnt without leaking."""
         if np.ptp(self.train.response.values) == 0:
             return []
-        return self.nesting.splits(self.train.rows, _CROSS_FITTING_FOLDS)
+        nesting = replace(self.nesting, time=None) if self.nesting.cross_fits_shuffled else self.nesting
+        return nesting.splits(self.train.rows, _CROSS_FITTING_FOLDS)
 
     @cached_property
     def tuning_splits(self) -> list[Split]:

@@ -1,14 +1,17 @@
-"""The result of `compare`."""
+"""The result of `compare`: its tables, its verdict, and advice from the same search that an audit makes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from aliaskit.analysis.compare.verdict import advice, decide, sentence
-from aliaskit.analysis.records import Advice
+from aliaskit.analysis.advice.ranking import decide
+from aliaskit.analysis.compare import verdict
+from aliaskit.analysis.compare.migration import remedies_from_rows
+from aliaskit.analysis.records import Advice, Standing
 from aliaskit.analysis.result import Result, table
 from aliaskit.base.wording import printable
 
@@ -28,9 +31,9 @@ class Comparison(Result):
     levels : DataFrame or None
         For one feature, each level's effect under each encoder.
     verdict : list of str
-        One sentence.
+        What your encoder or the hash loses, as an audit says it, and which row does better in that width.
     advice : list
-        If hashing loses, what to use instead, with its code.
+        If that loss is over 2%, the advice that `audit` gives for the same design and rows.
     parameters : dict
         The settings. `design` holds the arguments of HashEncoder that make these features and this hash.
 
@@ -48,17 +51,25 @@ class Comparison(Result):
 
     _parameters: dict[str, Any]
     _tables: dict[str, Any]
+    _audit: Callable[[pd.Series], Standing] | None = None  # Audits a row of the table. A stored comparison has none.
 
     def __repr__(self) -> str:
         best = printable(self.summary["best"])
         return f"<Comparison: {self.table.index.nunique()} encoders, {self.summary['family']}; best is {best}>"
 
     def _state(self) -> dict[str, Any]:
-        return {"parameters": self._parameters, "tables": self._tables}
+        return {
+            "parameters": self._parameters,
+            "tables": self._tables,
+            "standing": self.standing and self.standing.state(),
+        }
 
     @classmethod
     def _from_state(cls, state: Mapping[str, Any]) -> "Comparison":
-        return cls(dict(state["parameters"]), dict(state["tables"]))
+        found = cls(dict(state["parameters"]), dict(state["tables"]))
+        if "standing" in state:
+            vars(found)["standing"] = state["standing"] and Standing.from_state(state["standing"])
+        return found
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -66,11 +77,32 @@ class Comparison(Result):
 
     @property
     def verdict(self) -> list[str]:
-        return [sentence(decide(self.table, self._parameters), self.summary["score"])]
+        score = self.summary["score"]
+        return verdict.verdict(self.table, self._parameters, score if score == "R²" else f"the {score}")
+
+    @cached_property
+    def standing(self) -> Standing | None:
+        """The records behind the verdict and the advice, if a design is judged."""
+        row = verdict.subject_of(self.table, self._parameters)
+        found = verdict.standing_of(row, self.table, self._parameters)
+        if row is None or found is None or not found.needs_change:
+            return found
+        if self._audit is None:
+            return replace(found, **remedies_from_rows(self.table, self._parameters, found.n_columns))
+        audited = self._audit(row)
+        return replace(found, remedies=audited.remedies, tool=audited.tool, code=audited.code)
+
+    def standing_of(self, name: str | None, n_columns: int) -> Standing | None:
+        """That of the row with this name and width. Only the row that the verdict is about has remedies."""
+        rows = self.table[(self.table.index == name) & (self.table["n_columns"] == n_columns)]
+        row = rows.iloc[0] if len(rows) else None
+        if row is not None and row.equals(verdict.subject_of(self.table, self._parameters)):
+            return self.standing
+        return verdict.standing_of(row, self.table, self._parameters)
 
     @property
     def advice(self) -> list[Advice]:
-        return advice(decide(self.table, self._parameters), self._parameters)
+        return list(decide(self.standing).advice) if self.standing and self.standing.remedies else []
 
     @table
     def covariates(self) -> pd.DataFrame:

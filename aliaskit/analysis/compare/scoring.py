@@ -8,11 +8,11 @@ import pandas as pd
 
 from aliaskit.analysis.compare.fold import Fold
 from aliaskit.analysis.compare.models import Prediction
-from aliaskit.analysis.compare.names import is_beyond_noise
 from aliaskit.base.types import Array
 from aliaskit.data.response import Response
-from aliaskit.measures.standard_errors import error_of_sum
-from aliaskit.models.ridge import deviance, null_mean, outcomes
+from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
+from aliaskit.models.ridge import deviance, null_mean
+from aliaskit.models.scores import mean_of_known, quoted_scores
 
 _LEAST_ROWS = 10  # A smaller fold has no variance of its own to explain.
 
@@ -43,39 +43,6 @@ class FoldScore:
         found = self.test_shares.astype(float)
         found *= factor * self.test_deviance / (found.sum() or 1)
         return found
-
-
-def quoted_scores(response: Response, mean: Array) -> dict[str, float]:
-    """The scores that engineers quote: AUC and log loss for classes, and RMSE for anything else."""
-    if response.family not in ("binomial", "multinomial"):
-        return {"rmse": np.sqrt(np.average((response.values - mean) ** 2, weights=response.weights))}
-    log_loss = float(deviance(response, mean).sum()) / 2 / _total_weight(response)
-    return {"auc": _mean_auc(response, mean), "log_loss": log_loss}
-
-
-def _total_weight(response: Response) -> float:
-    return len(response) if response.weights is None else float(response.weights.sum())
-
-
-def _mean_auc(response: Response, mean: Array) -> float:
-    """Over the classes that can be scored, each against the rest."""
-    chances = mean.reshape(len(response), -1).T
-    return _mean_of_known([_auc(outcome, chance) for outcome, chance in zip(outcomes(response), chances, strict=True)])
-
-
-def _auc(outcome: Response, chance: Array) -> float:
-    """The chance that an event outranks a non-event, with ties counting half; NaN if either is absent."""
-    rank = np.unique(chance, return_inverse=True)[1]
-    weights = 1.0 if outcome.weights is None else outcome.weights
-    events = np.bincount(rank, weights * outcome.values)
-    others = np.bincount(rank, weights * (1 - outcome.values))
-    n_pairs = events.sum() * others.sum()
-    return float((events * (np.cumsum(others) - others / 2)).sum() / n_pairs) if n_pairs else np.nan
-
-
-def _mean_of_known(values: Sequence[float]) -> float:
-    known = [value for value in values if not np.isnan(value)]
-    return float(np.mean(known)) if known else np.nan
 
 
 @dataclass(frozen=True)
@@ -137,6 +104,11 @@ def _clusters(rows: Array, groups: Array | None) -> Array | None:
     return rows if np.bincount(rows).max() > 1 else None
 
 
+def gains_beyond_noise(gain: float, error: float, n_rows: int) -> bool:
+    """A gain of under one row's deviance can be the same in every row, and so have no error, by rounding alone."""
+    return gain > 1 / n_rows and is_beyond_noise(gain, error)
+
+
 def score_table(
     labels: Sequence[tuple[str, int | None]],
     scores: Sequence[Sequence[FoldScore]],
@@ -146,7 +118,7 @@ def score_table(
     """A row for each name and budget of `labels`. The first has no features, and the second is the reference."""
     none = scorer.losses(scores[0])
     full_gain = none - scorer.losses(scores[1])
-    has_gain = is_beyond_noise(full_gain.sum(), scorer.error(full_gain), len(full_gain))
+    has_gain = gains_beyond_noise(full_gain.sum(), scorer.error(full_gain), len(full_gain))
     null_train = np.array([baseline.train_deviance for baseline in baselines])
     rows = []
     for (_, budget), folds in zip(labels, scores, strict=True):
@@ -172,5 +144,5 @@ def score_table(
             "gain_se": scorer.error(gain),
             "penalty": np.median([fold.penalty for fold in folds]),
         }
-        rows.append(row | {name: _mean_of_known([fold.quoted[name] for fold in folds]) for name in folds[0].quoted})
+        rows.append(row | {name: mean_of_known([fold.quoted[name] for fold in folds]) for name in folds[0].quoted})
     return pd.DataFrame(rows, index=pd.Index([name for name, _ in labels], name="encoder"))

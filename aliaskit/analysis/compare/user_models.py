@@ -18,7 +18,6 @@ from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.objects import Layout, branches_of
 from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.compare.fold import Fold, Study
-from aliaskit.analysis.compare.scoring import quoted_scores
 from aliaskit.base.types import Array, Frame
 from aliaskit.io.frames import Table
 from aliaskit.io.roles import Roles
@@ -26,6 +25,7 @@ from aliaskit.io.sample import Sample
 from aliaskit.models.folds import Nesting, group_codes
 from aliaskit.models.holdout import N_BATCHES, HoldOut, OnNewData, read_hold_out
 from aliaskit.models.ridge import deviance, null_mean
+from aliaskit.models.scores import quoted_scores
 
 _ROW_ROLES = ("y", "weights", "offset", "time", "groups")
 _ENOUGH_SCORED = 20_000  # With fewer held-out rows than this, another fifth of the rows takes a turn.

@@ -1,171 +1,85 @@
-"""What a comparison shows: a decision made on its figures, and then the words for it."""
+"""Turn a comparison's table into a verdict.
+
+Where the table has the user's design or a hash, that row is judged in the audit's own words, through a `Standing`. The
+few sentences here are for what only a comparison can show: which other encoder does better, or that none gains.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any
 
 import pandas as pd
 
-from aliaskit.analysis.compare.names import HASHES, NOISE, OWN_ROW, is_beyond_noise
-from aliaskit.analysis.compare.remedies import Remedies
-from aliaskit.analysis.records import Advice
-from aliaskit.base.wording import counted, percent, printable
-
-_LITTLE_LOST = 0.98  # A hash that keeps this much is not worth changing.
-_MANY_MISSING = 0.01
-_SURELY_KEPT = 0.95  # No loss is claimed to be small unless the interval lies above this.
-
-
-class Kind(Enum):
-    NO_GAIN = auto()  # No encoder gains beyond noise.
-    REFERENCE_FAILS = auto()  # Some encoder gains, and the reference does not.
-    REFERENCE_ONLY = auto()
-    UNCLEAR = auto()  # The interval holds both no loss and a loss that matters.
-    NO_DIFFERENCE = auto()
-    BETTER = auto()
-    SMALL_LOSS = auto()
-    LOSS = auto()
+from aliaskit.analysis.advice import sentences
+from aliaskit.analysis.audit.scores import headline_scores
+from aliaskit.analysis.compare.names import HASHES, OWN_ROW
+from aliaskit.analysis.compare.scoring import gains_beyond_noise
+from aliaskit.analysis.records import TOLERABLE_LOSS, Standing
+from aliaskit.base.wording import counted, printable
+from aliaskit.gain_lost.shares import Share
 
 
-@dataclass(frozen=True)
-class Decision:
-    """`subject` is the row that is judged, and `rival` the one to use instead."""
-
-    kind: Kind
-    subject: pd.Series
-    reference: pd.Series
-    is_hash: bool = False
-    rival: pd.Series | None = None
-    rows_unwritten: float = 0.0  # The share with a missing value that the hash skips, if that could explain a loss.
+def subject_of(table: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.Series | None:
+    """The row that is judged: the user's own design, or else a hash, at its largest width."""
+    for name in (parameters.get("subject"), *HASHES[::-1]):
+        if len(rows := table[table.index == name]):
+            return rows.iloc[int(rows["n_columns"].argmax())]
+    return None
 
 
-def decide(table: pd.DataFrame, parameters: Mapping[str, Any]) -> Decision:
+def standing_of(row: pd.Series | None, table: pd.DataFrame, parameters: Mapping[str, Any]) -> Standing | None:
+    """A row of the table as a standing, with no remedies yet. It is None unless one-hot is there and gains."""
     reference = table.iloc[1]
+    if row is None or pd.isna(row["retained"]) or reference.name != "one-hot":
+        return None
+    # The interval must hold 0 whenever the difference from one-hot could be 0.
+    share = Share.around(1 - row["retained"], max(row["retained_se"], row["difference_se"] / reference["gain"]))
+    model = parameters["model"]
+    figures = {
+        **{name: parameters[name] for name in ("y", "time", "share_scored", "groups") if name in parameters},
+        "hold_out": parameters.get("hold_out", "folds"),
+        "model": model if model == "ridge" else f"your {model}",
+        "scores": headline_scores(parameters["family"], reference, row),
+        "is_unaliased": False,
+    }
+    is_hashed = row.name in HASHES or (row.name == OWN_ROW and parameters.get("encoder_is_hash", False))
+    return Standing(int(row["n_columns"]), is_hashed, "measured", share.gain_lost, share.se, figures=figures)
+
+
+def verdict(table: pd.DataFrame, parameters: Mapping[str, Any], score: str) -> list[str]:
+    subject = subject_of(table, parameters)
+    if (standing := standing_of(subject, table, parameters)) is not None:
+        return [*sentences.verdict(standing), *_of_the_best_rival(table, standing)]
+    best = _best(table)
+    reference = _name(table.iloc[1])
+    if not gains_beyond_noise(best["gain"], best["gain_se"], parameters["n_rows"]):
+        return [
+            "No encoder predicts clearly better than leaving these features out.",
+            "Either they add nothing on held-out rows, or the rows are too few to show it.",
+        ]
     if table["retained"].isna().all():
-        best = _best(table)
-        has_gain = is_beyond_noise(best["gain"], best["gain_se"], parameters["n_rows"])
-        return Decision(Kind.REFERENCE_FAILS if has_gain else Kind.NO_GAIN, best, reference)
+        return [
+            f"The best encoder is {_name(best)}, which adds {best['gain']:.3g} to {score} on held-out rows.",
+            f"With {reference}, these features add nothing beyond noise.",
+        ]
     if len(table) == 2:
-        return Decision(Kind.REFERENCE_ONLY, reference, reference)
-    others = table.iloc[2:]
-    subject = _subject(others, parameters.get("subject"))
-    is_hash = subject.name in HASHES or (subject.name == OWN_ROW and parameters.get("encoder_is_hash", False))
-    kind = _kind_of(subject, reference)
-    if kind is not Kind.LOSS or not is_hash or reference.name != "one-hot":
-        return Decision(kind, subject, reference, is_hash)
-    rival = _rival(others, subject, reference, Remedies(parameters))
-    unwritten = parameters.get("rows_unwritten", 0.0)
-    return Decision(kind, subject, reference, is_hash, rival, unwritten if unwritten >= _MANY_MISSING else 0.0)
+        return [f"With {reference}, these features add {best['gain']:.3f} to {score} on held-out rows."]
+    other = _best(table.iloc[2:]) if subject is None else subject
+    return [f"On held-out rows, {_name(other)} keeps {other['retained']:z.0%} of what {reference} adds to {score}."]
 
 
 def _best(rows: pd.DataFrame) -> pd.Series:
     return rows.iloc[int(rows["test_score"].argmax())]
 
 
-def _subject(rows: pd.DataFrame, wanted: str | None) -> pd.Series:
-    """The user's own design, or else the better hash, at its largest width. Failing those, the best encoder."""
-    for names in ([wanted], HASHES):
-        found = rows[rows.index.isin(names)]
-        if len(found):
-            return _best(found[found["n_columns"] == found["n_columns"].max()])
-    return _best(rows)
+def _name(row: pd.Series) -> str:
+    return "your encoder" if row.name == OWN_ROW else printable(str(row.name))
 
 
-def _kind_of(row: pd.Series, reference: pd.Series) -> Kind:
-    margin = NOISE * row["difference_se"]
-    if row["difference"] > margin:
-        return Kind.BETTER
-    if row["difference"] < -margin:
-        return Kind.SMALL_LOSS if row["retained"] >= _LITTLE_LOST else Kind.LOSS
-    return Kind.NO_DIFFERENCE if row["retained"] - _doubt(row, reference) >= _SURELY_KEPT else Kind.UNCLEAR
-
-
-def _doubt(row: pd.Series, reference: pd.Series) -> float:
-    """Half the interval for `retained`. It holds 1 whenever the difference is within noise."""
-    return float(NOISE * max(row["retained_se"], row["difference_se"] / reference["gain"]))
-
-
-def _rival(rows: pd.DataFrame, subject: pd.Series, reference: pd.Series, remedies: Remedies) -> pd.Series:
-    """One-hot if it fits the width, since nothing is simpler. Else the best that does fit and beats the hash."""
-    if reference["n_columns"] <= subject["n_columns"]:
-        return reference
-    is_usable = rows.index.isin(remedies.names) & (rows["n_columns"] <= subject["n_columns"])
-    better = rows[is_usable & (rows["test_score"] > subject["test_score"])]
-    return _best(better) if len(better) else reference
-
-
-def sentence(decision: Decision, score: str) -> str:
-    subject = decision.subject
-    name = _name(decision)
-    reference = printable(str(decision.reference.name))
-    keeps = f"{name} keeps {_kept(subject)}"
-    of_gain = f"of what {reference} gains on held-out rows"
-    match decision.kind:
-        case Kind.NO_GAIN:
-            return (
-                "No difference can be shown: no encoder gains beyond noise over leaving these features out, so there "
-                "is no signal for held-out rows, or too little data to tell."
-            )
-        case Kind.REFERENCE_FAILS:
-            return (
-                f"The best encoder is {name}, which gains {subject['gain']:.3g} in held-out {score}; {reference} "
-                "gains nothing beyond noise."
-            )
-        case Kind.REFERENCE_ONLY:
-            return f"{reference} gains {subject['gain']:.3f} in held-out {score} over leaving the features out."
-        case Kind.UNCLEAR:
-            return f"There is too little data to tell: {keeps}{_give_or_take(decision)} {of_gain}."
-        case Kind.NO_DIFFERENCE:
-            return f"No difference beyond noise: {keeps}{_give_or_take(decision)} {of_gain}."
-        case _ if not decision.is_hash:
-            return f"On held-out rows, {keeps} of what {reference} gains."
-        case Kind.BETTER:
-            return f"Hashing costs nothing here: {keeps} {of_gain}."
-        case Kind.SMALL_LOSS:
-            return f"Hashing costs little: {keeps} {of_gain}."
-    width = counted(subject["n_columns"], "column")
-    outcome = f"keeps {_kept(subject)} {of_gain}{_alternative(decision)}"
-    if decision.rows_unwritten:
-        skips = f"skips a missing value in {percent(decision.rows_unwritten)} of rows"
-        return f"Do not hash like this: at {width}, hashing {skips} and {outcome}."
-    return f"Do not hash: at {width}, hashing {outcome}."
-
-
-def _name(decision: Decision) -> str:
-    if decision.is_hash:
-        return f"hashing at {counted(decision.subject['n_columns'], 'column')}"
-    return "your encoder" if decision.subject.name == OWN_ROW else printable(str(decision.subject.name))
-
-
-def _give_or_take(decision: Decision) -> str:
-    doubt = _doubt(decision.subject, decision.reference)
-    return f" (give or take {_share(doubt)})" if doubt >= 0.001 else ""
-
-
-def _alternative(decision: Decision) -> str:
-    rival = decision.rival
-    if rival is None:
-        return ""
-    if rival.name == "one-hot":
-        return f", while one-hot takes {counted(rival['n_columns'], 'column')}"
-    return f", while {rival.name} keeps {_kept(rival)} in {counted(rival['columns_used'], 'column')}"
-
-
-def _kept(row: pd.Series) -> str:
-    return _share(row["retained"])
-
-
-def _share(share: float) -> str:
-    return percent(share) if 0 <= share <= 1 else f"{share:.0%}"
-
-
-def advice(decision: Decision, parameters: Mapping[str, Any]) -> list[Advice]:
-    if decision.rival is None:
+def _of_the_best_rival(table: pd.DataFrame, standing: Standing) -> list[str]:
+    fitting = table.iloc[1:][table["n_columns"].iloc[1:] <= standing.n_columns]
+    best = _best(fitting)
+    loss = 1 - best["retained"]
+    if standing.share.low <= 0 or loss > standing.gain_lost - TOLERABLE_LOSS:
         return []
-    remedies = Remedies(parameters)
-    width = int(decision.subject["n_columns"])
-    steps = [remedies.switch_to(decision.rival, width)]
-    if decision.rows_unwritten:
-        steps.append(remedies.hash_missing_values(width))
-    return steps
+    width = counted(standing.n_columns, "column")
+    return [f"Of the compared encoders that fit in {width}, {_name(best)} loses least: {sentences.about(loss)}."]

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 import aliaskit as ak
 from aliaskit.adapters.opening import open_encoding
 from aliaskit.gain_lost import training_rows
-from aliaskit.gain_lost.validator import Meter
+from aliaskit.gain_lost.trials import Fixed
 from aliaskit.io.frames import Table
 from tests.helpers import level_effects, random_frame
 
@@ -48,16 +48,13 @@ def compared(data, features, y, encoder, **model):
     return 1 - ak.compare(data, features, y, encoder=encoder, encoders=["one-hot"], **model).table["retained"].iloc[-1]
 
 
-def meter_of(data, y, features=FEATURES, **model):
-    """A meter, and a function from the arguments of HashEncoder to an assignment."""
-    table = Table(data)
-    encoding = open_encoding(None, table, features)
-    levels = encoding.count(table)
+def validator_of(data, y, features=FEATURES, **model):
+    """A validator, and a function from the arguments of HashEncoder to a trial."""
 
-    def assign(*arguments, **options):
-        return open_encoding(ak.HashEncoder(*arguments, **options), table, features).assign(levels, table)
+    def hashed(*arguments, **options):
+        return Fixed(open_encoding(ak.HashEncoder(*arguments, **options), Table(data), features).hasher.assign)
 
-    return Meter.read(table, encoding, levels, y, **model), assign
+    return ak.audit(data, features, y=y, **model)._losses.validator, hashed
 
 
 @pytest.mark.parametrize(
@@ -93,7 +90,7 @@ def test_it_agrees_with_compare(data, features, y, hashing, model):
 )
 def test_the_gain_is_on_the_scale_of_compare(data, y, model):
     gain = ak.compare(data, FEATURES, y, encoders=["one-hot"], **model).table["gain"]["one-hot"]
-    assert meter_of(data, y, **model)[0].gain == pytest.approx(gain, rel=0.08)
+    assert validator_of(data, y, **model)[0].gain == pytest.approx(gain, rel=0.08)
 
 
 def test_a_title_that_writes_nothing_costs_what_compare_finds():
@@ -104,8 +101,8 @@ def test_a_title_that_writes_nothing_costs_what_compare_finds():
 
 
 def test_a_design_without_collisions_loses_nothing_at_any_number_of_hashes(data):
-    meter, assign = meter_of(data, "y")
-    losses = meter.losses([assign(2**31 - 1, n_hashes=n_hashes, missing="hash") for n_hashes in (1, 3)])
+    validator, hashed = validator_of(data, "y")
+    losses = validator.shares([hashed(2**31 - 1, n_hashes=n_hashes, missing="hash") for n_hashes in (1, 3)])
     assert [loss.gain_lost for loss in losses] == pytest.approx([0, 0], abs=1e-6)
 
 
@@ -114,19 +111,18 @@ def test_the_standard_error_is_the_spread_between_samples(rng):
     losses = []
     for _ in range(60):
         codes = rng.integers(150, size=4000)
-        meter, assign = meter_of({"a": codes, "y": effect[codes] + rng.normal(size=4000)}, "y", ["a"])
-        losses += meter.losses([assign(128)])
-    gain_lost, se = np.transpose(losses)
+        validator, hashed = validator_of({"a": codes, "y": effect[codes] + rng.normal(size=4000)}, "y", ["a"])
+        losses += validator.shares([hashed(128)])
+    gain_lost, se, _, _ = np.transpose(losses)
     assert se.mean() == pytest.approx(gain_lost.std(), rel=0.3)
 
 
 def test_noise_has_no_gain_and_a_faint_signal_has(rng):
     frame = random_frame(rng, 3000, (200, 10))
     effect = level_effects(rng, frame, 0.3)
-    assert not any(meter_of(frame, rng.standard_t(3, 3000))[0].has_gain for _ in range(40))
-    assert all(meter_of(frame, effect + rng.normal(size=3000))[0].has_gain for _ in range(10))
-    meter, assign = meter_of(frame, rng.normal(size=3000))
-    assert np.isnan(meter.losses([assign(16)])).all()
+    assert not any(validator_of(frame, rng.standard_t(3, 3000))[0].has_gain for _ in range(40))
+    assert all(validator_of(frame, effect + rng.normal(size=3000))[0].has_gain for _ in range(10))
+    assert np.isnan(measured(frame, FEATURES, rng.normal(size=3000), ak.HashEncoder(16)))
 
 
 @pytest.mark.parametrize("n_repeats", [1, 2])
@@ -152,14 +148,14 @@ def test_an_identifier_beside_many_covariates_neither_gains_nor_hides_a_gain(rng
 
 def test_rare_events_that_the_baseline_never_sampled_are_still_learnt(data, monkeypatch):
     y = (data["f1"] == "level_39").to_numpy()
-    expected = meter_of(data, y)[0].gain
+    expected = validator_of(data, y)[0].gain
     monkeypatch.setattr(training_rows, "_SAMPLE_ROWS", 30)
-    assert meter_of(data, y)[0].gain == pytest.approx(expected, abs=0.02)
+    assert validator_of(data, y)[0].gain == pytest.approx(expected, abs=0.02)
 
 
 def test_what_a_covariate_explains_exactly_is_no_gain(data):
     exact = data.assign(y=data["f1"].str.len().fillna(0) * 3.7, length=data["f1"].str.len().fillna(0).astype(str))
-    assert not meter_of(exact, "y", covariates=["length"])[0].has_gain
+    assert not validator_of(exact, "y", covariates=["length"])[0].has_gain
 
 
 @pytest.fixture(scope="module")
@@ -191,18 +187,17 @@ def test_a_table_from_other_rows_is_scored_as_it_stands(flat):
 
 def test_costs_fall_on_the_feature_that_has_the_signal(rng):
     frame = random_frame(rng, 10_000, (200, 200), zipf=0)
-    meter, assign = meter_of(frame, level_effects(rng, frame[["f1"]]) + rng.normal(size=10_000))
-    assignment = assign(512)
-    costs = meter.costs(assignment)
-    assert costs.by_feature.sum() == pytest.approx(meter.losses([assignment])[0].gain_lost)
-    assert costs.by_feature[1] > 5 * costs.by_feature[0]
-    is_alone = np.bincount(assignment.column)[assignment.column] == 1
-    assert not costs.by_level[is_alone].any()
+    y = level_effects(rng, frame[["f1"]]) + rng.normal(size=10_000)
+    audit = ak.audit(frame, y=y, encoder=ak.HashEncoder(512))
+    costs = audit.features["gain_lost"]
+    assert costs.sum() == pytest.approx(audit.summary["gain_lost"])
+    assert costs["f1"] > 5 * costs["f0"]
+    assert not audit.level_costs[~audit.design.aliased].any()
 
 
 def test_a_seed_is_changed_only_for_a_real_saving(data):
-    meter, assign = meter_of(data, "y")
-    at, loss = meter.best_of([assign(64), assign(128), assign(4096)])
+    validator, hashed = validator_of(data, "y")
+    at, loss = validator.best_of([hashed(64), hashed(128), hashed(4096)])
     assert at == 2
     assert loss.gain_lost < 0.1
 
@@ -211,8 +206,8 @@ def test_a_seed_is_changed_only_for_a_real_saving(data):
     n_changed = 0
     for _ in range(10):
         frame = pd.DataFrame({"f0": rng.integers(4, size=3000), "f1": rng.integers(300, size=3000)})
-        meter, assign = meter_of(frame, frame["f0"] + rng.normal(size=3000))
-        n_changed += meter.best_of([assign({"f0": 2**20, "f1": 64}, seed=seed) for seed in range(12)])[0] > 0
+        validator, hashed = validator_of(frame, frame["f0"] + rng.normal(size=3000))
+        n_changed += validator.best_of([hashed({"f0": 2**20, "f1": 64}, seed=seed) for seed in range(12)])[0] > 0
     assert n_changed <= 2
 
 
@@ -228,7 +223,7 @@ def test_a_count_stands_for_that_many_rows(data):
 def test_incomplete_rows_are_dropped_and_counted(data):
     row = np.arange(len(data))
     gappy = data.assign(y=data["y"].mask(row < 100), age=data["age"].mask(row >= 11_980), w=1.0 * (row != 500))
-    described = meter_of(gappy, "y", covariates="age", weights="w")[0].describe()
+    described = validator_of(gappy, "y", covariates="age", weights="w")[0].describe()
     assert (described["n_rows"], described["n_dropped"]) == (11_879, 121)
 
 
@@ -237,7 +232,7 @@ def test_incomplete_rows_are_dropped_and_counted(data):
     [
         (np.full(12_000, np.nan), {}, "no rows are left"),
         (np.ones(12_000), {}, "is constant"),
-        ("f0", {}, "both the outcome and a feature"),
+        ("f0", {}, "both a feature and the outcome"),
         ("y", {"family": "poisson"}, "counts of 0 or more"),
         ("y", {"weights": "exposure"}, "must be 0 or more"),
         ("y", {"offset": "region"}, "must hold numbers"),
@@ -246,4 +241,4 @@ def test_incomplete_rows_are_dropped_and_counted(data):
 )
 def test_bad_input_is_named(data, y, model, message):
     with pytest.raises(ak.InputError, match=message):
-        meter_of(data, y, **model)
+        validator_of(data, y, **model)
