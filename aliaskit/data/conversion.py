@@ -22,6 +22,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import listing, quoted
@@ -37,6 +38,7 @@ ZONED_MOMENT = f"{_DATE}{_TIME} ?(Z|UTC|[-+][0-9]{{2}}(:?[0-9]{{2}})?)"
 EXACT_BELOW = {"float32": 2**24, "float64": 2**53}  # A float holds every integer below this.
 
 _MOMENTS = {"moment", "zoned moment"}
+_START_OF_A_VALUE = f"(?i)^ *([-+.0-9]|({'|'.join(BOOLEAN_WORDS)}) *$)"
 _PATTERN = re.compile(f"(?P<number>{NUMBER})|(?P<moment>{MOMENT})|(?P<zoned>{ZONED_MOMENT})")
 
 
@@ -123,7 +125,8 @@ class Vocabulary:
     def by_value(self) -> dict[Value, list[str]]:
         """The levels that have each value. A 32-bit float has two: as it is written, and as it is widened."""
         found = defaultdict(list)
-        for level in filter(None, self.positions):
+        may_have_value = pc.match_substring_regex(self.feature.levels, _START_OF_A_VALUE)
+        for level in self.feature.levels.filter(may_have_value).to_pylist():
             if (value := value_of(level)) is not None:
                 found[value].append(level)
                 is_narrow = self.feature.kind == "float32" and value.family == "number"
@@ -136,17 +139,17 @@ class Vocabulary:
         return {value.family for value in self.by_value}
 
     @cached_property
-    def rounded(self) -> dict[str, set[Value | None]]:
-        """For each kind of float, the values that levels would be changed to by passing through it."""
-        numbers = [value for value in self.by_value if value.family in ("number", "long number")]
-        found = {}
-        for kind in EXACT_BELOW:
-            with np.errstate(over="ignore"):
-                floats = np.array([float(value.key) for value in numbers]).astype(kind)
-            passed = (value_of(PYTHON.spell_one("", number) or "") for number in floats)
-            is_own_kind = kind == self.feature.kind
-            found[kind] = {new for new, old in zip(passed, numbers, strict=True) if new != old and not is_own_kind}
-        return found
+    def too_fine_for(self) -> dict[str, list[float]]:
+        """For each kind of float, the levels that it may be unable to hold."""
+        numbers = [float(key) for family, key in self.by_value if family not in _MOMENTS]
+        return {kind: [number for number in numbers if may_have_lost_digits(number, kind)] for kind in EXACT_BELOW}
+
+    @cached_property
+    def _rounded(self) -> dict[str, set[Value | None]]:
+        """For each kind of float, the values that those levels are changed to by passing through it."""
+        with np.errstate(over="ignore"):
+            passed = {kind: np.array(numbers, kind) for kind, numbers in self.too_fine_for.items()}
+        return {kind: {value_of(PYTHON.spell_one("", each) or "") for each in passed[kind]} for kind in passed}
 
     def needs_converting(self, kind: str) -> bool:
         return not _is_one_kind(kind, self.feature.kind)
@@ -156,12 +159,14 @@ class Vocabulary:
         fitted = self.feature.kind
         if level in self.positions or not self.needs_converting(kind) or (value := value_of(level)) is None:
             return level
+        if fitted in INTEGERS and value.family == "number" and kind != "float32" and value.key.is_integer():
+            return str(int(value.key))  # Reading the values of a million identifiers would take seconds.
         matches = self.by_value.get(value, [])
         if len(matches) == 1:
             return matches[0]
         if matches:
             reason = f"which could be any of the levels {listing(list(map(quoted, matches)), 3)}"
-        elif kind in EXACT_BELOW and value in self.rounded[kind]:
+        elif kind in EXACT_BELOW and value in self._rounded[kind]:
             reason = "which may be a fitted level that has lost digits"
         elif value.family in _MOMENTS and self.families & _MOMENTS == _MOMENTS - {value.family}:
             reason = "and times with and without a zone cannot be matched"
@@ -219,6 +224,6 @@ class HashedType:
 
 
 def may_have_lost_digits(number: float, kind: str) -> bool:
-    """A 32-bit float keeps any 6 significant digits, and no more for certain."""
+    """Whether a float of that kind may be unable to hold the number. A 32-bit one keeps any 6 significant digits."""
     is_too_fine = kind == "float32" and not number.is_integer() and float(f"{number:.6g}") != number
     return is_too_fine or abs(number) >= EXACT_BELOW[kind]

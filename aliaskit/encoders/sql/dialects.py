@@ -37,30 +37,32 @@ class Dialect:
         return self.tests[name].replace("{0}", column)  # Not by `format`, since patterns have braces of their own.
 
 
-def _tests(matches: str, type_name: str, text: str, integer: str, **types: str) -> dict[str, str]:
+def _tests(matches: str, text: str, integer: str, has_type: str, **types: str) -> dict[str, str]:
     """For an engine with regular expressions, in which `matches` says whether all of TEXT matches PATTERN.
 
-    `types` has a pattern for the names of each class of types: those that are "converted" (numbers, booleans, dates and
-    timestamps), "float32", "float64", "zoned", "padded" with spaces, and "nested".
+    `has_type` says whether a column's type is one of TYPES, and `types` gives those for each class: "converted"
+    (numbers, booleans, dates and timestamps), "whole", "float32", "float64", "zoned", "padded" (with spaces), "nested".
     """
-
-    def match(operand: str, pattern: str) -> str:
-        return matches.replace("TEXT", operand).replace("PATTERN", pattern)
-
     written = {"number": NUMBER, "moment": MOMENT, "zoned moment": ZONED_MOMENT, "identifier": "-?[0-9]{1,20}"}
-    tests = {name: match(f"TRIM({text})", pattern) for name, pattern in written.items()}
+    tests = {name: matches.replace("TEXT", f"TRIM({text})").replace("PATTERN", each) for name, each in written.items()}
+    tests |= {name: has_type.replace("TYPES", each) for name, each in types.items()}
     is_in_range = f"{integer.replace('{0}', text)} BETWEEN {-(2**63)} AND {2**64 - 1}"
-    tests["identifier"] = f"CASE WHEN {tests['identifier']} THEN {is_in_range} END"
-    return tests | {name: match(type_name, pattern) for name, pattern in types.items()}
+    identifier = f"CASE WHEN {tests['identifier']} THEN {is_in_range} END"
+    # A type is quicker to check than a pattern.
+    return tests | {
+        "number": f"{tests['whole']} OR {tests['number']}",
+        "identifier": f"{tests['whole']} OR {identifier}",
+    }
 
 
 _DUCKDB = Dialect(
     "duckdb",
     _tests(
         "REGEXP_FULL_MATCH(TEXT, 'PATTERN')",
-        "TYPEOF({0})",
         "CAST({0} AS TEXT)",
         "CAST({0} AS HUGEINT)",
+        "REGEXP_FULL_MATCH(TYPEOF({0}), 'TYPES')",
+        whole="U?(SMALLINT|INTEGER|BIGINT)",
         converted="[A-Z]*INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN|DATE|TIMESTAMP.*",
         float32="FLOAT",
         float64="DOUBLE",
@@ -78,15 +80,17 @@ _POSTGRES = Dialect(
     "postgres",
     _tests(
         "TEXT ~ '^(PATTERN)$'",
-        "CAST(PG_TYPEOF(COALESCE({0}, NULL)) AS TEXT)",  # COALESCE gives the type that a domain is based on.
         "CAST({0} AS TEXT)",
         "CAST({0} AS NUMERIC)",
-        converted="smallint|integer|bigint|real|double precision|numeric|boolean|date|timestamp.*",
-        float32="real",
-        float64="double precision",
-        zoned="timestamp with time zone",
-        padded="character",
-        nested=".*]",
+        # COALESCE gives the type that a domain is based on.
+        "PG_TYPEOF(COALESCE({0}, NULL)) = ANY(CAST(ARRAY[TYPES] AS REGTYPE[]))",
+        whole="'int2', 'int4', 'int8'",
+        converted="'int2', 'int4', 'int8', 'real', 'float8', 'numeric', 'bool', 'date', 'timestamp', 'timestamptz'",
+        float32="'real'",
+        float64="'float8'",
+        zoned="'timestamptz'",
+        padded="'bpchar'",
+        nested="'int2[]', 'int4[]', 'int8[]', 'float8[]', 'numeric[]', 'text[]', 'varchar[]', 'uuid[]'",
     ),
     text="CAST({0} AS TEXT)",
     hexadecimal="UPPER(ENCODE(CASE WHEN PG_TYPEOF({0}) = CAST('bytea' AS REGTYPE) "
@@ -102,9 +106,10 @@ _SPARK = Dialect(
     "spark",
     _tests(
         "TEXT RLIKE '^(PATTERN)$'",
-        "TYPEOF({0})",
         "CAST(CAST(CAST({0} AS STRING) AS BINARY) AS STRING)",  # By way of bytes, which have no collation.
         "CAST({0} AS DECIMAL(38, 0))",
+        "TYPEOF({0}) RLIKE '^(TYPES)$'",
+        whole="[a-z]*int",
         converted="[a-z]*int|float|double|decimal.*|boolean|date|timestamp.*",
         float32="float",
         float64="double",

@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
+import pyarrow.compute as pc
+
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
-from aliaskit.data.conversion import BOOLEAN_WORDS, EXACT_BELOW, Vocabulary, may_have_lost_digits
+from aliaskit.data.conversion import BOOLEAN_WORDS, EXACT_BELOW, Vocabulary
 from aliaskit.encoders.sql.dialects import Dialect
 
 _MISSING = "-"
@@ -88,7 +90,8 @@ class Matcher:
         self.vocabulary = vocabulary
         self.dialect = dialect
         feature = vocabulary.feature
-        levels = [level for level in vocabulary.positions if level is not None]
+        self.levels = feature.levels.to_pylist()
+        levels = [level for level in self.levels if level is not None]
         self.is_text = feature.kind == "text" or all(map(_UUID.fullmatch, levels))
         matches = vocabulary.by_value.values()
         self.is_ambiguous = "zoned moment" in vocabulary.families or any(len(found) > 1 for found in matches)
@@ -99,20 +102,21 @@ class Matcher:
                 "both before the fit and in the table."
             )
 
-    def forms(self) -> Iterator[tuple[str | None, str, str]]:
-        """Each level, with each way to find it: "text" or "number" with what to make a key of, or "key" with one."""
-        for level in self.vocabulary.positions:
+    def forms(self) -> Iterator[tuple[str, str, int]]:
+        """Each way to find a level, and its position. It is a "key", or the "text" or "number" to make one of."""
+        for position, level in enumerate(self.levels):
             if level is None:
-                yield level, "key", _MISSING
+                yield "key", _MISSING, position
             elif self.is_text:
-                yield level, "text", level
-        for (family, key), (level, *_) in () if self.is_ambiguous else self.vocabulary.by_value.items():
+                yield "text", level, position
+        for (family, key), levels in () if self.is_ambiguous else self.vocabulary.by_value.items():
+            position = self.vocabulary.positions[levels[0]]
             if family == "number":
-                yield level, "number", repr(key).removesuffix(".0")
+                yield "number", repr(key).removesuffix(".0"), position
                 if self.dialect.misreads_short_floats and not key.is_integer():
-                    yield level, "number", f"{key:.18e}"
+                    yield "number", f"{key:.18e}", position
             else:
-                yield level, "key", key if family == "moment" else _long_key(key)
+                yield "key", key if family == "moment" else _long_key(key), position
 
     def key(self, column: Column) -> str:
         """SQL for the key of the column's value. It is null for a value that can be no level."""
@@ -134,12 +138,10 @@ class Matcher:
             yield "converted", "is not text, so its values could match several levels. Cast it to text as at training"
         if "moment" in vocabulary.families:
             yield "zoned", "has a time zone, and the fitted levels have none. Cast it to a type with no zone"
-        if self.is_text and any(level.endswith(" ") for level in filter(None, vocabulary.positions)):
+        if self.is_text and pc.any(pc.ends_with(vocabulary.feature.levels, " ")).as_py():
             yield "padded", "is CHAR(n), which hides the spaces at the end of some levels. Trim it before the fit"
-        numbers = [float(key) for family, key in vocabulary.by_value if family in ("number", "long number")]
         for kind in EXACT_BELOW:
-            precision = "float64" if vocabulary.feature.kind == "float32" else kind
-            if any(may_have_lost_digits(number, precision) for number in numbers):
+            if vocabulary.too_fine_for["float64" if vocabulary.feature.kind == "float32" else kind]:
                 yield kind, "holds floats with too few digits for the fitted levels. Store it as decimals or text"
 
     def _by_value(self, column: Column) -> Iterator[tuple[str, str]]:

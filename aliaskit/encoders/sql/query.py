@@ -8,7 +8,6 @@ on, so the query cannot change the number of rows, and planners know that it can
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -59,15 +58,13 @@ class _Query:
             f"{name} AS {self.dialect.materialized}(\n  {grouped}\n)",
         ]
 
-    def listed(self, rows: Sequence[Sequence[str | int]]) -> str:
-        written = (", ".join(exp.convert(cell).sql(self.dialect.name) for cell in row) for row in rows)
-        return "VALUES\n" + ",\n".join(f"  ({row})" for row in written)
+    def literal(self, value: object) -> str:
+        return exp.convert(value).sql(self.dialect.name)
 
-    def packed(self, rows: Sequence[Sequence[str | int]]) -> str:
-        """A query that unpacks the rows from long literals. No cell may hold a comma, a bar or a quotation mark."""
-        lines = [",".join(map(str, row)) for row in rows]
+    def packed(self, lines: list[str]) -> str:
+        """A query that unpacks rows from long literals. Each line is a row's fields, joined by commas."""
         literals = [f"('{'|'.join(lines[chunk])}')" for chunk in blocks(len(lines), self.dialect.rows_a_literal)]
-        selected = ", ".join(map(self.dialect.field.format, range(len(rows[0]))))
+        selected = ", ".join(map(self.dialect.field.format, range(lines[0].count(",") + 1)))
         items = self.dialect.rows.format(",\n".join(literals))
         return f"\n  SELECT {selected}\n  FROM ({items}) AS items"
 
@@ -165,16 +162,18 @@ def _looked_up(query: _Query, plan: Plan, lookup: Lookup) -> dict[str, list[str]
 def _add_levels(query: _Query, lookup: Lookup, at: int, matcher: Matcher, is_crossed: bool) -> None:
     """A level in the column of unseen ones is left out, unless a cross needs its code. A few plain ones are listed."""
     column = lookup.column[lookup.levels.spans[at]].tolist()
-    positions = matcher.vocabulary.positions
-    found = [(form, written, positions[level]) for level, form, written in matcher.forms()]
-    rows = [(form, written, column[code], code) for form, written, code in found]
-    rows = [row for row in rows if row[2] != lookup.unseen[at].start or is_crossed] or [("key", "none", 0, 0)]
-    rows.sort(key=itemgetter(2))
-    is_listed = len(rows) <= _MOST_LISTED and all(row[1].isprintable() and _SPECIAL.isdisjoint(row[1]) for row in rows)
-    if not is_listed:
-        rows = [("key", row[1].encode().hex().upper(), *row[2:]) if row[0] == "text" else row for row in rows]
+    unseen = lookup.unseen[at].start
+    rows = [row for row in matcher.forms() if is_crossed or column[row[2]] != unseen] or [("key", "none", 0)]
     values = ["column_index", "code"] if is_crossed else ["column_index"]
-    source = (query.listed if is_listed else query.packed)([row[: 2 + len(values)] for row in rows])
+    if len(rows) <= _MOST_LISTED and all(row[1].isprintable() and _SPECIAL.isdisjoint(row[1]) for row in rows):
+        listed = sorted([form, written, column[code], code][: 2 + len(values)] for form, written, code in rows)
+        source = "VALUES\n" + ",\n".join(f"  ({', '.join(map(query.literal, row))})" for row in listed)
+    else:
+        written = [
+            f"key,{text.encode().hex().upper()}" if form == "text" else f"{form},{text}" for form, text, _ in rows
+        ]
+        numbers = [f"{column[code]},{code}" if is_crossed else column[code] for _, _, code in rows]
+        source = query.packed(list(map("{},{}".format, written, numbers)))
     keys = {"level_key": level_key("form", "written", query.dialect)}
     query.add_table(f"aliaskit_levels_{at}", ["form", "written", *values], source, keys, values)
 
@@ -188,7 +187,7 @@ def _add_cross(query: _Query, plan: Plan, lookup: Lookup, at: int) -> None:
     ]
     rows = np.column_stack([*codes, column])[column != lookup.unseen[at].start].tolist() or [[-1] * (len(codes) + 1)]
     keys = {f"code_{part}": f"CAST(code_{part} AS INTEGER)" for part in range(len(codes))}
-    source = query.listed(rows) if len(rows) <= _MOST_LISTED else query.packed(rows)
+    source = query.packed([",".join(map(str, row)) for row in rows])
     query.add_table(f"aliaskit_levels_{at}", [*keys, "column_index"], source, keys, ["column_index"])
 
 
