@@ -14,6 +14,7 @@ from aliaskit.base.text_columns import TEXT_DTYPE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+from aliaskit.hashing.vw_command import options_from_0_2
 
 STATE_VERSION = 2
 
@@ -122,6 +123,9 @@ def restore(class_name: str, version: int, state: dict[str, Any]) -> Result:
     """Pickles of results call this by name, so it must stay where it is."""
     if version > STATE_VERSION:
         raise InputError(f"This {class_name} was pickled by a newer aliaskit, in version {version}. Upgrade aliaskit.")
+    hashing = state.get("encoding", {}).get("options") or {}
+    if version == 1 and hashing.get("vw_options"):
+        hashing["vw_options"] = options_from_0_2(hashing["vw_options"])
     found: Result = getattr(aliaskit, class_name)._from_state(_with_frames(state))
     return found
 

@@ -114,10 +114,8 @@ class Command:
         """From the options as they are typed in a shell."""
         if not isinstance(text, str):
             raise InputError(f"Vowpal Wabbit's options must be text, such as '-b 18 -q ua'; got {type(text).__name__}.")
-        # A byte that is spelled as \x20 keeps its backslash, whether or not it was quoted for the shell.
-        typed = re.sub(r"(?<!\\)\\(?=x[0-9a-fA-F]{2})", r"\\\\", re.sub(r"\\\r?\n", " ", text))
         try:
-            words = shlex.split(_without_shell_syntax(typed))
+            words = shlex.split(_without_shell_syntax(_on_one_line(text)))
         except ValueError as error:
             cause = error if isinstance(error, InputError) else "a quotation mark or a backslash is left open."
             raise InputError(f"Vowpal Wabbit's options {quoted(text)} cannot be read: {cause}") from None
@@ -149,6 +147,18 @@ class Command:
                 f"Vowpal Wabbit's --{name} must be a whole number from {least} to {most:,} here; got {quoted(text)}."
             )
         return int(text)
+
+
+def _on_one_line(text: str) -> str:
+    r"""A byte that is spelled as \x20 keeps its backslash, whether or not it was quoted for the shell."""
+    return re.sub(r"(?<!\\)\\(?=x[0-9a-fA-F]{2})", r"\\\\", re.sub(r"\\\r?\n", " ", text))
+
+
+def options_from_0_2(text: str) -> str:
+    """The options in an audit that 0.2 stored, which took the shell's syntax for values and ignored --sort_features."""
+    if not re.search(r"[|;&<>$`#]|--sort_features", text):
+        return text
+    return shlex.join(word for word in shlex.split(_on_one_line(text)) if word != "--sort_features")
 
 
 def _without_shell_syntax(text: str) -> str:

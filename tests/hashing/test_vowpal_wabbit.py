@@ -432,3 +432,17 @@ def test_changed_options_keep_all_the_others(options):
     expected = ak.HashEncoder.from_vw(options, n_columns=2**11, scheme="vw-all", seed=9)
     rows = ak.read_vw("train.vw")
     assert our_columns(rows, ak.HashEncoder.from_vw(changed)) == our_columns(rows, expected)
+
+
+def test_advice_for_a_job_changes_only_what_helps():
+    rows = ak.read_vw(save("".join(f"1 |a v{at % 900} |b v{at % 50} |c x\n" for at in range(3000))))
+    advice = ak.audit(rows, encoder=ak.HashEncoder.from_vw("-q :: --ignore c -b 8")).advice[0]
+    exec(advice.code, made := {})
+    assert made["encoder"].vw_options == f"-q :: --ignore c -b {advice.n_columns.bit_length() - 1}"
+
+
+def test_an_audit_of_0_2_opens_with_options_that_are_now_refused():
+    rows = ak.read_vw(save("".join(f"1 |a v{at % 90}\n" for at in range(300))))
+    restore, (kind, _, state) = ak.audit(rows, encoder=ak.HashEncoder.from_vw("-b 4")).__reduce__()
+    state["encoding"]["options"]["vw_options"] = "-b 4 --sort_features | tee log"
+    assert "vw -b " in restore(kind, 1, state).advice[0].code

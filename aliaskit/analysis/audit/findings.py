@@ -152,6 +152,9 @@ def _beyond_chance(design: Design) -> Iterator[Finding]:
     if design.hasher is None or not design.assignment.is_single:
         return
     for at, (span, block) in enumerate(zip(design.levels.spans, design.ranges(), strict=True)):
+        parents = [parent.name for parent in design.levels.features[at].parents]
+        if len(set(parents)) < len(parents):  # Vowpal Wabbit's self-crosses reach few columns, whatever the levels are.
+            continue
         n_levels = int((design.assignment.column[span] >= 0).sum())
         width = max(len(block) // design.stride, 1)
         used = int(design.tallies[at].columns_used)
