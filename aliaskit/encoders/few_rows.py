@@ -30,7 +30,7 @@ from aliaskit.hashing.assignment import Hasher
 
 _MOST_ROWS = 16  # Past this many rows or entries, the general path is quicker.
 _MOST_ENTRIES = 5000
-_SCALARS = frozenset({str, int, float, bool})
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _ITEMS = frozenset({str, int, np.int64})
 
 

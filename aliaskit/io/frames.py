@@ -155,6 +155,8 @@ def _framed(data: Any, argument: str) -> Any:
     """Series, dicts of columns and lists of records as a frame, and anything else as it is."""
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         raise InputError(f"{argument} is a sparse matrix. Pass the categories themselves, before encoding.")
+    if isinstance(data, Mapping) and data and all(value is None or np.isscalar(value) for value in data.values()):
+        data = [data]  # One record.
     if isinstance(data, Mapping):
         columns = {name: _as_series(values).reset_index(drop=True) for name, values in data.items()}
         if len(set(map(len, columns.values()))) > 1:

@@ -1,14 +1,15 @@
-"""The speed of FrequencyAwareEncoder with crosses, and of serving an encoder with a million levels."""
+"""The speed of FrequencyAwareEncoder with crosses, of encoding one record, and of serving a million levels."""
 
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
 
 import duckdb
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import OneHotEncoder
 
 import aliaskit as ak
@@ -39,7 +40,25 @@ def races(n_rows: int = 1_000_000) -> Iterator[Race]:
         "OneHotEncoder, on joined text",
         partial(peer.fit, with_joined_pairs(frame)),
     )
+    yield from _one_row(frame[:20_000], frame[20_000:21_000])
     yield from _serving(n_rows)
+
+
+def _one_row(train: pd.DataFrame, later: pd.DataFrame) -> Iterator[Race]:
+    """The peer is handed its pairs already joined."""
+    outcome = np.random.default_rng(0).normal(size=len(train)) + train["f8"].factorize()[0]
+    peer = partial(_one_by_one, FeatureHasher(2**18).transform, with_joined_pairs(later).to_dict("records"))
+    for kind, width in ((ak.HashEncoder, 2**18), (ak.FrequencyAwareEncoder, 4096), (ak.EffectAwareEncoder, 256)):
+        encoder = kind(width, crosses=2).fit(train, outcome)
+        for method in ("transform", "indices", "bags"):
+            ours = partial(_one_by_one, getattr(encoder, method), later.to_dict("records"))
+            name = f"{kind.__name__}.{method}, {len(later):,} single records of 9 features and their 36 pairs"
+            yield name, ours, "FeatureHasher", peer
+
+
+def _one_by_one(encode: Callable[[object], object], records: Sequence[object]) -> None:
+    for record in records:
+        encode([record])
 
 
 def _serving(n_levels: int) -> Iterator[Race]:

@@ -145,3 +145,8 @@ def test_a_level_that_an_update_gave_no_row_is_an_empty_bag():
 def test_bad_groups(options, message):
     with pytest.raises(ak.InputError, match=message):
         ak.HashEncoder(**options).fit(OLD)
+
+
+def test_a_level_is_explained_under_either_name():
+    audit = ak.audit(OLD, encoder=ak.HashEncoder(16, shared=SHARED))
+    pd.testing.assert_frame_equal(audit.explain("history", 5), audit.explain("item", 5))

@@ -116,6 +116,12 @@ def test_one_row_of_lists_is_looked_up_as_many_are(tail, monkeypatch):
     assert check_rows_one_by_one(encoder, rows, monkeypatch) > 0.5
 
 
+def test_a_bare_record_may_have_a_missing_value(monkeypatch):
+    record = {"a": "x", "b": None}
+    encoder = ak.HashEncoder().fit([record])
+    assert encoder.transform(record).nnz == by_the_general_path(encoder, record, monkeypatch).nnz == 1
+
+
 def test_one_row_follows_an_update():
     encoder = ak.FrequencyAwareEncoder(4, reserve=0.25).fit({"tree": ["oak", "ash"] * 50})
     assert encoder.indices({"tree": "yew"})["tree"].tolist() == [2]

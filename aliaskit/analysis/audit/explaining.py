@@ -21,6 +21,7 @@ from aliaskit.io.frames import Table
 
 def explain(design: Design, encoding: Encoding, row_numbers: Array, name: str, level: object) -> pd.DataFrame:
     levels = design.levels
+    name = encoding.plan.table_of(name)
     at = levels.names.index(checks.choice("feature", name, levels.names))
     asked = _as_level_of(levels.features[at], level, encoding.spelling)
     position = int(levels.features[at].find(asked)[0])

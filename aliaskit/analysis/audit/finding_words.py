@@ -117,7 +117,7 @@ class _Sentences:
 
     def constant(self, found: Figures) -> str:
         assert self.design.hasher is not None
-        setting = "- 1 in the formula" if self.design.hasher.scheme_name == "r-featurehashing" else "--noconstant"
+        setting = self.design.hasher.scheme.without_constant
         return (
             f"Column {found['column']} holds {found['name']}, and also {self._levels(found)}. This affects "
             f"{self._share(found)}. If that matters, drop the constant with {setting}."
