@@ -115,6 +115,7 @@ def run(
         time = getattr(design, "time", None)
     quantities = list(plan.numeric) if plan else hashing.quantities
     with Job(output, json, [*files, *(str(path) for path in (new_data, encoder) if path)], reading) as job:
+        job.notes_dates = y is not None and not (time or groups or new_data)
         data, names, arguments = job.read_for_model(files, names, model, [*quantities, counts, y], groups, time)
         later = None
         if new_data:

@@ -93,6 +93,7 @@ class Job:
         self.as_json = as_json
         self.reading = reading or Reading()
         self.result: Any = None
+        self.notes_dates = False  # Whether to point out a column that could be passed as --time.
         self._vw_columns: list[str] = []  # Later rows need not use all of those that earlier ones did.
         self._data_name: str | None = None  # For a page: the files that were read first.
         self._resources = ExitStack()
@@ -151,7 +152,9 @@ class Job:
             labels = [*(name for name in labels if name not in remedies), *codes]
         scratch = self._resources.enter_context(scratch_folder())
         optional = [*optional_numbers, *self._vw_columns, *(covariates or () if optional_covariates else ())]
-        files = open_files(expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional, all_columns)
+        files = open_files(
+            expand(patterns), scratch, _dialect(self.reading), labels, remedies, optional, all_columns, self.notes_dates
+        )
         rows, notes = self._resources.enter_context(files)
         for note in notes:
             terminal.say(note, stderr=True)

@@ -453,3 +453,13 @@ def test_the_labels_of_a_job_with_classes_are_not_a_quantity(run):
         assert run(f"{command} --json", *job).json["parameters"]["family"] == "multinomial"
     assert "--event" in run("effects train.vw", *job).err
     assert run("effects train.vw --event 2 --json", *job).json["parameters"]["family"] == "binomial"
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet"])
+def test_a_column_of_dates_is_pointed_out(run, rng, kind):
+    days = pd.date_range("2024-01-01", periods=60).astype(str)
+    rows = pd.DataFrame({"a": rng.integers(5, size=60), "y": rng.normal(size=60), "seen on": days})
+    WRITERS[kind](rows, f"dated.{kind}")
+    WRITERS[kind](rows.assign(**{"seen on": "never"}), f"plain.{kind}")
+    assert "pass --time 'seen on'" in run(f"audit dated.{kind} -f a -y y").err
+    assert "--time" not in run(f"audit plain.{kind} -f a -y y").err + run(f"audit dated.{kind} -f a").err

@@ -29,6 +29,7 @@ class Layout:
     names: list[str]
     delimiter: str
     n_lines: int  # Above the first row.
+    first_rows: list[list[str | None]]
     note: str = ""  # What the user should know of this reading.
     hint: str = ""  # What to try if a wanted column is not among the names.
     quotes_text: bool = False  # Every name in the header is in quotation marks.
@@ -71,6 +72,10 @@ class _Split:
         )
         candidates = [self.records[0], first_row] if self.has_row_names else [first_row, self.records[0]]
         return max(candidates, key=lambda record: record.n_named(wanted))
+
+    def rows_below(self, n_lines: int, width: int) -> list[list[str | None]]:
+        rows = (record.fields for record in self.records if record.start >= n_lines)
+        return [[text or None for text in fields] for fields in rows if len(fields) == width]
 
     @property
     def has_row_names(self) -> bool:
@@ -154,6 +159,7 @@ def _with_header(part: Part, splits: list[_Split], lines: list[str], wanted: Seq
         list(dialect.columns) or names,
         _with_padding(split.delimiter, lines[n_titles:], len(names)),
         header.end,
+        split.rows_below(header.end, len(names)),
         note=note,
         hint=f"Line {header.start + 1:,} was read as the header. If the file has none, pass --no-header or --columns; "
         "if it is further down, --skip-lines.",
@@ -202,6 +208,7 @@ def _without_header(part: Part, splits: list[_Split], lines: list[str], dialect:
         list(dialect.columns) or [str(number) for number in range(1, width + 1)],
         _with_padding(split.delimiter, lines, width),
         dialect.n_skipped,
+        split.rows_below(0, width),
         note="" if dialect.columns else f"Read {counted(width, 'column')}, separated by {quoted(split.delimiter)}.",
     )
 

@@ -6,17 +6,19 @@ Features stay as they were written, since their spelling decides their hash. Oth
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.progress import tracked
 from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Frame
 from aliaskit.base.wording import listing, quoted
+from aliaskit.io.date_columns import find_date_column
 from aliaskit.io.files.columnar import column_names, read_columnar
 from aliaskit.io.files.delimited import read_delimited
 from aliaskit.io.files.faults import explained
@@ -26,6 +28,7 @@ from aliaskit.io.files.numbers import as_numbers
 from aliaskit.io.files.parts import Part, parts_of, shown
 from aliaskit.io.files.source import Dialect, Source, identifier, path_literal
 from aliaskit.io.files.vw import read_examples
+from aliaskit.io.frames import Table
 
 _READERS: dict[str, Callable[[Source, Iterable[Part]], str]] = {
     "csv": read_delimited,
@@ -47,12 +50,13 @@ def open_files(
     numbers: Mapping[str, str],
     optional: Collection[str] = (),
     all_columns: bool = False,
+    notes_dates: bool = False,
 ) -> Iterator[tuple[Frame, list[str]]]:
     """The wanted columns under the names that the user typed, and notes on how they were read.
 
     `labels` stay as they are. `numbers` are read as numbers if they hold them, and each has a remedy to add to the
     error if it holds a mixture. The files may lack those in `optional`. With `all_columns`, every other column of the
-    first file is read as `numbers` are.
+    first file is read as `numbers` are. With `notes_dates`, a note names a column that could be the time.
 
     The result is a lazy relation, which spills to the empty folder `scratch`. Vowpal Wabbit's examples are a pandas
     frame instead, and for them `labels` may be None, for every namespace.
@@ -76,6 +80,10 @@ def open_files(
                 f"Two of the columns {listing([*map(quoted, names)], 12)} differ only in case. Rename one."
             )
         source = Source(connection, names, optional, dialect, scratch)
+        if notes_dates and (dates := _date_column(first, source)):
+            source.notes.append(
+                f"Shuffled rows are scored. If the model will predict later rows, pass --time {quoted(dates)}."
+            )
         rows = _READERS[first.format](source, _of_one_kind(first, parts))
         if not source.found:
             raise InputError(f"{where} is empty.")
@@ -90,6 +98,18 @@ def _header(part: Part, wanted: Sequence[str], dialect: Dialect, connection: duc
     if part.format == "json":
         return connection.sql(f"FROM read_json({path_literal(part.path)}, compression = 'uncompressed')").columns
     return column_names(part)
+
+
+def _date_column(part: Part, source: Source) -> str | None:
+    """From the first rows alone, so that a column which was not asked for can never stop a command."""
+    path = path_literal(part.path)
+    scan = {"parquet": f"read_parquet({path})", "json": f"read_json({path}, compression = 'uncompressed')"}
+    if part.format == "csv" and (layout := find_layout(part, source.names, source.dialect)):
+        return find_date_column(Table(pd.DataFrame(layout.first_rows, columns=layout.names)), source.names)
+    with suppress(duckdb.Error):
+        if part.format in scan:
+            return find_date_column(Table(source.connection.sql(f"FROM {scan[part.format]} LIMIT 20")), source.names)
+    return None
 
 
 def _named(source: Source, rows: str, labels: Sequence[str], numbers: Mapping[str, str]) -> Frame:
