@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.advice.ranking import Decision
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Array
 from aliaskit.base.wording import counted, percent
@@ -120,8 +119,7 @@ def side_by_side(audits: Mapping[str, Audit]) -> Iterator[Panel]:
         yield Panel("The audits side by side", text, charts=[chart], link="Side by side")
 
 
-def audit_panels(audit: Audit, decision: Decision) -> Iterator[Panel]:
-    findings = audit.findings_under(decision.remedy)
+def audit_panels(audit: Audit, findings: list[str]) -> Iterator[Panel]:
     yield Panel("Findings", bullets=findings, grids=[main_grid(audit)], link="Findings")
     yield _width(audit)
     yield from _collisions(audit)
@@ -193,7 +191,7 @@ def _unseen(audit: Audit) -> Panel:
     worst = levels.feature_phrase(at)
     share = f"{percent(shares.max())} of the {'occurrences' if levels.features[at].is_list else 'rows'}"
     if audit.has_new_rows:
-        text = f"In the new data, {share} have a level of {worst} that was unseen in training."
+        text = f"In the later rows, {share} have a level of {worst} that was unseen in training."
     else:
         text = f"In later data, expect {share} to have an unseen level of {worst}."
         text += " That assumes that the data does not drift."

@@ -74,6 +74,8 @@ def render_page(
         facts=facts,
         headline=opening.headline(cases),
         cases=cases,
+        are_scored_alike=opening.are_scored_alike(cases),
+        drift=opening.drift_of(cases),
         chapters=chapters,
         sections=[*((None, panel) for panel in side_by_side(audits)), *_sections(chapters)],
         searches=_searches(chapters, _NOTEBOOK_SEARCH_BYTES if in_notebook else _SEARCH_BYTES),
@@ -89,7 +91,7 @@ def _chapter(result: Any, name: str, cases: Sequence[Case]) -> Chapter:
     own = next((case for case in cases if case.leader is result), None)
     is_partner = any(result is partner for case in cases for partner in case.partners)
     if own is not None and result.kind == "audit":
-        panels = list(audit_panels(result, own.decision))
+        panels = list(audit_panels(result, own.findings))
     else:
         panels = list(_PANELS[result.kind](result))
     if name:  # One link a result keeps the navigation short.

@@ -1,4 +1,8 @@
-"""A page's first screen: what was analysed, and the one decision. The terminal shows the same decision."""
+"""The first screen of a report: what was analysed, the verdict, the scores behind it, and what to do.
+
+Results about one design are joined into one `Case`, so that a page never gives two verdicts that disagree. Several
+audits are several cases, which stand side by side. A command prints the same case on the terminal.
+"""
 
 from collections import ChainMap
 from collections.abc import Sequence
@@ -12,8 +16,10 @@ from aliaskit.analysis.advice.ranking import LEADING_ORDER, Decision, decide_tog
 from aliaskit.analysis.records import Advice, Remedy
 from aliaskit.analysis.result import Result
 from aliaskit.base.wording import counted, listing, printable
+from aliaskit.reporting.tables import Grid, grid
 
 _NO_OUTCOME = "none given"
+_SCORED = {"none": "Without the features", "one-hot": "One-hot", "encoder": "Yours", "first remedy": "As advised"}
 _NOUNS = {"audit": "Audit", "comparison": "Comparison", "effects": "Fit", "structure": "Design", "curves": "Simulation"}
 
 
@@ -39,7 +45,7 @@ class Alternative:
         table = counted(remedy.table_levels, "level") if remedy.table_levels else "none"
         is_known = not isnan(remedy.gain_lost)
         return cls(
-            clause[0].upper() + clause[1:],
+            sentences.capitalised(clause),
             sentences.exactly(remedy.gain_lost) if is_known else "unknown",
             basis if is_known else "",
             f"{remedy.n_columns:,}",
@@ -64,8 +70,34 @@ class Case:
 
     @property
     def remarks(self) -> list[str]:
-        """The verdict, after its headline."""
-        return list(self.decision.verdict[1:])
+        """The verdict after its headline, without what it says about drift."""
+        return [sentence for sentence in self.decision.verdict[1:] if sentence not in self.drift]
+
+    @property
+    def drift(self) -> list[str]:
+        """How the new rows differ from the old, and what to do about it. No encoder causes that, or cures it."""
+        faults = self.decision.standing.faults if self.decision.standing else ()
+        return [line for fault in faults if fault.kind == "drift" for line in sentences.of_drift(fault.figures)]
+
+    @property
+    def scores(self) -> Grid | None:
+        """An audit's held-out scores, if it has an outcome."""
+        scores = getattr(self.leader, "scores", None)
+        if scores is None:
+            return None
+        if self.decision.remedy is None or self.decision.remedy.kind == "keep":
+            scores = scores.drop("first remedy")
+        columns = ["log_loss", "auc"] if "log_loss" in scores else ["test_score", "rmse"]
+        score = "R²" if self.leader.parameters["family"] == "gaussian" else "Deviance explained"
+        headers = {"encoder": "Held-out scores", "test_score": score}
+        return grid(scores.rename(_SCORED), ["encoder", *columns], headers=headers, most=len(scores))
+
+    @property
+    def findings(self) -> list[str]:
+        """An audit's findings or another result's notes, without the drift that is shown apart."""
+        leader: Any = self.leader
+        found = leader.findings_under(self.decision.remedy) if leader.kind == "audit" else getattr(leader, "notes", [])
+        return [finding for finding in found if finding != " ".join(self.drift)]
 
     @property
     def first(self) -> Advice | None:
@@ -104,19 +136,41 @@ def cases_of(results: Sequence[Result]) -> list[Case]:
 
 
 def headline(cases: Sequence[Case]) -> str:
+    """The headline of one case, or the losses of two side by side."""
     if len(cases) == 1:
         return cases[0].decision.sentence
-    clauses = []
-    for case in cases:
-        standing = case.decision.standing
-        if standing is None or standing.faults or isnan(standing.gain_lost):
-            return f"{listing([case.name for case in cases])} each have a verdict of their own."
-        if standing.basis == "measured":
-            loss = sentences.exactly(standing.gain_lost)
-            clauses.append(f"{case.name} loses {loss} (±{200 * standing.gain_lost_se:.1f})")
-        else:
-            clauses.append(f"{case.name} is forecast to lose {sentences.about(standing.gain_lost)}")
-    return f"Of what one-hot gains, {listing(clauses, len(clauses))}."
+    if len(cases) == 2 and any(map(_loss, cases)):
+        first, second = (f"{case.name} {_loss(case) or 'has no estimate of its loss'}" for case in cases)
+        unit = " of what the features add"
+        return f"{first}{unit}, and {second}." if _loss(cases[0]) else f"{second}{unit}, and {first}."
+    return f"{counted(len(cases), _NOUNS[cases[0].leader.kind].lower())} side by side"
+
+
+def _loss(case: Case) -> str:
+    """Such as "loses 14%", or "" if the loss is unknown."""
+    standing = case.decision.standing
+    if standing is None or standing.must_change or standing.basis not in ("measured", "forecast"):
+        return ""
+    if standing.basis == "measured":
+        return f"loses {sentences.with_interval(standing.share)[0]}"
+    return f"is forecast to lose {sentences.about(standing.gain_lost)}"
+
+
+def drift_of(cases: Sequence[Case]) -> list[str]:
+    """Drift belongs to the data, so it is said once, apart from the cases. Otherwise one might seem to cure it."""
+    said = list(dict.fromkeys(" ".join(case.drift) for case in cases if case.drift))
+    if said and not all(case.drift == cases[0].drift for case in cases):
+        said = [f"{case.name}: {' '.join(case.drift)}" for case in cases if case.drift]
+        if unchecked := [case.name for case in cases if not getattr(case.leader, "has_new_rows", False)]:
+            said.append(f"Drift belongs to the data, and not to an encoder. {listing(unchecked)} saw no new rows.")
+    return said
+
+
+def are_scored_alike(cases: Sequence[Case]) -> bool:
+    """Whether the cases' losses come from the same model, outcome and held-out rows, as far as their settings tell."""
+    names = ("n_rows", "gain_lost", "y", "model", "hold_out", "time", "groups")
+    settings = [[case.leader.parameters.get(name) for name in names] for case in cases]
+    return cases[0].leader.kind != "audit" or all(found == settings[0] for found in settings)
 
 
 def facts_of(results: Sequence[Result]) -> dict[str, str]:
@@ -146,9 +200,8 @@ def _facts(result: Any) -> dict[str, str]:
     if given.get("formula"):
         found["Model"] = printable(given["formula"], 120)
     if features := result.design.levels.names if hasattr(result, "design") else given.get("features"):
-        found["Features"] = listing([printable(str(name), 40) for name in features], 6)
-    if features is not None and list(features) == ["x0"]:
-        found["Features"] = "one unnamed input (x0)"
+        names = listing([printable(str(name), 40) for name in features], 6)
+        found["Features"] = "one unnamed input (x0)" if names == "x0" else names
     if given.get("y") is not None:
         is_named_event = given.get("event") not in (None, 1)
         found["Outcome"] = (

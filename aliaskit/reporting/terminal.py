@@ -14,14 +14,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from aliaskit.analysis.advice.ranking import decide
 from aliaskit.base.progress import COMPILING, showing_progress, watching
 from aliaskit.base.wording import printable
 from aliaskit.reporting.opening import Case
 from aliaskit.reporting.summaries import main_grid, unseen_grid
-from aliaskit.reporting.tables import Cell, Grid
+from aliaskit.reporting.tables import Grid
 
 # Sentences wrap, a Text is code and never does, and a Grid is drawn as a table.
 Block: TypeAlias = list[str | Text | Grid]
+_SHORT_HEADER = 9  # A longer one takes two lines.
 
 
 def _console() -> Console:
@@ -52,8 +54,9 @@ def _table(grid: Grid, room: int) -> Table:
     )
     for header, is_numeric, width in zip(grid.headers, grid.is_numeric, least, strict=True):
         if is_numeric:
-            in_two_lines = min((len(header) + 1) // 2 + 1, width + 2 * (spare - 3))
-            table.add_column(header, justify="right", width=max(width, in_two_lines), overflow="fold")
+            wanted = len(header) if len(header) <= _SHORT_HEADER else (len(header) + 1) // 2 + 1
+            affordable = width + 2 * (spare - 3)
+            table.add_column(header, justify="right", width=max(width, min(wanted, affordable)), overflow="fold")
         else:
             table.add_column(header, overflow="fold")
     for row in grid.rows:
@@ -71,25 +74,24 @@ def _advice(case: Case) -> Iterator[Block]:
         return
     yield [f"What to do: {case.first.text}"]
     yield _code(case.first.code)
-    if case.alternatives:
-        headers = ["Alternative", "Gain lost", "Basis", "Columns", "Stored table"]
-        rows = [(row.action, row.gain_lost, row.basis, row.n_columns, row.table) for row in case.alternatives]
-        cells = [list(map(Cell, row)) for row in rows]
-        yield [Grid(headers, headers, [False, True, False, True, False], cells)]
-        yield ["The code of each is in --json, and in a page from --output."]
     for step in case.further:
         yield [step.text]
         yield _code(step.code)
+    if case.decision.remedy and case.decision.remedy.kind != "keep":
+        yield ["For other things you could do, pass --output page.html or --json."]
 
 
 def _blocks(result: Any) -> Iterator[Block]:
-    yield [*result.verdict]
-    if result.kind != "audit":
-        yield [main_grid(result)]
+    # Each alternative costs as much to measure as the audit did, so only a page or JSON waits for them.
+    case = Case(result, [], decide(result.first_standing)) if result.kind == "audit" else Case.of(result)
+    yield [case.decision.sentence, *case.remarks]
+    if leading := case.scores if result.kind == "audit" else main_grid(result):
+        yield [leading]
     if result.kind == "structure":
         yield [*result.short_equations[:8], *result.alias_chains[:16]]
-    yield from _advice(Case.of(result))
-    yield [f"- {sentence}" for sentence in getattr(result, "findings", None) or getattr(result, "notes", [])]
+    yield from _advice(case)
+    yield [*case.drift]
+    yield [f"- {sentence}" for sentence in case.findings]
     if result.kind == "audit":
         yield [main_grid(result)]
         yield [unseen_grid(result)] if result.has_new_rows else []

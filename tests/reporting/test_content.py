@@ -69,7 +69,7 @@ def test_the_first_screen_has_one_decision_and_names_its_subject(report, results
     assert codes[0] == decision.advice[0].code
     assert all(hasattr(pasted(SimpleNamespace(code=code)), "fit") for code in codes)
     assert set(codes) == {step.code for step in decision.advice if step.code}
-    assert page.count("<tr>", 0, page.index("</header>")) == len(decision.remedies)
+    assert page.count("<tr>", page.index('class="alternatives"'), page.index("</header>")) == len(decision.remedies)
 
 
 def test_each_statement_stays_with_its_own_design(data, page_of):
@@ -82,6 +82,41 @@ def test_each_statement_stays_with_its_own_design(data, page_of):
     assert "coefficient of age moves" in words(second, "article")
     assert "Audit B: Findings" in words(page)
     assert words(page, "title") == "Two widths"
+
+
+def test_the_scores_stand_before_the_advice(data, page_of):
+    audit = ak.audit(data, "f0", encoder=ak.HashEncoder(32), y="y")
+    for text in (words(page_of(audit), "header"), " ".join(describe(audit).split())):
+        shown = re.search(
+            r"features (\S+) .*One-hot (\S+) .*Yours (\S+) .*As advised (\S+) .*What to do",
+            text[text.index("Held-out") :],
+        )
+        assert list(map(float, shown.groups())) == pytest.approx(audit.scores["test_score"].tolist(), abs=0.001)
+
+
+def test_two_audits_show_their_losses_and_drift_belongs_to_the_data(data, page_of):
+    later = data[:500].drop(columns="y").assign(f0="new")
+    narrow = ak.audit(data, "f0", encoder=ak.HashEncoder(32), y="y", new_data=later)
+    wide = ak.audit(data, "f0", encoder=ak.HashEncoder(256), y="y")
+    page = page_of(narrow, wide)
+    first, second = (f"{audit.summary['gain_lost']:.0%}" for audit in (narrow, wide))
+    assert words(page, "h1") == f"Audit A loses {first} of what the features add, and Audit B loses {second}."
+    assert words(page).count("retrain on recent rows") == 1
+    assert "retrain" not in words(page, "article")
+    assert "Audit B saw no new rows" in words(page, "header")
+    assert "not scored in the same way" not in page
+    assert "not scored in the same way" in page_of(wide, ak.audit(data, "f0", encoder=ak.HashEncoder(256)))
+
+
+def test_a_small_move_of_a_covariate_stays_in_its_section(data, page_of):
+    data = data.assign(y=data["y"] + 10 * data["age"])
+    options = {"encoder": ak.HashEncoder(256), "y": "y", "covariates": "age"}
+    audit, fit = ak.audit(data, "f0", **options), ak.effects(data, "f0", **options)
+    assert fit.shifts["moved"].all()
+    page = page_of(audit, fit)
+    assert words(page, "h1") == audit.verdict[0]
+    assert "coefficient of age" not in words(page, "header")
+    assert fit.verdict[0] in words(page)
 
 
 def test_a_measured_loss_gets_a_remedy_though_the_forecast_saw_none(rng):
@@ -173,12 +208,13 @@ def test_three_hashes_stand_beside_one_with_their_closed_form():
     np.testing.assert_allclose(shares, (1 - np.exp(-3 * 1000 / np.array(widths))) ** 3, rtol=0.02)
 
 
-def test_the_terminal_has_unseen_levels_one_remedy_and_alternatives(data):
+def test_the_terminal_has_unseen_levels_and_one_remedy(data):
     audit = ak.audit(data[:2000], ["f0", "f1"], encoder=ak.HashEncoder(32), new_data=data[2000:].assign(f1="new"))
     text = describe(audit)
     assert re.search(r"f1 +100\.0% +0\.0% +1 ", text)
     assert text.count("What to do") == 1
-    assert all(f"{step.n_columns:,}" in text.split("Alternative")[1] for step in audit.advice[1:])
+    assert text.count("retrain on recent rows") == 1
+    assert text.index("What to do") < text.index("retrain on recent rows") < text.index("Signal")
     plain = ak.audit(data, "f0", encoder=ak.HashEncoder(32))
     assert f"\n{plain.advice[0].code}\n" in describe(plain)
     assert "unseen" not in describe(plain)

@@ -67,7 +67,7 @@ class _Sentences:
                 lead += f"Levels with no column of their own have {share}. "
         if found["column"] < 0:
             return f"{lead}The worst case is that {self._levels(found)} are encoded as all zeros."
-        return f"{lead}The worst is column {found['column']}, which holds {self._levels(found)}."
+        return f"{lead}One of the worst columns is {found['column']}, which holds {self._levels(found)}."
 
     def swamping(self, found: Figures) -> str:
         return (
@@ -188,8 +188,8 @@ class _Sentences:
         return " ".join(sentences.of_drift(found))
 
     def constant_in_new_rows(self, found: Figures) -> str:
-        feature = quoted(self.design.levels.names[found["feature"]])
-        seen = f"{feature} is missing" if found["level"] is None else self.design.levels.phrase(found["level"])
+        level = found["level"]
+        seen = f"{self._feature(found)} is missing" if level is None else self.design.levels.phrase(level)
         return (
             f"In every new row, {seen}. That was so in {percent(found['share'])} of the earlier "
             "rows, so check how the new rows were made."
@@ -198,8 +198,8 @@ class _Sentences:
     def unseen(self, found: Figures) -> str:
         return (
             f"In the later rows, {percent(found['unseen'])} of the values of {quoted(found['feature'])} are unseen "
-            f"levels, and chance alone would give about {found['expected']:.0%}. Of all its new values, "
-            f"{percent(found['inherit'])} are unseen and inherit another level's coefficient."
+            f"levels, where {sentences.about(found['expected'])} was expected. Of those, "
+            f"{percent(found['inherit'] / found['unseen'])} inherit another level's coefficient."
         )
 
 
