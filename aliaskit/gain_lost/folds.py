@@ -49,6 +49,11 @@ def _blocks_of(training: Training, rows: range) -> Iterator[Block]:
         start += length
 
 
+def progressive_fold(n_rows: int) -> Fold:
+    """Of the first `n_rows` rows, the last two fifths are each scored and then learnt from."""
+    return Fold((range(n_rows * 3 // 5),), range(n_rows * 3 // 5, n_rows), goes_on_learning=True)
+
+
 def usual_folds(training: Training) -> tuple[Fold, ...]:
     """Folds for a design that learns nothing from the rows.
 
@@ -59,7 +64,7 @@ def usual_folds(training: Training) -> tuple[Fold, ...]:
         return separate_folds(training)
     n_rows = training.n_rows
     if not training.is_in_memory or n_rows > _MANY_ROWS:
-        return (Fold((range(n_rows * 3 // 5),), range(n_rows * 3 // 5, n_rows), goes_on_learning=True),)
+        return (progressive_fold(n_rows),)
     first = range(n_rows // 2)
     second = range(n_rows // 2, n_rows)
     return Fold((first,), second, goes_on_learning=True), Fold((second,), first, goes_on_learning=True)

@@ -16,12 +16,15 @@ from scipy import sparse
 from aliaskit.base.numba_internals import N_LANES
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
+from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells
 from aliaskit.gain_lost import online_ridge
 from aliaskit.gain_lost.folds import Fold, within
 from aliaskit.gain_lost.row_blocks import FIRST_TARGET, PLACE, WEIGHT, Block, encode, overlapped
 from aliaskit.gain_lost.training_rows import Training
+from aliaskit.linalg.model_matrix import Model
 from aliaskit.models.holdout import N_BATCHES
+from aliaskit.models.ridge import FOR_SCORES, Problem
 
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
@@ -30,7 +33,7 @@ _UNSCORED = np.empty((0, N_LANES))
 # Prior variances are in units of one row's noise. That of a feature's coefficient is _STEP ** step.
 _STEP = 10**0.5
 _LEAST_STEP = -16
-_MOST_STEP = 8
+MOST_STEP = 8
 _FREE_VARIANCE = 0.1  # Of the change from the baseline in the intercept, and in each covariate's term.
 
 
@@ -89,6 +92,7 @@ class Passes:
         states = self._priors(steps, learning_rate)
         deviances = np.zeros((N_BATCHES, N_LANES))
         family = _FAMILY_CODES[self._training.family]
+        penalties = self._training.curvature.mean() / _STEP**steps
         start = 0
         for block, matrix in self._blocks():
             held = range(start, start + len(block))
@@ -101,9 +105,29 @@ class Passes:
                 span = within(fold.scored, held)
                 if span.start < span.stop and not fold.goes_on_learning:
                     state[1::2] = 0
+                    if self._is_solved_exactly:
+                        state[::2] = _solved(self._problem(fold, block, y, baseline), state[::2], penalties)
                 online_ridge.learn(*rows, span.start, span.stop, state, deviances)
             start = held.stop
         return np.moveaxis(states[:, ::2], -1, 0), deviances.T
+
+    @property
+    def _is_solved_exactly(self) -> bool:
+        """The online model divides the mean only roughly between the intercept and the levels.
+
+        That matters little until the scored rows have other levels or another mean than the training rows, as later
+        rows do. So for those, its coefficients only start an exact solve, if the rows are in memory.
+        """
+        return self._training.is_in_memory and not self._training.hold_out.takes_turns
+
+    def _problem(self, fold: Fold, block: Block, y: Array, baseline: Array) -> Problem:
+        assert self._encoded is not None
+        ends, columns, values = self._encoded
+        width = self._layout.n_penalised + self._training.n_terms
+        rows = np.concatenate([np.arange(span.start, span.stop) for span in fold.learnt])
+        matrix = sparse.csr_array((values.astype(float), columns, ends), (len(block), width))[rows]
+        response = Response(y[rows], self._training.family, block.numbers[WEIGHT, rows], baseline[rows])
+        return Problem(Model(matrix, np.ones((len(rows), 1)), self._training.n_terms), response)
 
     def predict(self, fold: Fold, step: float, most_rows: int) -> tuple[Array, Array]:
         """The numbers of up to about `most_rows` scored rows, and each target's linear predictor in those rows."""
@@ -139,6 +163,15 @@ class Passes:
         return overlapped(lambda block: (block, self._layout.encode(block)), blocks)
 
 
+def _solved(problem: Problem, online: Array, penalties: Array) -> Array:
+    """The exact coefficients at each penalty, as columns by penalties, starting from those of the online model."""
+    found: dict[float, Array] = {}
+    for penalty, start in zip(penalties, online.T.astype(float), strict=True):
+        if penalty not in found:
+            found[penalty] = problem.fit(penalty, start[None], FOR_SCORES)[0]
+    return np.transpose([found[penalty] for penalty in penalties])
+
+
 def min_learning_rate(training: Training, step: float) -> float:
     """How much one-hot with this prior can slow the intercept and the covariates: the mean of 1 / (1 + h s).
 
@@ -158,22 +191,22 @@ def min_learning_rate(training: Training, step: float) -> float:
     )  # The free variance has made up for singletons.
 
 
-def cross_validated(runs: Sequence[tuple[Fold, Passes]], guess: float) -> tuple[float, Array]:
-    """The best step of the prior variance, and each batch's deviance there, summed over the folds.
+def cross_validated(runs: Sequence[tuple[Fold, Passes]], guess: float, most: int = MOST_STEP) -> tuple[float, Array]:
+    """The best step of the prior variance up to `most`, and each batch's deviance there, summed over the folds.
 
     The search tries the four whole steps around `guess`, and goes on outwards while the best is at an end. A parabola
     through the best and its neighbours then refines it.
     """
     found: dict[int, Array] = {}
-    first = math.floor(guess) - 1
+    first = min(math.floor(guess) - 1, most + 1 - N_LANES)
     while True:
         steps = np.arange(first, first + N_LANES)
         deviances = np.sum([passes.run(fold, steps)[1] for fold, passes in runs], axis=0)
-        found |= dict(zip(steps.tolist(), deviances, strict=True))
+        found |= {step: each for step, each in zip(steps.tolist(), deviances, strict=True) if step <= most}
         best = min(sorted(found), key=lambda step: found[step].sum())
         if min(found) < best < max(found):
             break
-        if not _LEAST_STEP < best < _MOST_STEP:
+        if not _LEAST_STEP < best < most:
             return best, found[best]
         first = best + 1 if best == max(found) else best - N_LANES
     around = np.array([found[step] for step in (best - 1, best, best + 1)])

@@ -4,6 +4,7 @@ The rows are read once. Each design then costs a pass or two of the online ridge
 that of one-hot and of no features on the same rows. docs/methods/gain-lost.md has the formulas.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,9 +19,9 @@ from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.gain_lost import refits, scores
-from aliaskit.gain_lost.folds import Fold, separate_folds, usual_folds
+from aliaskit.gain_lost.folds import Fold, progressive_fold, separate_folds, usual_folds
 from aliaskit.gain_lost.level_costs import signal_lost
-from aliaskit.gain_lost.passes import Passes, cross_validated, min_learning_rate, step_of
+from aliaskit.gain_lost.passes import MOST_STEP, Passes, cross_validated, min_learning_rate, step_of
 from aliaskit.gain_lost.shares import Deviances, Share
 from aliaskit.gain_lost.training_rows import Training
 from aliaskit.gain_lost.trials import ByEffect, ByFrequency, ByOwnFit, Fixed, Trial
@@ -69,6 +70,7 @@ class Validator:
         self._counted: dict[Fold, tuple[Levels, Array | None]] = {}
         self._steps: dict[Trial, float] = {}
         self._guess = self._first_guess()
+        self._most = self._weakest_penalty()
         self._usual = self._reference(self._folds)
         self._guess = self._usual.step - _CROWDING
         # What a lower learning rate alone gains is no merit of the features, so they must beat the better of the two.
@@ -220,14 +222,22 @@ class Validator:
         if len(self.training.blocks) < _MANY_BLOCKS:
             return _USUAL_STEP
         first = self.training.on([self.training.blocks[0]])
-        half = first.n_rows // 2
-        fold = Fold((range(half),), range(half, first.n_rows), goes_on_learning=True)
-        return cross_validated([(fold, Passes(first, self._own_columns(1)))], _USUAL_STEP)[0]
+        return cross_validated([(progressive_fold(first.n_rows), Passes(first, self._own_columns(1)))], _USUAL_STEP)[0]
+
+    def _weakest_penalty(self) -> int:
+        """The highest step that a design may be tuned to on later rows: about one-hot's best on the earlier ones.
+
+        A weaker penalty could suit the later rows by luck, and nobody who tuned on the past would have chosen it.
+        """
+        if self.training.hold_out.takes_turns:
+            return MOST_STEP
+        runs = [(progressive_fold(int(self.training.part_sizes[0])), Passes(self.training, self._own_columns(1)))]
+        return math.ceil(cross_validated(runs, self._guess)[0])
 
     def _reference(self, folds: tuple[Fold, ...], n_entries: int = 1) -> _Reference:
         if (folds, n_entries) not in self._references:
             passes = Passes(self.training, self._own_columns(n_entries))
-            step, one_hot = cross_validated([(fold, passes) for fold in folds], self._guess)
+            step, one_hot = cross_validated([(fold, passes) for fold in folds], self._guess, self._most)
             passes = Passes(self.training, self._no_columns)
             rates = np.ones(N_LANES)
             rates[1] = min_learning_rate(self.training, step)
@@ -273,7 +283,8 @@ class Validator:
         reference = self._reference(plan.folds, plan.n_entries)
 
         def run() -> Deviances:
-            self._steps[trial], found = cross_validated([(fold, plan.passes(fold)) for fold in plan.folds], self._guess)
+            runs = [(fold, plan.passes(fold)) for fold in plan.folds]
+            self._steps[trial], found = cross_validated(runs, self._guess, self._most)
             return replace(reference.deviances, design=found[reference.weights > 0])
 
         if isinstance(trial, ByEffect) and (fitted := trial.fitted) is not None:
