@@ -39,6 +39,7 @@ class Encoding:
     reads_text: bool = False  # The encoder cuts documents into tokens itself, which ours cannot do in its place.
     weighting: str | None = None  # For text: how tokens are weighed, if not by what the encoder writes.
     origin: Origin | None = None  # Set if the encoder is a step of a larger object, or belongs to another tool.
+    pipeline: Estimator = None  # An unfitted copy of the scikit-learn object that holds it. It is not stored.
 
     @classmethod
     def of_options(cls, options: HashOptions, names: Sequence[str], encoder: Estimator = None) -> "Encoding":

@@ -74,7 +74,8 @@ def read_pipeline(whole: Estimator, data: Frame, features: object, roles: Mappin
         flow, others = source.open(data)
         given = {role: others[name] for role, name in named.items()}
         walk = _Walk(others, {role: given.get(role, roles.get(role)) for role in _ROLES})
-        return walk.reading(walk.chain(steps, flow), source, model)
+        found = walk.reading(walk.chain(steps, flow), source, model if roles.get("model") is None else roles["model"])
+        return replace(found, encoding=replace(found.encoding, pipeline=clone(whole)))
 
     inputs = getattr(whole, "feature_names_in_", None) if features is None and table.is_named else features
     if inputs is not None:
@@ -82,8 +83,8 @@ def read_pipeline(whole: Estimator, data: Frame, features: object, roles: Mappin
     try:
         return read([name for name in table.names if name not in kept])
     except _StepFailedError:
-        # The time and the groups are often features too, and only the steps know whether they need them.
-        also = [named[role] for role in ("time", "groups") if role in named]
+        # The time, the groups and the covariates may be inputs too, and only the steps know whether they need them.
+        also = [*(named[role] for role in ("time", "groups") if role in named), *kept[len(named) :]]
         if not also:
             raise
         return read([name for name in table.names if name not in kept or name in also])
@@ -137,6 +138,8 @@ class _Walk:
     def chain(self, steps: Sequence[Named], flow: Flow) -> Layout:
         """Steps that run one after another. The first that holds an encoder divides them into before and after."""
         at = next((at for at, (_, step) in enumerate(steps) if _holds_encoder(step)), None)
+        if at is None and steps and isinstance(steps[-1][1], ColumnTransformer | FeatureUnion):
+            at = len(steps) - 1  # One of its branches may be an encoder that only probing shows.
         if at is None:
             return self._without_known_encoder(steps, flow)
         for path, step in steps[:at]:
@@ -247,7 +250,13 @@ class _Walk:
         in_use = {*self.covariates, *(name for branch in self.branches for name in branch.plan.inputs)}
 
         def is_free(name: str) -> bool:
-            return name not in self.frame or (name not in in_use and self.frame[name].equals(columns[name]))
+            """The time can give way to the same values, and the groups to any other labels for them."""
+            if name not in self.frame or name in in_use:
+                return name not in self.frame
+            old, new = self.frame[name].astype(str), columns[name].astype(str)
+            if name == getattr(self.roles["groups"], "name", None):
+                return np.array_equal(old.factorize()[0], new.factorize()[0])
+            return name == getattr(self.roles["time"], "name", None) and old.equals(new)
 
         names = {name: name if is_free(name) else f"{path}__{name}" for name in columns.columns}
         self.frame = self.frame.assign(**columns.rename(columns=names))

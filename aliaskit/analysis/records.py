@@ -52,7 +52,8 @@ class Remedy:
     figures: Mapping[str, Any] = field(default_factory=dict)
     gain_lost_se: float = nan
     interval: tuple[float, float] | None = None
-    is_refuted: bool = False  # The ridge found it useful, and the user's own model did not.
+    is_unconfirmed: bool = False  # The user's own model is the judge, and has not been seen to gain from it.
+    is_refuted: bool = False  # That model was trained with it, and did not gain.
     key: str = ""  # Its name among the audit's losses.
     variant: Any = field(default=None, compare=False, repr=False)  # What wrote the code. It is not stored.
 

@@ -31,6 +31,7 @@ class Table:
     """
 
     def __init__(self, data: Any, argument: str = "data", rename: object = None) -> None:
+        self.data = data
         self.argument = argument
         self.engine: Any = None
         self._local: Any = None

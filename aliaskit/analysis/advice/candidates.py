@@ -13,6 +13,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from aliaskit.adapters.objects import SideBySide
+from aliaskit.analysis.advice.branches import FEW_ALIASED, Branches
 from aliaskit.analysis.advice.ranking import order_of_trial
 from aliaskit.analysis.advice.resizer import Resizer, first_bits
 from aliaskit.analysis.advice.variants import MAX_BITS, TableVariant, Variant, features_as_arguments
@@ -27,7 +29,6 @@ from aliaskit.gain_lost.trials import ByEffect, ByFrequency, Trial
 Lead: TypeAlias = tuple[Remedy, Callable[[], Remedy | None]]
 
 _LEAST_GAIN = 0.005  # A repair that wins back less is not worth its line of code.
-_FEW_ALIASED = 0.005  # A table in which no more of the rows collide need not grow.
 _SEVERAL_HASHES = 3
 # The columns at which grouping by effect is tried.
 _LEAST_GROUPS = 32
@@ -39,7 +40,7 @@ def find_remedies(resizer: Resizer, findings: Sequence[Finding], standing: Stand
     if standing.basis == "no repeats":
         yield from _wider_by_aliasing(resizer, findings)
         return
-    leads = list(_by_table(resizer))
+    leads = list(_one_hot_in_branches(resizer) if isinstance(resizer.encoding, SideBySide) else _by_table(resizer))
     if resizer.variant:
         leads += _by_hashing(_repaired(resizer, findings))
     for _, attempt in sorted(leads, key=lambda lead: order_of_trial(lead[0], standing)):
@@ -115,7 +116,7 @@ class _Repair:
         width = least
         while mine and width < most:
             alone = replace(self.variant, hasher=replace(hasher, n_columns=width, blocks=(), widths=()))
-            if alone.design(levels.only(mine)).pooled_tally.measures()["rows_aliased"] <= _FEW_ALIASED:
+            if alone.design(levels.only(mine)).pooled_tally.measures()["rows_aliased"] <= FEW_ALIASED:
                 break
             width *= 2
         return min(width, most)
@@ -229,6 +230,16 @@ def _by_hashing(repair: _Repair) -> Iterator[Lead]:
     yield Remedy(("wider",), MAX_COLUMNS), wider
     if hasher.scheme.seed is not None and hasher.n_hashes == 1 and not repair.resizer.encoding.reads_text:
         yield Remedy(("hashes",), present), with_several_hashes
+
+
+def _one_hot_in_branches(resizer: Resizer) -> Iterator[Lead]:
+    """Of the encoders that store a table, only one-hot is tried in the place of an object's several encoders."""
+    if isinstance(resizer.variant, Branches) and (found := resizer.variant.one_hot()):
+        code, n_levels, width = found
+        no_loss = Share(0.0, 0.0, 0.0, 0.0)
+        details = {"table_levels": n_levels, "code": code, "key": "one-hot"}
+        remedy = Remedy.of(("one-hot",), width, no_loss, resizer.losses.is_measured, **details)
+        yield remedy, lambda: remedy
 
 
 def _by_table(resizer: Resizer) -> Iterator[Lead]:

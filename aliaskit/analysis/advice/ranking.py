@@ -50,26 +50,26 @@ def ranked(standing: Standing) -> list[Remedy]:
     if not standing.needs_change:
         return [keep]
     useful = sorted(
-        (remedy for remedy in standing.remedies if _is_useful(remedy, standing)),
+        (remedy for remedy in standing.remedies if remedy.is_refuted or is_useful(remedy, standing)),
         key=lambda remedy: _rank(remedy, standing),
     )
     if standing.must_change or standing.basis == "no repeats":
         return useful or [keep]
-    confirmed = [remedy for remedy in useful if not remedy.is_refuted]
+    confirmed = [remedy for remedy in useful if not remedy.is_unconfirmed]
     return [*useful, keep] if confirmed else [keep, *useful]
 
 
-def _is_useful(remedy: Remedy, standing: Standing) -> bool:
+def is_useful(remedy: Remedy, standing: Standing) -> bool:
     """It must win back a tenth of the loss, and a point at least."""
     least = max(0.1 * standing.gain_lost, 0.01)
     return standing.basis == "no repeats" or standing.must_change or remedy.gain_lost <= standing.gain_lost - least
 
 
 def _rank(remedy: Remedy, standing: Standing) -> tuple[float, ...]:
-    """What the user's model did not refute; what their own tool can do; what is enough; then the smallest change."""
+    """What the user's model confirmed; what their own tool can do; what is enough; then the smallest change."""
     is_foreign, disruption = order_of_trial(remedy, standing)
     shortfall = remedy.gain_lost if remedy.gain_lost > TOLERABLE_LOSS else 0.0
-    return remedy.is_refuted, math.isnan(remedy.gain_lost), is_foreign, shortfall, disruption, remedy.n_columns
+    return remedy.is_unconfirmed, math.isnan(remedy.gain_lost), is_foreign, shortfall, disruption, remedy.n_columns
 
 
 def order_of_trial(remedy: Remedy, standing: Standing) -> tuple[bool, int]:
@@ -80,7 +80,7 @@ def order_of_trial(remedy: Remedy, standing: Standing) -> tuple[bool, int]:
 
 def is_unbeatable(remedy: Remedy, standing: Standing) -> bool:
     """Whether no remedy that comes later in `order_of_trial` can outrank this one."""
-    return remedy.gain_lost <= TOLERABLE_LOSS and _is_useful(remedy, standing) and not remedy.is_refuted
+    return remedy.gain_lost <= TOLERABLE_LOSS and is_useful(remedy, standing)
 
 
 def _disruption(remedy: Remedy, standing: Standing) -> int:

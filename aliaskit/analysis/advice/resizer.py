@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.analysis.advice.variants import MAX_BITS, Variant, code_of, resized_encoder
+from aliaskit.adapters.objects import SideBySide
+from aliaskit.analysis.advice.branches import Branches
+from aliaskit.analysis.advice.variants import MAX_BITS, Variant, code_as_it_is, code_of, resized_encoder
 from aliaskit.analysis.design import Design
 from aliaskit.base.types import Estimator
 from aliaskit.gain_lost.losses import Candidate, Losses
@@ -26,11 +28,20 @@ class Resizer:
 
     @classmethod
     def of(cls, design: Design, encoding: Encoding, losses: Losses) -> "Resizer":
+        if isinstance(encoding, SideBySide):
+            audited = losses.trials.get(PRESENT)
+            as_audited = audited.assign if isinstance(audited, Fixed) else lambda _: design.assignment
+            return cls(design, encoding, losses, Branches.of_object(encoding, design.levels, as_audited))
         return cls(design, encoding, losses, Variant.of(encoding) if encoding.hasher else None)
+
+    def code_as_it_is(self) -> str:
+        """Keras's layers are built anew, so even keeping them takes a line for each."""
+        origin = self.encoding.origin
+        return self.variant.code() if self.variant and origin and origin.preamble else code_as_it_is(self.encoding)
 
     @property
     def is_possible(self) -> bool:
-        return self.encoding.width_option is not None
+        return self.variant is not None or self.encoding.width_option is not None
 
     @property
     def covariates(self) -> object:

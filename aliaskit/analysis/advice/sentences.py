@@ -249,7 +249,10 @@ def _consequence(remedy: Remedy, standing: Standing) -> str:
         )
     if remedy.kind == "one-hot":
         return f"Then nothing is lost.{table}"
-    return f"{_loss_after(remedy)}{table}".strip()
+    if remedy.is_refuted:
+        return f"But with {standing.figures['model']}, that still loses {about(remedy.gain_lost)}.{table}"
+    by_ridge = " That is a ridge model's figure." * (remedy.is_unconfirmed and remedy.is_measured)
+    return f"{_loss_after(remedy)}{by_ridge}{table}".strip()
 
 
 def _loss_after(remedy: Remedy) -> str:

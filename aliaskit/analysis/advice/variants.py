@@ -215,6 +215,8 @@ class Variant:
         """An unfitted encoder: of the user's own kind where that can do it, and otherwise a HashEncoder."""
         from aliaskit.encoders.hashed import HashEncoder
 
+        if self.encoding.pipeline is not None and self._is_only_resized:
+            return resized_pipeline(self.encoding, [self])
         if self._keeps_foreign_encoder:
             return resized_encoder(self.encoding, self.hasher.n_columns)
         return HashEncoder(**self._arguments())
@@ -328,7 +330,7 @@ class TableVariant:
 def code_as_it_is(encoding: Encoding) -> str:
     """Code that sets `encoder` to the audited design."""
     origin = encoding.origin
-    if origin is not None and not (origin.preamble and encoding.hasher):
+    if origin is not None and not origin.preamble:
         return whole_code(origin, [])
     return Variant.of(encoding).code() if encoding.hasher else code_of(encoding.encoder)
 
@@ -401,6 +403,20 @@ def resized_encoder(encoding: Encoding, n_columns: int | Mapping[str, int]) -> E
     from sklearn.base import clone
 
     return clone(encoding.encoder).set_params(**{str(encoding.width_option): n_columns})
+
+
+def resized_pipeline(encoding: Encoding, hashes: Sequence[Variant]) -> Estimator:
+    """An unfitted copy of the user's scikit-learn object at the widths of `hashes`; None if there is no such object."""
+    from sklearn.base import clone
+
+    if encoding.pipeline is None:
+        return None
+    widths = {
+        f"{step.name}__{part.encoding.width_option}": part.options.n_columns
+        for part in hashes
+        for step in (part.encoding.origin.steps if part.encoding.origin else ())
+    }
+    return clone(encoding.pipeline).set_params(**widths)
 
 
 def snippet(name: str, arguments: Mapping[str, Any]) -> str:

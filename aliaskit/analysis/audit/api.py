@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.opening import as_later_table_data, as_table_data, features_of, open_encoding
+from aliaskit.adapters.opening import as_later_table_data, as_table_data, features_of, open_encoding, read_object
 from aliaskit.analysis.audit import level_findings, unseen
 from aliaskit.analysis.audit.result import Audit
 from aliaskit.analysis.design import Design
@@ -41,6 +41,7 @@ def audit(
     *,
     encoder: Estimator = None,
     y: str | Column = None,
+    model: Estimator = None,
     covariates: Any = None,
     weights: str | Column = None,
     offset: str | Column = None,
@@ -62,13 +63,25 @@ def audit(
     data : frame, array, list, or the result of `from_counts`
         pandas, or any frame that narwhals reads, eager or lazy. Without `y`, only counts leave the frame's engine.
     features : name or list of names
-        By default, every column without another role.
-    encoder : transformer
-        One of ours, FeatureHasher, HashingVectorizer, HashingEncoder, OneHotEncoder, or any transformer that gives
-        each level fixed columns or an index. Crosses and numeric features are read from it, and it is never changed.
-        The default is `HashEncoder()`.
+        By default, those that the encoder names, or else every column without another role. For a scikit-learn
+        pipeline, they are the columns that it is given.
+    encoder : transformer, pipeline, Spark stage or Keras layers
+        It may be fitted or not, and it is never changed. The default is `HashEncoder()`. It can be:
+
+        - One of ours, FeatureHasher, HashingVectorizer, HashingEncoder, OneHotEncoder, or any transformer that gives
+          each level fixed columns or an index.
+        - A Pipeline, ColumnTransformer or FeatureUnion. Its branches without an encoder are covariates. A step that
+          learns from the outcome before an encoder, or mixes columns after one, is refused.
+        - Spark ML's FeatureHasher or HashingTF, or a Pipeline or PipelineModel that holds them.
+        - A Keras Hashing or HashedCrossing layer, or a dict of them by feature. A cross's key is ("a", "b").
     y : name or array
         The outcome. With it, `gain_lost` is measured on the rows, which stream. Without it, that is a forecast.
+    model : estimator
+        The model whose loss is reported, in place of a ridge's. By default it is the one that the pipeline ends in, or
+        Vowpal Wabbit for one of its jobs. A copy is trained four times on each training set, or up to six if it
+        rejects the first remedy, with the rows in memory
+        or, for Spark, on the cluster. A classifier without `predict_proba` is calibrated first. `curve`, `recommend`,
+        `best_seed` and `size_tables` still use the ridge.
     covariates, weights, offset, family, event
         As for `effects`. Weights also weigh the levels, with or without `y`.
     counts : name
@@ -112,14 +125,22 @@ def audit(
         new_data = as_the_job_learns(job, new_data, y, family, event, weights, offset)[0]
     data, family, weights, offset = as_the_job_learns(job, data, y, family, event, weights, offset)
     of_a_model = {"covariates": covariates, "offset": offset, "family": family, "event": event}
-    of_a_model |= {"time": time, "groups": groups}
+    of_a_model |= {"time": time, "groups": groups, "model": model}
     if y is None and (given := [name for name, value in of_a_model.items() if value is not None]):
         raise InputError(f"{option(given[0])} describes a model, so it needs an outcome. Pass {option('y')} too.")
-    if time is None and groups is None and (new_data is None or y is None):
-        time = getattr(encoder, "time", None)
     roles = {"y": y, "weights": weights, "offset": offset, "counts": counts, "time": time, "groups": groups}
-    source = _Source.of(data, features, encoder, covariates, roles)
-    encoding = _with_weighting(source.open(encoder), weighting)
+    of_the_object = {"covariates": covariates, "model": model}
+    reading = None if isinstance(data, Counts) else read_object(encoder, data, features, roles | of_the_object)
+    if time is None and groups is None and (new_data is None or y is None):
+        roles["time"] = getattr(reading.encoding.encoder if reading else encoder, "time", None)
+    if reading is None:
+        source = _Source.of(data, features, encoder, covariates, roles)
+    else:
+        covariates = dict.fromkeys(reading.covariates) | (covariates or {})
+        source = _Source(Roles.resolve(Table(reading.data), reading.encoding.plan.inputs, covariates, **roles))
+        new_data = None if new_data is None else reading.prepare(new_data)
+        model = model if reading.model is None else reading.model
+    encoding = _with_weighting(reading.encoding if reading else source.open(encoder), weighting)
     levels = source.count(encoding)
     encoding = encoding.fitted_to(levels)
     design = Design(levels, encoding.assign(levels, source.table), encoding.hasher)
@@ -127,14 +148,15 @@ def audit(
     later = None if new_data is None else source.later(encoding, new_data)
     later_design = None if later is None else later.design(encoding)
     origin, new_levels = _unseen_levels(design, encoding, later_design)
-    losses = Losses(levels)
+    losses, own_model = Losses(levels), None
     if y is not None:
         from aliaskit.analysis.audit.measuring import Measurement
 
-        rng = np.random.default_rng(checks.whole_number("random_state", random_state, 0, 2**63))
+        seed = checks.whole_number("random_state", random_state, 0, 2**63)
         scored = (later.roles, later_design) if later and later_design and "y" in later.roles.named else None
-        losses = Measurement(source.roles, encoding, design, scored, encoder, rng).losses(family, event)
-        if time is not None and later is None and losses.validator is not None:
+        measurement = Measurement(source.roles, encoding, design, scored, encoder, seed)
+        losses, own_model = measurement.with_model(model, reading and reading.layout, family, event)
+        if roles["time"] is not None and later is None and losses.validator is not None:
             new_levels = unseen.after_the_cut(design, *losses.validator.earlier_and_later())
             origin = "measured on the latest rows"
             losses = replace(losses, outcome={**losses.outcome, "unseen_by_time": True})
@@ -146,7 +168,7 @@ def audit(
         from_rows += level_findings.later_gaps(levels, later_design.levels, encoding)
         from_rows += unseen.find_constant_features(levels, later_design.levels)
     described = {"weighting": weighting or ("count" if levels.squares is None else "squares"), "unseen": origin}
-    return Audit(design, encoding, losses, described | options, new_levels, tuple(from_rows))
+    return Audit(design, encoding, losses, described | options, new_levels, tuple(from_rows), own_model)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from typing import Any
 
 from aliaskit.analysis.advice import candidates, ranking
 from aliaskit.analysis.advice.resizer import Resizer
-from aliaskit.analysis.advice.variants import Variant, code_as_it_is
+from aliaskit.analysis.advice.variants import Variant
 from aliaskit.analysis.audit import findings, level_findings, scores, unseen
+from aliaskit.analysis.audit.own_model import OwnModel
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.types import Array
@@ -31,13 +32,22 @@ class Judgement:
     resizer: Resizer
     from_rows: tuple[Finding, ...]
     new_levels: Mapping[str, Array] | None
+    own_model: OwnModel | None = None
     _tried: list[Remedy] = field(default_factory=list)
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        """The outcome and one-hot's gain on it: with the user's own model if that is the judge, or else the ridge."""
+        return {**self.resizer.losses.outcome, **(self.own_model.outcome if self.own_model else {})}
 
     @cached_property
     def loss(self) -> tuple[str, Share]:
         """Its basis, and the share that decides the advice."""
         design = self.resizer.design
         losses = self.resizer.losses
+        if self.own_model is not None:
+            has_gain = self.own_model.has_gain
+            return ("measured", self.own_model.share) if has_gain else ("no gain", losses.of(*self.resizer.present))
         if losses.outcome.get("is_negligible"):
             return "no gain", Share()
         if not losses.outcome and design.levels.count.max() == 1 and design.pooled_tally.levels_aliased:
@@ -81,8 +91,8 @@ class Judgement:
             if finding.kind == "writes NaN" or (finding.kind == "drift" and not finding.figures["is_by_time"])
         ]
         return Standing(
-            design.assignment.n_columns,
-            design.hasher is not None,
+            variant.n_columns if variant else design.assignment.n_columns,
+            variant is not None,
             basis,
             share.gain_lost,
             share.se,
@@ -99,8 +109,9 @@ class Judgement:
     def with_remedies(self, only_first: bool = False) -> Standing:
         """With every remedy, or with just enough of them to know which ranks first."""
         standing = self.as_it_is
+        judge = self.own_model if standing.basis == "measured" else None
         while standing.needs_change:
-            if only_first and any(ranking.is_unbeatable(remedy, standing) for remedy in self._tried):
+            if only_first and judge is None and any(ranking.is_unbeatable(remedy, standing) for remedy in self._tried):
                 break
             try:
                 self._tried.append(next(self._untried))
@@ -110,12 +121,13 @@ class Judgement:
                 self._tried.clear()
                 del vars(self)["_untried"]
                 raise
-        return replace(standing, remedies=tuple(self._tried), code=code_as_it_is(self.resizer.encoding))
+        standing = replace(standing, remedies=tuple(self._tried), code=self.resizer.code_as_it_is())
+        return judge.checked(standing) if judge else standing
 
     def _figures(self) -> dict[str, Any]:
         design = self.resizer.design
         variant = self.resizer.variant
-        outcome = self.resizer.losses.outcome
+        outcome = self.outcome
         basis, share = self.loss
         miss = FORECAST_ERROR if design.hasher else FORECAST_ERROR_IF_POOLED
         figures: dict[str, Any] = {"is_unaliased": False, "forecast_error": miss}
@@ -127,10 +139,20 @@ class Judgement:
         if variant is not None:
             figures["can_measure"] = can_score_label(variant.options.vw_options)
         if basis == "measured":
-            figures["scores"] = scores.for_headline(outcome, share.gain_lost)
+            own = self.own_model
+            figures["scores"] = own.for_headline() if own else scores.for_headline(outcome, share.gain_lost)
         if variant is not None and variant.hasher.scheme.has_layers and not variant.hasher.blocks:
             figures |= self._with_a_layer_each(variant)
-        return figures | dict(outcome)
+        return figures | outcome | {"remarks": [*outcome.get("remarks", ()), *self._of_the_ridge(share)]}
+
+    def _of_the_ridge(self, share: Share) -> list[str]:
+        """The curve and the search for a remedy rest on the ridge, so a reader must know if that disagrees."""
+        losses = self.resizer.losses
+        if self.own_model is None or not losses.is_measured:
+            return []
+        by_ridge = losses.of(*self.resizer.present).gain_lost
+        is_different = abs(by_ridge - share.gain_lost) > TOLERABLE_LOSS
+        return [f"A ridge model, which is used to search for remedies, loses {by_ridge:z.0%}."] * is_different
 
     def _with_a_layer_each(self, variant: Variant) -> dict[str, float]:
         """Keras's users give each feature a layer, so one width for several features has a second reading."""

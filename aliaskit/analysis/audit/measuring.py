@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
+from aliaskit.adapters.objects import Layout, SideBySide
 from aliaskit.adapters.opening import open_encoding
 from aliaskit.analysis.advice.resizer import PRESENT
+from aliaskit.analysis.advice.sentences import capitalised
+from aliaskit.analysis.audit.own_model import OwnModel
 from aliaskit.analysis.design import Design
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Estimator
@@ -42,7 +45,11 @@ class Measurement:
     design: Design
     later: tuple[Roles, Design] | None
     encoder: Estimator
-    rng: np.random.Generator
+    seed: int
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
     @cached_property
     def hold_out(self) -> HoldOut:
@@ -55,6 +62,36 @@ class Measurement:
             )
         n_later = self.later[1].levels.n_rows
         return OnNewData(n_later / (n_later + self.design.levels.n_rows))
+
+    def with_model(
+        self, given: Estimator, layout: Layout | None, family: str | None, event: object
+    ) -> tuple[Losses, OwnModel | None]:
+        """The ridge's losses, and those of the user's own model if there is one and it can be the judge."""
+        if given is None and getattr(self.encoding.options, "vw_options", None) is None:
+            return self.losses(family, event), None
+        from aliaskit.analysis.compare.learners import choose_model
+        from aliaskit.analysis.compare.user_models import Task
+
+        roles = {name: self.roles.given(name) for name in ("y", "weights", "offset", "counts", "time", "groups")}
+        roles |= {"covariates": self.roles.covariates, "family": family, "event": event, "random_state": self.seed}
+        roles["new_data"] = self.later and self.later[0].table.data
+        if self.later is not None:
+            _ = self.hold_out  # It refuses a second way of holding out rows.
+        model, task, remark = choose_model(
+            given, Task(self.roles.table.data, self.encoding, roles, layout), self.design.levels
+        )
+        if model is not None and getattr(model, "is_distributed", False):  # The ridge would fetch every row.
+            return Losses(self.design.levels), OwnModel.trained(model, task)
+        losses = self.losses(task.roles["family"], event)
+        if model is not None:
+            name = capitalised(model.name)
+            if "counts" in self.roles.named or "n_copies" in losses.outcome:
+                remark = f"{name} was not trained, since it would be scored on copies of its training rows."
+            elif (found := OwnModel.trained(model, task)).has_gain:
+                return losses, found
+            else:
+                remark = f"{name} was trained too, but it shows no clear gain from these features, even with one-hot."
+        return replace(losses, outcome={**losses.outcome, "remarks": [remark] * bool(remark)}), None
 
     def losses(self, family: str | None, event: object) -> Losses:
         """Read the rows, and measure what one-hot gains."""
@@ -90,6 +127,8 @@ class Measurement:
         as_it_stands = Fixed(lambda levels: assignment if levels is self.design.levels else self._later_assignment)
         if encoding.hasher is not None:
             return as_it_stands
+        if isinstance(encoding, SideBySide):
+            return ByEffect(0) if assignment.uses_outcome else as_it_stands
         from aliaskit.adapters.reading import is_fitted
 
         was_fitted = is_fitted(self.encoder)

@@ -16,6 +16,7 @@ from aliaskit.analysis.advice.variants import code_as_it_is
 from aliaskit.analysis.audit import finding_words, scores, seeds, sizing, tables, unseen
 from aliaskit.analysis.audit.explaining import explain
 from aliaskit.analysis.audit.judgement import Judgement
+from aliaskit.analysis.audit.own_model import OwnModel
 from aliaskit.analysis.audit.tables import Measures
 from aliaskit.analysis.audit.unhashing import Coefficients, unhash
 from aliaskit.analysis.design import Design
@@ -77,6 +78,7 @@ class Audit(Result):
     _options: Mapping[str, Any]  # weighting, unseen, frequency_ratio and cv.
     _new_levels: Mapping[str, Array] | None = None
     _from_rows: tuple[Finding, ...] = ()
+    _own_model: OwnModel | None = None
 
     def __repr__(self) -> str:
         basis, share = self._judgement.loss
@@ -97,7 +99,7 @@ class Audit(Result):
     @property
     def parameters(self) -> dict[str, Any]:
         design = self.design
-        outcome = {name: value for name, value in self._losses.outcome.items() if name not in _WORKING_FIGURES}
+        outcome = {name: value for name, value in self._judgement.outcome.items() if name not in _WORKING_FIGURES}
         return {
             "features": design.levels.names,
             "encoder": self._encoding.label,
@@ -119,7 +121,7 @@ class Audit(Result):
 
     @cached_property
     def _judgement(self) -> Judgement:
-        return Judgement(self._resizer, self._from_rows, self._new_levels)
+        return Judgement(self._resizer, self._from_rows, self._new_levels, self._own_model)
 
     @cached_property
     def _costs(self) -> tuple[Array, Array] | None:
@@ -147,7 +149,7 @@ class Audit(Result):
         loss = dict(zip(names, Share() if basis == "no gain" else share, strict=True))
         if basis == "no gain" and not np.isnan(share.gain_lost):
             loss["gain_lost_forecast"] = share.gain_lost
-        gain = {name: value for name, value in self._losses.outcome.items() if name in ("gain", "gain_se")}
+        gain = {name: value for name, value in self._judgement.outcome.items() if name in ("gain", "gain_se")}
         return pd.Series(self._measures.pooled() | loss | gain, dtype=float)
 
     @table
@@ -157,6 +159,8 @@ class Audit(Result):
         `test_score` is R², or the share of deviance explained. Classes also have `log_loss` and `auc`, and other
         outcomes `rmse`. Where no change is advised, the first remedy is the encoder as it is.
         """
+        if self._own_model is not None:
+            return self._own_model.score_table(self._first_remedy)
         if self._losses.validator is None:
             return None
         present, trial = self._resizer.present
@@ -214,7 +218,7 @@ class Audit(Result):
     @showing_progress("Trying remedies")
     def first_standing(self) -> Standing:
         """`standing`, with only as many remedies as it takes to know the first."""
-        stored: Standing | None = vars(self).get("standing")
+        stored: Standing | None = self.standing if self._own_model else vars(self).get("standing")
         return stored or self._judgement.with_remedies(only_first=True)
 
     @cached_property
@@ -460,7 +464,8 @@ class Audit(Result):
         if self._losses.is_measured and self._losses.validator is not None:
             _ = self.curve
             self._resizer.measure_every_width()
-        measured = {"standing": self.standing.state(), "costs": self._costs} if self._losses.is_measured else None
+        is_measured = self._losses.is_measured or self._own_model is not None
+        measured = {"standing": self.standing.state(), "costs": self._costs} if is_measured else None
         return {
             "design": self.design.state(),
             "encoding": self._encoding.state(),
@@ -468,6 +473,7 @@ class Audit(Result):
             "scores": self.scores,
             "losses": {key: tuple(share) for key, share in self._losses.known.items()},
             "measured": measured,
+            "own_model": self._own_model and self._own_model.state(),
             "options": dict(self._options),
             "new_levels": self._new_levels,
             "from_rows": list(map(asdict, self._from_rows)),
@@ -483,9 +489,10 @@ class Audit(Result):
         }
         losses = Losses(design.levels, None, state["outcome"], known)
         from_rows = tuple(Finding(**finding) for finding in state["from_rows"])
-        found = cls(design, encoding, losses, state["options"], state["new_levels"], from_rows)
+        own_model = OwnModel.from_state(state["own_model"]) if state.get("own_model") else None
+        found = cls(design, encoding, losses, state["options"], state["new_levels"], from_rows, own_model)
         vars(found)["_cached_scores"] = state.get("scores")
-        if losses.is_measured:
+        if losses.is_measured or own_model:
             standing = Standing.from_state(state["measured"]["standing"])
             standing = replace(standing, code=standing.code or code_as_it_is(encoding))
             vars(found).update(standing=standing, _costs=state["measured"]["costs"])

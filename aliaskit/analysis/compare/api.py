@@ -147,6 +147,7 @@ def compare(
     kept = roles.table.to_pandas(list(dict.fromkeys([*roles.features, *roles.named.values(), *roles.covariates])))
     arguments = {argument: roles.given(argument) for argument in given}
     arguments |= {"covariates": roles.covariates, "family": family, "event": event, "random_state": seed or 0}
+    arguments["model"] = model
     if nesting.time is not None and time is None:
         arguments |= {"time": _for_every_row(nesting.time, sample), "groups": None}
     audit_row = partial(_audit_row, partial(audit, kept, roles.features, **arguments), encoder, shared)

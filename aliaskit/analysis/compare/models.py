@@ -191,7 +191,10 @@ class OwnModel:
         return Coefficients(coef[width:], np.full(n_terms, np.nan), encoded.test @ coef[:width])
 
     def _matrix(self, encoded: Sparse, side: Side) -> "Sparse | Array":
-        return as_input_for(self.estimator, sparse.csr_array(sparse.hstack([encoded, side.terms.matrix()], "csr")))
+        matrix = sparse.csr_array(sparse.hstack([encoded, side.terms.matrix()], "csr"), copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return as_input_for(self.estimator, matrix)
 
     def _fit(self, matrix: "Sparse | Array", response: Response) -> Estimator:
         y, weights = _without_offset(response)
@@ -207,11 +210,8 @@ class OwnModel:
         return _Classifier(fitted, classes.astype(int), len(response.classes)) if response.classes else fitted
 
 
-def as_input_for(estimator: Estimator, encoded: Sparse) -> "Sparse | Array":
-    """Sparse with merged entries and 32-bit indices, which tree libraries need; or dense, if it takes nothing else."""
-    matrix = sparse.csr_array(encoded, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
+def as_input_for(estimator: Estimator, matrix: Sparse) -> "Sparse | Array":
+    """Sparse with 32-bit indices, which tree libraries need; or dense, if it takes nothing else."""
     if not hasattr(estimator, "__sklearn_tags__") or get_tags(estimator).input_tags.sparse:
         parts = matrix.data, matrix.indices, matrix.indptr
         return sparse.csr_matrix(parts, matrix.shape)  # type: ignore[return-value]

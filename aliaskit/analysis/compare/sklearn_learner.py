@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 
@@ -64,6 +66,9 @@ class SklearnModel:
             return "multinomial"
         return "gaussian" if is_regressor(self.estimator) and detected == "binomial" else detected
 
+    def describe(self, task: Task) -> dict[str, str]:
+        return {"family": task.sample.response.family}
+
     def losses(self, task: Task, trial: Trial) -> BatchLosses:
         model = OwnModel.checked(self.estimator, task.sample.response)
         return task.held_out_losses(partial(self._predict, model, task, trial))
@@ -103,16 +108,22 @@ def _encoded(task: Task, trial: Trial, branch: Encoding, fold: Fold) -> Matrices
     else:
         assignment = branch.assign(coded.train.levels, Table(task.sample.features))
         found = by_level.assigned(coded, by_level.without_empty_columns(assignment))
-    matrices = [found.train, found.test]
-    return [_as_vectorizer(branch.encoder, matrix) for matrix in matrices] if branch.reads_text else matrices
+    return [_as_written(branch, matrix) for matrix in (found.train, found.test)]
 
 
-def _as_vectorizer(vectorizer: Estimator, hashed: Sparse) -> Sparse:
-    """A vectorizer scales each row after its tokens have met in their columns."""
-    matrix = sparse.csr_array(hashed, copy=True)
+def _as_written(branch: Encoding, entries: Sparse) -> Sparse:
+    """With the entries that meet in a cell added up, as the encoder itself would hand them over."""
+    encoder = branch.encoder
+    matrix = sparse.csr_array(entries, copy=True)
+    matrix.eliminate_zeros()
     matrix.sum_duplicates()
-    matrix = matrix.sign() if vectorizer.binary else matrix
-    return sparse.csr_array(normalize(matrix, vectorizer.norm)) if vectorizer.norm and matrix.shape[1] else matrix
+    # Where signs cancel, scikit-learn's hashers store a zero, and XGBoost tells that from an empty cell.
+    if not isinstance(encoder, FeatureHasher | HashingVectorizer):
+        matrix.eliminate_zeros()
+    if branch.reads_text and encoder.binary:
+        matrix = matrix.sign()
+    is_scaled = branch.reads_text and encoder.norm and matrix.shape[1]
+    return sparse.csr_array(normalize(matrix, encoder.norm)) if is_scaled else matrix
 
 
 def _covariates_in(layout: Layout) -> set[str]:

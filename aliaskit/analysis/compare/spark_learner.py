@@ -57,6 +57,11 @@ class SparkLearner:
             self._split = task, SparkRows.of(task.data, kept, roles, _family(model, roles))
         return self._split[1]
 
+    def describe(self, task: Task) -> dict[str, Any]:
+        rows = self.rows(task)
+        outcome = {"y": rows.outcome.name, "family": rows.outcome.family, "event": rows.outcome.event}
+        return outcome | {"covariates": list(task.roles.get("covariates") or ())} | rows.hold_out.describe()
+
     def losses(self, task: Task, trial: Trial) -> BatchLosses | None:
         """None for a remedy that Spark's hashers cannot make, such as several hashes or a table of levels."""
         *stages, model = self.pipeline.getStages()

@@ -27,6 +27,7 @@ from aliaskit.models.holdout import N_BATCHES, HoldOut, OnNewData, read_hold_out
 from aliaskit.models.ridge import deviance, null_mean
 from aliaskit.models.scores import quoted_scores
 
+_PURPOSE = "Training your model"
 _ROW_ROLES = ("y", "weights", "offset", "time", "groups")
 _ENOUGH_SCORED = 20_000  # With fewer held-out rows than this, another fifth of the rows takes a turn.
 
@@ -79,25 +80,27 @@ class Task:
     roles: Mapping[str, Any]
     layout: Layout | None = None
 
-    def _resolved(self, data: Frame, argument: str, extra: Sequence[str]) -> Roles:
-        given = {name: self.roles.get(name) for name in _ROW_ROLES}
-        table = Table(data, argument, rename=self.encoding.plan.inputs)
-        roles = Roles.resolve(table, list(self.encoding.plan.inputs), self.roles.get("covariates"), **given)
-        names = [*roles.features, *roles.named.values(), *roles.covariates, *extra]
-        return replace(roles, table=table.with_rows(names, "Training your model"))
-
     @cached_property
     def _rows(self) -> tuple[Roles, HoldOut, Array]:
         """The rows in memory, with those of `new_data` after them; the hold-out; and each row's place in that."""
+        inputs = list(self.encoding.plan.inputs)
+        given = {name: self.roles.get(name) for name in _ROW_ROLES}
+        roles = Roles.resolve(Table(self.data, rename=inputs), inputs, self.roles.get("covariates"), **given)
         extra = [name for branch in branches_of(self.encoding) for name in columns_only_for_fit(branch.encoder)]
-        roles = self._resolved(self.data, "data", extra)
+        names = list(dict.fromkeys([*inputs, *roles.named.values(), *roles.covariates, *extra]))
+        roles = replace(roles, table=roles.table.with_rows(names, _PURPOSE))
         if self.roles.get("new_data") is None:
             hold_out = read_hold_out(roles, self._generator())
             return roles, hold_out, hold_out.places(roles)
-        later = self._resolved(self.roles["new_data"], "new_data", ())
-        names = list(dict.fromkeys([*roles.features, *roles.named.values(), *roles.covariates]))
-        frames = [roles.table.to_pandas([*names, *extra]), later.table.to_pandas(names)]
-        both = replace(roles, table=Table(pd.concat(frames, ignore_index=True)))
+        table = Table(self.roles["new_data"], "new_data", rename=inputs)
+        present = [name for name in names if name in table.names]
+        later = table.with_rows(present, _PURPOSE).to_pandas(present)
+        # Later rows that come without weights count equally.
+        if "weights" in roles.named and roles.named["weights"] not in later:
+            later[roles.named["weights"]] = 1.0
+        arrays = {name: np.append(values, np.ones(len(later))) for name, values in roles.arrays.items()}
+        frame = pd.concat([roles.table.to_pandas(names), later], ignore_index=True)
+        both = replace(roles, table=Table(frame), arrays=arrays)
         is_later = np.arange(both.table.n_rows) >= roles.table.n_rows
         return both, OnNewData(is_later.mean()), np.where(both.whole().is_complete(), is_later, np.nan)
 
@@ -146,6 +149,9 @@ class UserModel(Protocol):
     @property
     def name(self) -> str:
         """What the verdict calls it, after "Measured with": "your LogisticRegression", or "Vowpal Wabbit"."""
+
+    def describe(self, task: Task) -> dict[str, Any]:
+        """The `family` by which it is scored. A tool on a cluster adds `y`, `event` and the hold-out's description."""
 
     def losses(self, task: Task, trial: Trial) -> BatchLosses | None:
         """None if the tool cannot be given this remedy."""

@@ -72,6 +72,9 @@ class VowpalWabbit:
     name: str = "Vowpal Wabbit"
     _tasks: tuple[Task, Task] | None = field(default=None, repr=False)  # As it was given, and under `family`.
 
+    def describe(self, task: Task) -> dict[str, str]:
+        return {"family": self.family}
+
     def losses(self, task: Task, trial: Trial) -> BatchLosses | None:
         """None for a remedy that is a table of levels, which Vowpal Wabbit cannot look up."""
         if isinstance(trial, Encoding) and trial.hasher is None:
