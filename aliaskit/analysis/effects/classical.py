@@ -108,7 +108,6 @@ def wald_tests(fits: TwoFits, noise: Noise) -> ColumnTests:
     encoded_solver = fits.encoded.fit.unshrunk.solver
     encoded = _Centring.of(fits.encoded.effects, encoded_solver)
     reference = _Centring.of(fits.reference.effects, solver)
-    bias = fits.reference.effects.values(fits.misfit.coef)
     null_bias = np.hstack(
         [fits.encoded.effects.values(encoded_solver.probes), fits.reference.effects.values(solver.probes)]
     )
@@ -127,7 +126,7 @@ def wald_tests(fits: TwoFits, noise: Noise) -> ColumnTests:
         sign = entries.value[at]
         cross = reference.solved_means[members] @ reference.loading[members].swapaxes(1, 2)
         covariance = solver.inverse_blocks(members) - cross - cross.swapaxes(1, 2) + reference.of_means(members)
-        chi_square, df = _wald(sign, bias[members], covariance, encoded.of_means(members))
+        chi_square, df = _wald(sign, fits.level_misfits[members], covariance, encoded.of_means(members))
         is_estimable = is_zero(_against_first(sign, null_bias[members])).all(axis=1)
         is_tested = is_estimable & (df > 0)
         tests.withheld[columns] = np.select([is_tested, is_estimable], ["", NO_FREEDOM], INESTIMABLE)

@@ -92,7 +92,7 @@ class Misfits:
     @classmethod
     def of(cls, fits: TwoFits, noise: Noise, value: Array, unit_variance: Array, df: Array | float) -> "Misfits":
         """`df` is that of `unit_variance`, which may have been sampled."""
-        effect = value + fits.encoded.effects.values(fits.encoded.fit.unshrunk.coef)
+        effect = value + fits.encoded.unshrunk_effects
         df = reciprocal(np.maximum(reciprocal(noise.df) + 1 / df, 1e-9))
         return cls(value, unit_variance, noise.dispersion, noise.cautious(effect, unit_variance), df, noise.is_testable)
 

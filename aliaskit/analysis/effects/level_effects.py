@@ -152,9 +152,11 @@ class LevelEffects:
 
     def _bias_error(self, bias: Array) -> Array:
         fits = self.fits
-        encoded, reference = (side.effects.values(side.fit.unshrunk.coef) for side in (fits.encoded, fits.reference))
+        reference = fits.reference.unshrunk_effects
         as_partner = self.noise.cautious(reference, self.misfits.unit_variance * self._to_own_weights)
         variance = self._bias_variance(self.noise.dispersion * self._to_own_weights, as_partner * self._to_own_weights)
         # What shrinkage alone puts between the two fits is no evidence of bias, so it counts as error.
         share = self._unshrunk_share
-        return np.asarray(np.hypot(share * np.sqrt(variance), bias - share * (encoded - reference)))
+        return np.asarray(
+            np.hypot(share * np.sqrt(variance), bias - share * (fits.encoded.unshrunk_effects - reference))
+        )

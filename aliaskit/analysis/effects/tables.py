@@ -82,9 +82,8 @@ class Tables:
     def _misfits(self) -> Misfits:
         """Where features nest, one-hot cannot tell their effects apart. A level's mean residual then stands in."""
         fits = self.fits
-        effects = fits.reference.effects
-        variance, df = effects.variances(fits.misfit.solver, self._rng(0))
-        found = Misfits.of(fits, self._noise, effects.values(fits.misfit.coef), variance, df)
+        variance, df = fits.reference.effects.variances(fits.misfit.solver, self._rng(0))
+        found = Misfits.of(fits, self._noise, fits.level_misfits, variance, df)
         if fits.reference.has_effect.all():
             return found
         encoded = fits.encoded.fit.unshrunk

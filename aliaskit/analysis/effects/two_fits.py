@@ -111,6 +111,10 @@ class Side:
         return self.effects.is_estimable(self.fit.unshrunk.solver)
 
     @property
+    def unshrunk_effects(self) -> Array:
+        return self.effects.values(self.fit.unshrunk.coef)
+
+    @property
     def known_effects(self) -> Array:
         return np.where(self.has_effect, self.effects.values(self.fit.coef), np.nan)
 
@@ -210,14 +214,21 @@ class TwoFits:
 
     @cached_property
     def misfit(self) -> Linear:
-        """One-hot fitted to what the encoded model leaves, with that model's weights.
+        """One-hot fitted with the encoded model's weights, and without any shrinkage. Tests rest on it.
 
-        Its coefficients are the difference between the two fits, without any shrinkage, so levels are tested on them.
+        For a gaussian outcome that is the reference fit. For the others it is fitted to the encoded residuals, which
+        gives score tests.
         """
-        solver = self.reference.fit.unshrunk.solver
-        if not self.is_gaussian:
-            solver = solver.like(self.encoded.fit.weights)
+        if self.is_gaussian:
+            return self.reference.fit.unshrunk
+        solver = self.reference.fit.unshrunk.solver.like(self.encoded.fit.weights)
         return Linear.stepped(solver, np.zeros(solver.model.size), self.encoded.fit.unshrunk.residuals)
+
+    @cached_property
+    def level_misfits(self) -> Array:
+        """Each level's effect in `misfit`, less its encoded one."""
+        found = self.reference.effects.values(self.misfit.coef)
+        return found - self.encoded.unshrunk_effects if self.is_gaussian else found
 
     @cached_property
     def misfit_sum(self) -> float:
