@@ -173,7 +173,7 @@ def planted(rng: Generator, noise: str, effect: float, n_features: int = 1, zipf
 
 def planted_rates(noise: str, runs: int) -> "pd.Series[float]":
     rng = np.random.default_rng(0)
-    cases = {"1 feature": (5, 1), "3 features": (5, 3), "Zipf": (5, 1, 1.0), "effect 1,000, 3 features": (1000, 3)}
+    cases = {"1 feature": (5, 1, 0), "3 features": (5, 3, 0), "Zipf": (5, 1, 1), "effect 1,000": (1000, 3, 0)}
     found = {name: pd.DataFrame([planted(rng, noise, *case) for _ in range(runs)]) for name, case in cases.items()}
     own = {name: table["own column"].mean() for name, table in found.items()}
     return pd.Series(own | {"another column": pd.concat(found)["another"].mean()})
@@ -186,8 +186,8 @@ def loss_bound(rng: Generator, design: str) -> dict[str, float]:
     noise = rng.lognormal(size=4000) / 2 if design == "Lognormal noise" else rng.normal(size=4000)
     signal = rng.normal(size=400)[frame["f"]]
     if design == "Effects in levels of one row":
-        frame["f"] = np.append(np.arange(2000) % 20, 20 + np.arange(2000))
-        signal = rng.normal(size=2020)[frame["f"]]
+        frame["f"] = np.append(np.arange(2000) % 100, 100 + np.arange(2000))
+        signal = rng.normal(size=2100)[frame["f"]]
     elif design == "Effects in levels of one cluster":
         frame = frame.assign(a=rng.integers(60, size=4000), b=rng.integers(40, size=4000))
         signal = signal / 2 + rng.normal(size=60)[frame["a"]] + rng.normal(size=40)[frame["b"]]
@@ -202,7 +202,13 @@ def loss_bound(rng: Generator, design: str) -> dict[str, float]:
     truth = left.var() / signal.var()
     found = ak.effects(frame, list(frame), signal + noise, **options).summary
     bound = found["effect_lost_high"]
-    return {"truth": truth, "estimate": found["effect_lost"], "bound": bound, "holds": bound >= truth}
+    return {
+        "truth": truth,
+        "estimate": found["effect_lost"],
+        "bound": bound,
+        "fails": bound < truth,
+        "withheld": np.isnan(bound),
+    }
 
 
 BOUND_DESIGNS = (

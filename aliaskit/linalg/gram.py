@@ -21,30 +21,19 @@ ROUNDING = 1e-22
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """It is never formed in full, and may be singular.
-
-    Where no row has two sparse entries, as with one feature, it is zero but for its diagonal and its `border`, the
-    columns of the dense terms. With those kept, no product reads the rows again.
-    """
+    """The matrix X'WX, which may be singular. Only its diagonal is formed."""
 
     model: Model
     weights: Array
     diagonal: Array
-    border: Array | None = None
 
     @classmethod
     def of(cls, model: Model, weights: Array) -> "Gram":
         weights = np.ascontiguousarray(weights, float)
-        if model.is_long_and_narrow and model.has_one_entry_a_row:
-            return cls(model, weights, *model.diagonal_and_border(weights))
         return cls(model, weights, model.information(weights))
 
     def times(self, vector: Array) -> Array:
-        if self.border is None:
-            return self.model.gram_times(self.weights, vector)
-        split = self.model.n_sparse
-        of_sparse = self.diagonal[:split] * vector[:split] + self.border[:split] @ vector[split:]
-        return np.append(of_sparse, vector @ self.border)
+        return self.model.gram_times(self.weights, vector)
 
     def effective_size(self, penalty: float) -> float:
         """The degrees of freedom that a ridge fit uses, as if its columns were orthogonal: Σ h / (h + λ)."""

@@ -1,4 +1,8 @@
-"""A design matrix of sparse level columns and a few dense ones, and its products."""
+"""Hold a model's design matrix, and multiply by it.
+
+Levels and categories are sparse columns, so memory follows the rows. The intercept and the numeric covariates are dense
+columns, made orthonormal first so that normal equations lose no precision to their units.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +18,6 @@ from aliaskit.io.covariates import Terms
 from aliaskit.linalg import products
 
 _LEAST_ENTRIES_FOR_KERNEL = 50_000
-_LEAST_ROWS_FOR_KERNEL = 100_000
-_MOST_DENSE_FOR_KERNEL = 6  # BLAS is quicker on more.
 
 
 class ConvergenceError(InputError):
@@ -110,22 +112,8 @@ class Model:
     def _kernel_inputs(self) -> tuple[Array, Array, Array, Array]:
         return *unsigned_arrays(self.z), np.ascontiguousarray(self.x.T)
 
-    @property
-    def is_long_and_narrow(self) -> bool:
-        """Whether a product's time would go to temporary arrays, which kernels do without."""
-        return self.x.shape[1] <= _MOST_DENSE_FOR_KERNEL and is_worth_a_kernel(len(self.x), _LEAST_ROWS_FOR_KERNEL)
-
-    @cached_property
-    def has_one_entry_a_row(self) -> bool:
-        """At most, in `z`."""
-        return bool(self.z.nnz <= len(self.x) and np.diff(self.z.indptr).max() <= 1)
-
     def predict(self, coef: Array) -> Array:
         """The design times a vector of coefficients, or times each column of a matrix of them."""
-        if coef.ndim == 1 and self.is_long_and_narrow:
-            by_row = np.empty(len(self.x))
-            products.write_product(*self._kernel_inputs, np.ascontiguousarray(coef), by_row)
-            return by_row
         found: Array = self.z @ coef[: self.n_sparse]
         found += self.x @ coef[self.n_sparse :]
         return found
@@ -148,7 +136,7 @@ class Model:
         """The weighted Gram matrix of all columns."""
         weighted = self._transposed.tocsr()
         weighted.data *= weights[weighted.indices]
-        _, border = self.diagonal_and_border(weights)
+        border = self.project(weights[:, None] * self.x)
         levels = sparse.hstack([weighted @ self.z, sparse.csr_array(border[: self.n_sparse])], "csr")
         return sparse.csr_array(sparse.vstack([levels, sparse.csr_array(border.T)], "csr"))
 
@@ -158,17 +146,6 @@ class Model:
         found = np.zeros(self.size)
         products.add_gram_times(*self._kernel_inputs, weights, vector, np.empty(1024), found)
         return found
-
-    def diagonal_and_border(self, weights: Array) -> tuple[Array, Array]:
-        """The weighted Gram matrix's diagonal, and its columns for `x`."""
-        if not self.is_long_and_narrow:
-            return self.information(weights), self.project(weights[:, None] * self.x)
-        n_dense = self.x.shape[1]
-        by_column = np.zeros((self.n_sparse, n_dense + 1))
-        corner = np.zeros((n_dense, n_dense))
-        products.add_border(*self._kernel_inputs, np.ascontiguousarray(weights, float), by_column, corner)
-        corner += np.tril(corner, -1).T
-        return np.append(by_column[:, -1], corner.diagonal()), np.vstack([by_column[:, :-1], corner])
 
 
 def reciprocal(values: Array) -> Array:

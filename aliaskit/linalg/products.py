@@ -1,4 +1,4 @@
-"""Kernels that multiply by a design X in one reading of its rows, with no temporary array of their length.
+"""Multiply a vector by X'WX in one reading of the rows of X. Conjugate gradients spend nearly all their time here.
 
 X is a CSR matrix (`ends`, `columns`, `values`) beside some dense columns. Those are the rows of `x`, and the first of
 them is all ones.
@@ -8,60 +8,6 @@ import numpy as np
 
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
-
-
-@kernel
-def write_product(ends: Array, columns: Array, values: Array, x: Array, v: Array, out: Array) -> None:
-    """Write X v to `out`."""
-    intercept = len(v) - len(x)
-    for first in range(0, len(out), 1024):  # A run of rows stays in the cache from one loop to the next.
-        rows = range(np.uint64(first), np.uint64(min(first + 1024, len(out))))
-        constant = v[intercept]
-        for row in rows:
-            out[row] = constant
-        for term in range(1, len(x)):
-            factor = v[intercept + term]
-            for row in rows:
-                out[row] += factor * x[term, row]
-        if len(values):
-            for row in rows:
-                total = out[row]
-                at = np.uint64(ends[row])
-                while at < ends[row + np.uint64(1)]:
-                    total += values[at] * v[columns[at]]
-                    at += np.uint64(1)
-                out[row] = total
-
-
-@kernel
-def add_border(
-    ends: Array, columns: Array, values: Array, x: Array, weights: Array, by_column: Array, corner: Array
-) -> None:
-    """Add the parts of X'WX that do not pair two sparse columns.
-
-    A row of `by_column` gets a sparse column's products with each dense one, and then with itself. The lower
-    triangle of `corner` gets those of the dense columns.
-    """
-    n_dense = np.uint64(len(x))
-    for row in range(np.uint64(len(weights))):
-        weight = weights[row]
-        at = np.uint64(ends[row])
-        while at < ends[row + np.uint64(1)]:
-            column = columns[at]
-            weighted = weight * values[at]
-            by_column[column, 0] += weighted
-            by_column[column, n_dense] += weighted * values[at]
-            term = np.uint64(1)
-            while term < n_dense:
-                by_column[column, term] += weighted * x[term, row]
-                term += np.uint64(1)
-            at += np.uint64(1)
-    for first in range(0, len(weights), 1024):
-        rows = slice(first, first + 1024)
-        for left in range(len(x)):
-            weighted_run = weights[rows] * x[left, rows]
-            for right in range(left + 1):
-                corner[left, right] += np.dot(weighted_run, x[right, rows])
 
 
 @kernel

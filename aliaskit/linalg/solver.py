@@ -18,7 +18,6 @@ from scipy.linalg import lapack
 from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import in_threads, stop_if_abandoned
 from aliaskit.base.types import Array, Sparse
-from aliaskit.linalg.cholesky import inverse_from_factor, pivoted_factor
 from aliaskit.linalg.elimination import RANK_TOLERANCE, Round, reduce_to_core, short_runs
 from aliaskit.linalg.gram import MOST_STEPS, Gram
 from aliaskit.linalg.model_matrix import ConvergenceError, Model, reciprocal, unsigned_arrays
@@ -103,8 +102,19 @@ def factorise(model: Model, weights: Array, penalty: float = 0.0, *, prefer_dire
     if reduced is None:
         return iterative
     rounds, core = reduced
-    factor, pivots = pivoted_factor(core, RANK_TOLERANCE)
-    return DirectSolver(model, weights, penalty, scale, rounds, factor, pivots[: len(factor)])
+    return DirectSolver(model, weights, penalty, scale, rounds, *pivoted_factor(core, RANK_TOLERANCE))
+
+
+def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Array]:
+    """The lower Cholesky factor of the columns whose pivots exceed `tolerance`, and their positions.
+
+    It overwrites `matrix`, and reads only its upper triangle. Factorising a Gram matrix is quick but loses half the
+    digits, so models centre their numbers first. rank_basis.py serves columns that must be taken as they are.
+    """
+    if not matrix.diagonal().max(initial=0) > tolerance:  # LAPACK takes the first pivot untested.
+        return np.zeros((0, 0)), np.zeros(0, int)
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tolerance, lower=True, overwrite_a=True)
+    return np.asfortranarray(factor[:rank, :rank]), pivots[:rank] - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,7 +244,8 @@ class DirectSolver(Solver):
 
     @cached_property
     def _core_inverse(self) -> Array:
-        return inverse_from_factor(self.factor)
+        lower = lapack.dpotri(self.factor, lower=True)[0] if self.factor.size else self.factor
+        return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
     def _split(self, contrasts: Sparse) -> tuple[list[Sparse], Sparse]:
         """Matrices F and B such that C G^- C' is the sum of each F F', plus B (the core's inverse) B'."""

@@ -41,14 +41,18 @@ class Linear:
 
     @cached_property
     def sparse_leverage(self) -> tuple[Array, Array]:
+        return self.leverage_at(self.solver.weights)
+
+    def leverage_at(self, weights: Array) -> tuple[Array, Array]:
         """Each row's leverage from the sparse columns: their plain sum, and with their overlap allowed for.
 
         The second is 1 - prod(1 - leverage), which is exact for one feature and for balanced ones. What it leaves
         is then scaled to add up to the residual degrees of freedom. Exact leverages would take a solve for each row.
         """
         solver = self.solver
+        information = solver.model.information(weights) + solver.model.ridge(solver.penalty)
         each = solver.model.squares.copy()
-        each.data *= reciprocal(solver.information)[each.indices] * np.repeat(solver.weights, np.diff(each.indptr))
+        each.data *= reciprocal(information)[each.indices] * np.repeat(weights, np.diff(each.indptr))
         ones = np.ones(each.shape[1])
         summed = each @ ones
         each.data = np.log(np.maximum(1 - each.data, 1e-300))

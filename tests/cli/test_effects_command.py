@@ -19,6 +19,7 @@ def test_the_model_s_options_reach_the_fit(run, rng):
         assert np.array([found["covariates"][0][name]]) == pytest.approx(expected[name].to_numpy(), rel=1e-4)
     assert found["summary"]["errors"] == "clustered by site"
     assert run(f"{line} --event late --errors classical").json["summary"]["errors"] == "classical"
+    assert run(f"{line} --event late --clusters site,b").json["summary"]["errors"] == "clustered by site and b"
     assert "--event" in run(line).err
 
 

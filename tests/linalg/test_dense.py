@@ -6,8 +6,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from aliaskit.base.blas import serial_blas
-from aliaskit.linalg.cholesky import inverse_from_factor, pivoted_factor
 from aliaskit.linalg.rank_basis import ordered_basis
+from aliaskit.linalg.solver import pivoted_factor
 
 
 def test_only_the_ordered_basis_tells_epoch_seconds_from_a_constant(rng):
@@ -19,13 +19,12 @@ def test_only_the_ordered_basis_tells_epoch_seconds_from_a_constant(rng):
 
 
 @pytest.mark.parametrize("rank", [0, 1, 60, 100])
-def test_the_inverse_of_the_pivoted_block(rng, rank):
+def test_the_factor_of_the_pivoted_block(rng, rank):
     roots = rng.normal(size=(100, rank))
     matrix = roots @ roots.T
     factor, order = pivoted_factor(np.triu(matrix), 1e-9)
     assert len(factor) == rank
-    block = matrix[np.ix_(order[:rank], order[:rank])]
-    assert inverse_from_factor(factor) @ block == pytest.approx(np.eye(rank), abs=1e-7)
+    assert np.tril(factor) @ np.tril(factor).T == pytest.approx(matrix[np.ix_(order, order)])
 
 
 def test_overlapping_limits_on_blas_end_with_the_last_or_with_a_fork():

@@ -76,22 +76,15 @@ def test_large_features_that_overlap_are_iterated_on(rng, n_features):
     assert np.abs(found.model.predict(found.probes)).max() < 1e-7 < np.abs(found.probes).max()
 
 
-def test_the_kernel_equals_the_library_call(rng, monkeypatch):
-    found, weights, vector = tagged_model(rng, 2500), rng.random(2500), rng.normal(size=92)
-    monkeypatch.setattr(model_matrix, "_LEAST_ENTRIES_FOR_KERNEL", 0)
-    assert found.gram_times(weights, vector) == pytest.approx(dense_gram(found, weights) @ vector)
-
-
 @pytest.mark.parametrize("most_entries", [0, 1, 3])
 def test_a_long_design_has_the_products_of_dense_algebra(rng, monkeypatch, most_entries):
-    monkeypatch.setattr(model_matrix, "_LEAST_ROWS_FOR_KERNEL", 0)
+    monkeypatch.setattr(model_matrix, "_LEAST_ENTRIES_FOR_KERNEL", 0)
     ends = np.append(0, rng.integers(most_entries + 1, size=2500).cumsum())
     columns = rng.integers(30, size=ends[-1]) * 3 + np.arange(ends[-1]) % 3
     z = sparse.csr_array((rng.normal(size=ends[-1]), columns, ends), (2500, 90 * bool(most_entries)))
     found = Model(z, np.column_stack([np.ones(2500), rng.normal(size=(2500, 2))]))
     weights, vector = rng.random(2500), rng.normal(size=found.size)
     gram, dense = Gram.of(found, weights), dense_gram(found, weights)
-    assert (gram.border is None) == (most_entries > 1)
     assert found.predict(vector) == pytest.approx(np.hstack([z.toarray(), found.x]) @ vector)
     assert found.gram(weights).toarray() == pytest.approx(dense)
     assert gram.times(vector) == pytest.approx(dense @ vector)

@@ -120,7 +120,8 @@ def effects(
     design, rows, label = _encode(sample.features[kept], encoder, response)
 
     fits = TwoFits.fitted(Layout.of(design, rows, response), response, terms, penalty, is_classical)
-    given = tuple(Clusters(sample.sources[role], codes) for role, codes in zip(ways, response.clusters, strict=False))
+    names = [str(getattr(column, "name", None) or sample.sources.get(role)) for role, column in ways.items()]
+    given = tuple(map(Clusters, names, response.clusters))
     clustering = Clustering(given) if given else Clustering()
     seed = int(np.random.default_rng(random_state).integers(2**63))
     parameters = sample.describe() | {

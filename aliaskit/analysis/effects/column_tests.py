@@ -103,9 +103,11 @@ class Misfits:
 def welch_tests(fits: TwoFits, misfits: Misfits, too_few: str) -> ColumnTests:
     """`too_few` is the reason to give for a column none of whose levels can be tested."""
     layout = fits.layout
-    entries = Entries.of(layout.assignment, layout.is_shared & (misfits.unit_variance > 0))
+    # Centring takes a level's own share out of its variance, but changes no difference between levels.
+    unit_variance = misfits.unit_variance * reciprocal((1 - layout.share_of_centre).round(9))
+    entries = Entries.of(layout.assignment, layout.is_shared & (unit_variance > 0))
     level = entries.level
-    weight = entries.value**2 / misfits.unit_variance[level]
+    weight = entries.value**2 / unit_variance[level]
     others_weight = entries.sum_of_others(weight)
     is_tested = misfits.is_testable[level] & (others_weight > 0)
 

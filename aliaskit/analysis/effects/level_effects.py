@@ -19,7 +19,7 @@ from aliaskit.analysis.effects.two_fits import TwoFits
 from aliaskit.base.threads import in_threads
 from aliaskit.base.types import Array
 from aliaskit.linalg.model_matrix import reciprocal
-from aliaskit.linalg.solver import DirectSolver
+from aliaskit.linalg.solver import DirectSolver, Solver
 from aliaskit.models.contrasts import DRAW_TOLERANCE, N_VARIANCE_DRAWS, random_scores
 
 
@@ -45,7 +45,8 @@ class LevelEffects:
         is_tested = self.misfits.is_testable & has_tests & (does_harm | ~self._is_indirect)
         q_value = q_values(np.where(is_tested, self._p_values(bias, bias_se), np.nan))
         is_biased = q_value < FALSE_DISCOVERY_RATE
-        is_opposite = (encoded * reference < 0) & (np.abs(encoded) > fits.rounding)
+        # An encoded effect within one standard error of zero has been erased, and not reversed.
+        is_opposite = (encoded * reference < 0) & (np.abs(encoded) > np.maximum(bias_se, fits.rounding))
         p_sign = two_sided(np.where(is_tested, reference, np.nan), reference_se, self.misfits.df, fits.rounding)
         assignment = fits.layout.design.assignment
         return fits.layout.levels.table(
@@ -77,11 +78,15 @@ class LevelEffects:
         return np.asarray(levels.by_feature(np.minimum(self.noise.own_df, 1)) > 0)[levels.feature_index]
 
     @cached_property
+    def _encoded_solver(self) -> Solver:
+        solver = self.fits.encoded.fit.unshrunk.solver
+        return solver if self.fits.is_gaussian else solver.like(self.fits.misfit.solver.weights)
+
+    @cached_property
     def _unit_bias_variance(self) -> tuple[Array, Array | float]:
         """With its degrees of freedom. The fits are nested, so it is one-hot's variance less the encoded model's."""
-        encoded = self.fits.encoded
-        solver = encoded.fit.unshrunk.solver
-        of_encoded, _ = encoded.effects.variances(solver, self.rng)
+        solver = self._encoded_solver
+        of_encoded, _ = self.fits.encoded.effects.variances(solver, self.rng)
         difference = np.maximum(self.misfits.unit_variance - of_encoded, 0)
         if isinstance(solver, DirectSolver) and isinstance(self.fits.misfit.solver, DirectSolver):
             return difference, np.inf
@@ -92,9 +97,7 @@ class LevelEffects:
 
     def _bias_of_noise(self, rng: np.random.Generator) -> Array:
         fits = self.fits
-        left = fits.encoded.fit.unshrunk.solver.residualise(
-            random_scores(fits.encoded.fit.weights, rng), DRAW_TOLERANCE
-        )
+        left = self._encoded_solver.residualise(random_scores(self._encoded_solver.weights, rng), DRAW_TOLERANCE)
         return fits.reference.effects.values(fits.misfit.solver.regress(left, DRAW_TOLERANCE))
 
     @cached_property
@@ -133,9 +136,8 @@ class LevelEffects:
     @cached_property
     def _unshrunk_share(self) -> Array:
         """What the ridge leaves of each effect: prior variance over prior plus sampling variance."""
-        layout = self.fits.layout
-        membership = layout.membership
-        share = layout.mass * (membership @ reciprocal(membership.T @ layout.mass))
+        membership = self.fits.layout.membership
+        share = self.fits.layout.share_of_centre
         centred_prior = 1 - 2 * share + membership @ (membership.T @ share**2)
         sampling = self.misfits.unit_variance * self._to_own_weights
         return np.asarray(centred_prior * reciprocal(centred_prior + self.fits.penalty * sampling))
@@ -153,8 +155,12 @@ class LevelEffects:
     def _bias_error(self, bias: Array) -> Array:
         fits = self.fits
         reference = fits.reference.unshrunk_effects
-        as_partner = self.noise.cautious(reference, self.misfits.unit_variance * self._to_own_weights)
-        variance = self._bias_variance(self.noise.dispersion * self._to_own_weights, as_partner * self._to_own_weights)
+        ratio = self._to_own_weights
+        as_partner = self.noise.cautious(reference, self.misfits.unit_variance * ratio) * reciprocal(ratio)
+        # By the delta method, where a level's weight differs between the fits. For least squares the ratio is 1.
+        in_column = self._mean_by_level(self._entries[2])
+        own = ratio * ((1 - in_column * reciprocal(ratio)) * reciprocal(1 - in_column)) ** 2
+        variance = self._bias_variance(self.noise.dispersion * own, as_partner)
         # What shrinkage alone puts between the two fits is no evidence of bias, so it counts as error.
         share = self._unshrunk_share
         return np.asarray(

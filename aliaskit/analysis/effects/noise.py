@@ -103,8 +103,8 @@ class Noise:
         size_class = np.log2(df + 1.001).astype(np.int64)
         _, group = np.unique(fits.layout.levels.feature_index.astype(np.int64) * 64 + size_class, return_inverse=True)
         group_df = np.bincount(group, df)[group]
-        pooled = np.bincount(group, df * own)[group] * reciprocal(group_df)
-        prior = np.maximum(pooled, _row_dispersion(fits, linear)) * nominal
+        pooled = (np.bincount(group, information * df * own) * reciprocal(np.bincount(group, information * df)))[group]
+        prior = np.maximum(pooled, _row_dispersion(fits)) * nominal
         own = own * nominal
         dispersion = np.maximum((df * own + _PRIOR_DF * prior) / (df + _PRIOR_DF), prior)
         is_testable = (df > 0) & (fits.is_gaussian | (information >= _LEAST_EVENTS * prior))
@@ -130,8 +130,7 @@ def _within_levels(fits: TwoFits, units: Units, linear: Linear) -> tuple[Array, 
     weights = linear.solver.weights
     variances = fits.weighted(weights)
     residuals = linear.residuals
-    information = units.totals(weights, 2)
-    inverse = reciprocal(information)
+    inverse = reciprocal(units.totals(weights, 2))
     concentration = units.products(weights, 2, weights, 2)
 
     mean = units.totals(residuals) * inverse
@@ -140,17 +139,20 @@ def _within_levels(fits: TwoFits, units: Units, linear: Linear) -> tuple[Array, 
     expected = units.totals(variances, 2) * (1 + concentration * inverse**2)
     expected -= 2 * units.products(variances, 2, weights, 2) * inverse
 
-    # The model's other columns take this much more of the noise than the level's own mean does.
-    left_by_mean = information - units.totals(weights**2, 4) * inverse
-    kept = np.minimum(units.totals(weights * (1 - linear.sparse_leverage[1]), 2) * reciprocal(left_by_mean), 1)
+    # The model's other columns take this much more of the noise than the level's own mean does. Fitted weights are
+    # left out here, or the rows of a level with a huge rate would all seem to be fitted exactly.
+    given = fits.weighted(np.ones(len(weights)))
+    _, leverage = linear.sparse_leverage if fits.is_gaussian else linear.leverage_at(given)
+    total = units.totals(given, 2)
+    left_by_mean = total - units.totals(given**2, 4) * reciprocal(total)
+    kept = np.minimum(units.totals(given * (1 - leverage), 2) * reciprocal(left_by_mean), 1)
     df = units.df(variances) * kept
     has_spread = df >= LEAST_DF
     return has_spread * np.maximum(within, 0) * reciprocal(expected * kept), has_spread * df
 
 
-def _row_dispersion(fits: TwoFits, linear: Linear) -> float:
+def _row_dispersion(fits: TwoFits) -> float:
     """Of all rows, taken as independent. It is one-hot's if possible, since the encoded residuals hold effects too."""
-    if linear is fits.encoded.fit.unshrunk or fits.residual_df <= 0:
-        linear = fits.misfit if fits.residual_df > 0 else fits.encoded.fit.unshrunk
+    linear = (fits.reference if fits.residual_df > 0 else fits.encoded).fit.unshrunk
     expected = fits.weighted(linear.solver.weights).mean() * max(linear.residual_df, 1)
     return max(float((linear.residuals**2).sum() / expected), fits.rounding**2)

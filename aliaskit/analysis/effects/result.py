@@ -97,7 +97,7 @@ class Effects(Result):
 
         `biased` means that `q_value`, from `bias / bias_se`, is under 0.05. A level with one row, or in one cluster, is
         not tested. `sign_flipped` marks a biased level whose two effects have opposite signs, if `reference` is also
-        beyond noise. The effects of lists and of numeric features need no centre.
+        beyond noise and `encoded` is larger than `bias_se`. Lists and numeric features need no centre.
         """
         return pd.DataFrame(self._tables.levels)
 

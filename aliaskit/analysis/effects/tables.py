@@ -75,8 +75,7 @@ class Tables:
 
     @cached_property
     def _noise(self) -> Noise:
-        """One-hot's residuals hold no effects, so the noise is measured on them."""
-        return self._noise_of(self.fits.misfit)
+        return self._noise_of(self.fits.pure_error)
 
     @cached_property
     def _misfits(self) -> Misfits:
@@ -87,9 +86,10 @@ class Tables:
         if fits.reference.has_effect.all():
             return found
         encoded = fits.encoded.fit.unshrunk
-        inverse = reciprocal(self._noise.information)
+        noise = self._noise_of(encoded)
+        inverse = reciprocal(noise.information)
         mean = self._units[0].totals(encoded.residuals) * inverse
-        return found.where(fits.reference.has_effect, Misfits.of(fits, self._noise_of(encoded), mean, inverse, np.inf))
+        return found.where(fits.reference.has_effect, Misfits.of(fits, noise, mean, inverse, np.inf))
 
     @cached_property
     def _covariate_tables(self) -> CovariateTables:
@@ -129,7 +129,7 @@ class Tables:
     def levels(self) -> pd.DataFrame:
         fits = self.fits
         noise = self._noise if fits.is_gaussian else self._noise_of(fits.reference.fit.unshrunk)
-        does_harm = self.columns["harmful"].any() or self._whole_test.p_value < FALSE_ALARM_RATE
+        does_harm = bool(self.columns["harmful"].any()) or self._whole_test.p_value < FALSE_ALARM_RATE
         return LevelEffects(fits, self._misfits, noise, self._rng(2)).table(not self._withheld, does_harm)
 
     @cached_property
@@ -139,8 +139,8 @@ class Tables:
             return WholeTest(withheld=self._withheld or "the encoding removes nothing")
         if fits.is_classical and (fits.is_gaussian or not fits.penalty):  # Shrunk fits have no textbook test.
             return classical.whole_test(fits, self._noise)
-        # Under two-way clusters, the encoding must fail the test with each way's.
-        tests = [bootstrap_test(fits, units, self._noise, self._rng(3)) for units in self._units[:2]]
+        # Under two-way clusters, each way gives the signs in turn, and the encoding must fail both tests.
+        tests = [bootstrap_test(fits, self._units, way, self._noise, self._rng(3)) for way in self._units[:2]]
         return max(tests, key=lambda test: np.inf if test.withheld else test.p_value)
 
     def _share_lost(self) -> tuple[float, float]:
@@ -150,12 +150,12 @@ class Tables:
         if self._whole_test.withheld:
             return np.nan, np.nan
         # A two-way variance errs on the high side, which would take too much from the loss.
-        noise = self._noise if len(self._units) == 1 else Noise.of(fits, self._units[:1], fits.misfit)
+        noise = self._noise if len(self._units) == 1 else Noise.of(fits, self._units[:1], fits.pure_error)
         return share_lost(fits, noise, self._misfits, min(self._n_clusters))
 
     @property
     def _n_clusters(self) -> list[int]:
-        return [np.count_nonzero(way.sums(np.ones(len(self.fits.response)))) for way in self.clustering.ways]
+        return [int(np.count_nonzero(way.sums(np.ones(len(self.fits.response))))) for way in self.clustering.ways]
 
     @cached_property
     def whole(self) -> dict[str, Any]:
@@ -256,8 +256,8 @@ class Tables:
         else:
             yield "Tests allow for unequal variance. They take rows to be independent once their levels are known."
         for errors, names in self.shifts.dropna(subset="encoded_size").groupby("errors").groups.items():
-            yield f"The errors of {listing([quoted(name) for name in names])} are {printable(str(errors))}."
-        dispersion = fits.misfit.residual_sum / max(fits.residual_df, 1)
+            yield f"The standard errors of {listing([quoted(name) for name in names])} are {printable(str(errors))}."
+        dispersion = fits.pure_error.residual_sum / max(fits.residual_df, 1)
         if fits.is_classical and fits.response.family == "poisson" and dispersion > 1.25:
             yield (
                 f"The counts vary {dispersion:.1f} times as much as Poisson allows, so classical errors are too "

@@ -77,6 +77,11 @@ class Layout:
         return sparse.csr_array(parts, (n_levels, len(self.levels.features)))[:, self.centred_features]
 
     @cached_property
+    def share_of_centre(self) -> Array:
+        """Each level's weight in its feature's mean effect; 0 where effects are not centred."""
+        return np.asarray(self.mass * (self.membership @ reciprocal(self.membership.T @ self.mass)))
+
+    @cached_property
     def is_all_zeros(self) -> Array:
         """Whether a level is encoded as all zeros."""
         return np.asarray(np.diff(self.assignment.indptr) == 0)
@@ -155,11 +160,9 @@ class TwoFits:
         to_levels = sparse.csr_array(layout.assignment @ to_columns)
         encoded = basis.model(layout.z @ to_levels, terms)
 
-        start = shrinkage.coef
-        encoded_start = None if start is None else _pooled_start(start, to_levels, layout.mass, len(layout.columns))
         is_direct = is_classical or layout.has_small_core  # The textbook's tests need exact ranks.
         is_encoded_direct = is_classical or (is_direct and layout.design.assignment.is_single)
-        jobs = [(encoded, encoded_start, is_encoded_direct), (one_hot, start, is_direct)]
+        jobs = [(encoded, None, is_encoded_direct), (one_hot, shrinkage.coef, is_direct)]
         run = in_threads if len(response) > 20_000 else in_turn
         with serial_blas():
             encoded_fit, reference_fit = run(
@@ -214,15 +217,30 @@ class TwoFits:
 
     @cached_property
     def misfit(self) -> Linear:
-        """One-hot fitted with the encoded model's weights, and without any shrinkage. Tests rest on it.
+        """One-hot without any shrinkage, on which tests rest. For a gaussian outcome it is the reference fit.
 
-        For a gaussian outcome that is the reference fit. For the others it is fitted to the encoded residuals, which
-        gives score tests.
+        For the others it is fitted to the encoded residuals with the encoded weights, which gives score tests. That
+        step overshoots wildly where a rate is hundreds of times what the encoded model says, and tests would then go
+        blind. So a row's weight is raised to the slope of the mean between the two fits, which makes the step exact.
         """
+        encoded = self.encoded.fit
+        reference = self.reference.fit
         if self.is_gaussian:
-            return self.reference.fit.unshrunk
-        solver = self.reference.fit.unshrunk.solver.like(self.encoded.fit.weights)
+            return reference.unshrunk
+        weights = encoded.weights
+        if not self.is_classical:
+            change = reference.model.predict(reference.coef) - encoded.model.predict(encoded.coef)
+            slope = np.abs(reference.mean - encoded.mean) / np.maximum(np.abs(change), 1e-3)
+            weights = np.maximum(weights, self.weighted(slope))
+        solver = reference.unshrunk.solver.like(weights)
         return Linear.stepped(solver, np.zeros(solver.model.size), self.encoded.fit.unshrunk.residuals)
+
+    @cached_property
+    def pure_error(self) -> Linear:
+        """One-hot's own residuals, which hold no effects, at the weights of `misfit`. The noise is measured on them."""
+        return (
+            self.misfit if self.is_gaussian else replace(self.misfit, residuals=self.reference.fit.unshrunk.residuals)
+        )
 
     @cached_property
     def level_misfits(self) -> Array:
@@ -233,8 +251,8 @@ class TwoFits:
     @cached_property
     def misfit_sum(self) -> float:
         """The weighted sum of squares that one-hot fits and the encoded model does not."""
-        encoded = self.encoded.fit.unshrunk
-        return float(((encoded.residuals - self.misfit.residuals) ** 2 / encoded.solver.weights).sum())
+        fitted = self.encoded.fit.unshrunk.residuals - self.misfit.residuals
+        return float((fitted**2 / self.misfit.solver.weights).sum())
 
     @cached_property
     def rounding(self) -> float:
@@ -272,15 +290,6 @@ def _columns_of_coefficients(layout: Layout, shrinkage: Shrinkage) -> Sparse:
     if not shrinkage.penalty:
         return own
     return sparse.csr_array(sparse.hstack([own, layout.offset_columns()], "csr"))
-
-
-def _pooled_start(one_hot: Array, to_levels: Sparse, mass: Array, n_columns: int) -> Array:
-    """Each column starts from the mean effect of its levels."""
-    n_levels = len(mass)
-    n_entries = np.maximum(np.diff(to_levels.indptr), 1)
-    pooled = (to_levels.T @ (mass * one_hot[:n_levels] / n_entries)) * reciprocal(to_levels.power(2).T @ mass)
-    pooled[n_columns:] = 0
-    return np.concatenate([pooled, one_hot[n_levels:]])
 
 
 def _levels_to_centre_on(layout: Layout, reference: Fit) -> Array:

@@ -144,7 +144,7 @@ def whole_sentences(whole: Mapping[str, Any], n_columns_tested: int) -> list[str
 def advice(shifts: pd.DataFrame) -> list[Advice]:
     found = []
     if shifts["moved"].any():
-        text = f"Report the one-hot coefficient of {_names(shifts.index[shifts['moved']])}, not the encoded one."
+        text = f"Report the one-hot estimate for {_names(shifts.index[shifts['moved']])}, not the encoded one."
         found.append(Advice(f"{text} It is under 'One-hot' in a report, and 'reference' in Python."))
     if shifts["from_collisions"].any():
         names = _names(shifts.index[shifts["from_collisions"]])

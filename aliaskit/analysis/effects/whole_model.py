@@ -24,6 +24,7 @@ from aliaskit.linalg.model_matrix import Model, reciprocal
 from aliaskit.linalg.solver import factorise
 from aliaskit.models.contrasts import DRAW_TOLERANCE
 from aliaskit.models.nested import Linear
+from aliaskit.models.sandwich import combine
 
 SATURATED = "one-hot fits every row exactly, which leaves nothing to measure the noise by"
 _Z = ndtri(0.975)  # Two limits of 97.5% hold together with a probability of at least 95%.
@@ -58,7 +59,10 @@ class _ColumnFit:
         return np.asarray(totals - self._information[:, None] * (self._codes @ coefficients))
 
 
-def bootstrap_test(fits: TwoFits, units: Units, noise: Noise, rng: np.random.Generator) -> WholeTest:
+def bootstrap_test(
+    fits: TwoFits, parts: list[Units], units: Units, noise: Noise, rng: np.random.Generator
+) -> WholeTest:
+    """`parts` has the units of each part of the clustering, and `units` is the one whose clusters get random signs."""
     linear = fits.encoded.fit.unshrunk
     is_wanted = fits.layout.is_shared & (units.df(fits.weighted(linear.solver.weights)) >= LEAST_DF)
     columns = _ColumnFit(fits.layout, noise.information, is_wanted)
@@ -68,19 +72,20 @@ def bootstrap_test(fits: TwoFits, units: Units, noise: Noise, rng: np.random.Gen
     one_event = 0 if fits.is_gaussian else noise.prior
     weight = is_wanted * reciprocal(noise.prior * (noise.information + one_event))
 
-    def ratios(residuals: Array) -> Array:
+    def ratios(residuals: Array, parts: list[Units]) -> Array:
         between = weight @ columns.residuals(units.totals(residuals)) ** 2
-        expected = (weight * columns.free_share) @ units.products(residuals, 1, residuals, 1)
+        squares = [part.products(residuals, 1, residuals, 1) for part in parts]
+        expected, _ = combine([((weight * columns.free_share) @ each, np.inf) for each in squares])
         return np.asarray(between / np.maximum(expected, 1e-9 * is_wanted.sum()))
 
     def draw(batch: slice) -> Array:
-        return ratios(_wild_residuals(linear, units.clusters, batch.stop - batch.start, rng))
+        return ratios(_wild_residuals(linear, units.clusters, batch.stop - batch.start, rng), [units])
 
     n_rows = len(linear.residuals)
     n_draws = int(np.clip(1_000_000 // n_rows, 20, 100))
     # Draws share a pass over the rows, as many as memory allows.
     draws = np.concatenate(in_turn(draw, blocks(n_draws, 2**20 // n_rows), "Testing"))
-    statistic = float(ratios(linear.residuals[:, None])[0])
+    statistic = float(ratios(linear.residuals[:, None], parts)[0])
     return WholeTest(statistic=statistic, p_value=_p_value(statistic, draws, columns.free_share.sum()))
 
 
