@@ -189,7 +189,7 @@ def coefficients() -> Iterator[Race]:
     ratings = load("InstEval").frame
 
     def effects(width: int) -> Any:
-        return ak.effects(ratings, ["s", "d"], "y", encoder=ak.HashEncoder(width), covariates="service")
+        return ak.effects(ratings, ["s", "d"], "y", encoder=ak.HashEncoder(width), covariates="service").summary
 
     hashed = ak.HashEncoder(1024, sparse_output=False).fit_transform(ratings[["s", "d"]])
     dense = np.column_stack([np.ones(len(ratings)), ratings["service"], hashed])
@@ -210,7 +210,7 @@ def coefficients() -> Iterator[Race]:
     code = (
         "import aliaskit as ak, numpy as np; rng = np.random.default_rng(0); n = 2_000_000\n"
         "data = {'a': rng.integers(100_000, size=n), 'b': rng.integers(100_000, size=n), 'x': rng.normal(size=n)}\n"
-        "ak.effects(data, ['a', 'b'], rng.normal(size=n), encoder=ak.HashEncoder(2**18), covariates='x')"
+        "ak.effects(data, ['a', 'b'], rng.normal(size=n), encoder=ak.HashEncoder(2**18), covariates='x').levels"
     )
     yield "effects, 2,000,000 rows, 200,000 levels", f"{peak_gigabytes(code):.2f} GB"
 

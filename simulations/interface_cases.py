@@ -312,7 +312,7 @@ def analyses(n_rows: int) -> Iterator[Case]:
     with_y = data.assign(y=y)
     for name, rows in {"polars": pl.from_pandas(with_y), "DuckDB": duckdb.from_arrow(pa.table(with_y))}.items():
         yield Case(f"measured audit, {name}", partial(_summary, rows, encoder, y="y"))
-    yield Case("effects", partial(ak.effects, data, "f0", y, encoder=encoder))
+    yield Case("effects", lambda: ak.effects(data, "f0", y, encoder=encoder).verdict)
     yield Case("compare", partial(ak.compare, data, "f0", y))
 
 

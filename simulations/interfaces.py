@@ -27,7 +27,7 @@ _CALLS_FOR_MEMORY = {
     "HashEncoder, crosses and 3 hashes": "ak.HashEncoder(crosses=2, n_hashes=3).fit_transform(X)",
     "FrequencyAwareEncoder": "ak.FrequencyAwareEncoder().fit_transform(X)",
     "EffectAwareEncoder": "ak.EffectAwareEncoder().fit_transform(X, y)",
-    "effects": "ak.effects(X, y=y, encoder=ak.HashEncoder(4096))",
+    "effects": "ak.effects(X, y=y, encoder=ak.HashEncoder(4096)).verdict",
     "compare": "ak.compare(X, y=y)",
 }
 
