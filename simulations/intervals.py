@@ -43,7 +43,9 @@ class Setting:
             y = effect[level] + noise
             columns = {"level": level, "y": y > 0 if self.is_binary else y, "time": group, "groups": group}
             rows = pd.concat([pd.DataFrame(columns)] * self.n_copies)[["level", "y", *filter(None, [self.hold_out])]]
-            return {"data": rows, "features": "level", "y": "y"} | ({self.hold_out: self.hold_out} if self.hold_out else {})
+            return {"data": rows, "features": "level", "y": "y"} | (
+                {self.hold_out: self.hold_out} if self.hold_out else {}
+            )
 
         return draw
 
@@ -51,6 +53,7 @@ class Setting:
 SETTINGS = {
     "60 rows, 6 levels": Setting(60, 6, 4, 2.0),
     "60 rows, 12 levels": Setting(60, 12, 8, 3.0),
+    "60 rows, 5 levels in 2 columns": Setting(60, 5, 2, 2.0),
     "300 rows, 40 levels": Setting(300, 40, 32, 1.0),
     "4,000 rows, 1,500 levels": Setting(4000, 1500, 1024, 1.0),
     "4,000 rows, 150 levels": Setting(4000, 150, 128, 0.7),

@@ -9,15 +9,17 @@ Fieller's for a ratio. Unlike one that adds and subtracts a standard error, it h
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from aliaskit.base.types import Array
+from aliaskit.data.levels import Levels
 from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
 
 _LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
+_FEW_ROWS_A_LEVEL = 3
 
 
 class Share(NamedTuple):
@@ -37,6 +39,17 @@ class Share(NamedTuple):
         return cls(gain_lost, se, gain_lost - 1.96 * se, gain_lost + 1.96 * se)
 
 
+def variance_inflation(levels: Levels, share_scored: float) -> float:
+    """By how much the spread between scored rows understates the variance, because training rows vary too.
+
+    A row whose level has few others moves their predictions as much as it moves its own score. If every row both trains
+    and scores, that doubles the variance. With many rows a level, it adds nothing. This correction is our own: without
+    it, intervals in `simulations.intervals` hold as rarely as 79% of the time.
+    """
+    share_rare = np.minimum(levels.count, _FEW_ROWS_A_LEVEL).sum() / levels.count.sum()
+    return float(1 + share_scored * share_rare)
+
+
 @dataclass(frozen=True, eq=False)
 class Deviances:
     """Each batch's deviance on held-out rows under four models. Every batch must have rows."""
@@ -45,14 +58,18 @@ class Deviances:
     none: Array  # The covariates alone.
     one_hot: Array
     design: Array
+    inflation: float = 1.0  # Multiplies the variance of a share. See `variance_inflation`.
+    n_tuned_on: float = math.inf  # The scored rows, if the design's penalty was chosen on them.
 
     @classmethod
-    def of(cls, constant: Array, none: Array, one_hot: Array, design: Array) -> "Deviances":
+    def of(cls, constant: Array, none: Array, one_hot: Array, design: Array, **errors: float) -> "Deviances":
         """Where the held-out outcomes are all equal, a constant fits them exactly, and `none` takes its place."""
-        return cls(constant if constant.sum() > 0 else none, none, one_hot, design)
+        return cls(constant if constant.sum() > 0 else none, none, one_hot, design, **errors)
 
     def take(self, batches: slice) -> "Deviances":
-        return Deviances(self.constant[batches], self.none[batches], self.one_hot[batches], self.design[batches])
+        return replace(
+            self, **{name: getattr(self, name)[batches] for name in ("constant", "none", "one_hot", "design")}
+        )
 
     def score(self, deviances: Array) -> float:
         """R², or the share of deviance explained, of one of these models."""
@@ -77,7 +94,7 @@ class Deviances:
         if not gains.sum() > 0 or len(gains) < 2:
             return Share()
         share = float(lost.sum() / gains.sum())
-        error = error_of_sum(lost - share * gains) / float(gains.sum())
+        error = math.sqrt(self.inflation) * error_of_sum(lost - share * gains) / float(gains.sum())
         return Share(share, error, *self._interval(lost, gains))
 
     def _interval(self, lost: Array, gains: Array) -> tuple[float, float]:
@@ -88,7 +105,10 @@ class Deviances:
         totals = np.array([lost.sum(), gains.sum()])
         # A batch is expected to add to each total in proportion to its size.
         deviations = np.array([lost, gains]) - np.outer(totals, self.constant / self.constant.sum())
-        covariance = deviations @ deviations.T * n_batches / (n_batches - 1)
+        covariance = self.inflation * deviations @ deviations.T * n_batches / (n_batches - 1)
+        # A penalty that is tuned until the design predicts nothing would leave no spread at all. Tuning is worth about
+        # one parameter, which moves a deviance by a chi-square of variance 2, in units of one row's.
+        covariance[0, 0] += 2 * (totals[0] / self.n_tuned_on) ** 2
         (c, b), (_, a) = np.outer(totals, totals) - stdtrit(n_batches - 1, 0.975) ** 2 * covariance
         if a <= 0:  # The gain could be 0, and then the share could be anything.
             return -math.inf, math.inf

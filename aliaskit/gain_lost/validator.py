@@ -22,7 +22,7 @@ from aliaskit.gain_lost import refits, scores
 from aliaskit.gain_lost.folds import Fold, progressive_fold, separate_folds, usual_folds
 from aliaskit.gain_lost.level_costs import signal_lost
 from aliaskit.gain_lost.passes import MOST_STEP, Passes, cross_validated, min_learning_rate, step_of
-from aliaskit.gain_lost.shares import Deviances, Share
+from aliaskit.gain_lost.shares import Deviances, Share, variance_inflation
 from aliaskit.gain_lost.training_rows import Training
 from aliaskit.gain_lost.trials import ByEffect, ByFrequency, ByOwnFit, Fixed, Trial
 from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
@@ -244,7 +244,10 @@ class Validator:
             none, slowed, *_ = np.sum([passes.run(fold, np.zeros(N_LANES), rates)[1] for fold in folds], axis=0)
             constant, weights = scores.of_a_constant(self.training, folds)
             has_rows = weights > 0
-            deviances = Deviances.of(*(each[has_rows] for each in (constant, none, one_hot, one_hot)))
+            n_scored = sum(len(fold.scored) for fold in folds)
+            inflation = variance_inflation(self.levels, n_scored / self.training.n_rows)
+            by_batch = (each[has_rows] for each in (constant, none, one_hot, one_hot))
+            deviances = Deviances.of(*by_batch, inflation=inflation, n_tuned_on=n_scored)
             self._references[folds, n_entries] = _Reference(deviances, weights, step, slowed[has_rows])
         return self._references[folds, n_entries]
 
