@@ -1,4 +1,4 @@
-"""A comparison's sections of a page: each encoder's held-out score, and the covariates' coefficients under each."""
+"""A comparison's section of a page: each encoder's held-out score, as a chart and as a table."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from aliaskit.analysis.compare.names import HASHES, OWN_ROW
+from aliaskit.analysis.compare.names import OWN_ROW
 from aliaskit.base.wording import counted, printable, quoted
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import (
@@ -29,7 +29,6 @@ from aliaskit.reporting.style import (
     width_axis,
 )
 from aliaskit.reporting.summaries import main_grid
-from aliaskit.reporting.tables import grid
 
 if TYPE_CHECKING:
     from aliaskit.analysis.compare.result import Comparison
@@ -49,20 +48,21 @@ def main_figure(comparison: Comparison, ax: Axes) -> None:
     rows = comparison.table
     score = f"Held-out {comparison.summary['score']}"
     if rows.index.is_unique:
-        _intervals(ax, rows, "test_score", "test_score_se", score)
+        _intervals(ax, rows, score)
     else:
         _against_width(ax, rows, score)
 
 
-def _intervals(ax: Axes, rows: pd.DataFrame, value: str, error: str, x: str) -> None:
-    """A row an encoder, with a line through the reference."""
+def _intervals(ax: Axes, rows: pd.DataFrame, score: str) -> None:
+    """A row for each encoder, with a line through the score of one-hot."""
     labels = []
     for at, ((name, row), is_repeated) in enumerate(zip(rows.iterrows(), rows.index.duplicated(False), strict=True)):
         colour, marker = (BLUE, "s") if at == _REFERENCE else (ORANGE, "o")
-        ax.errorbar(row[value], at, xerr=1.96 * np.nan_to_num(row[error]), fmt=marker, color=colour, markersize=5)
+        margin = 1.96 * np.nan_to_num(row["test_score_se"])
+        ax.errorbar(row["test_score"], at, xerr=margin, fmt=marker, color=colour, markersize=5)
         labels.append(label_text(str(name), 18) + f" {row['n_columns']:,.0f}" * bool(is_repeated))
-    ax.axvline(rows[value].iloc[_REFERENCE], color=BLUE, linewidth=1, linestyle=DOTTED)
-    label_rows(ax, labels, x)
+    ax.axvline(rows["test_score"].iloc[_REFERENCE], color=BLUE, linewidth=1, linestyle=DOTTED)
+    label_rows(ax, labels, score)
 
 
 def _against_width(ax: Axes, rows: pd.DataFrame, score: str) -> None:
@@ -94,44 +94,6 @@ def comparison_panels(comparison: Comparison) -> Iterator[Panel]:
         text += f" The row {quoted(OWN_ROW)} is your own."
     if found["n_dropped"]:
         text += f" This leaves out {counted(found['n_dropped'], 'row')} with a missing outcome or input."
-    height = _height(comparison) if comparison.table.index.is_unique else 4.6
+    height = 0.8 + 0.24 * len(comparison.table) if comparison.table.index.is_unique else 4.6
     chart = Chart(partial(main_figure, comparison), "Higher is better. Bars are 95% intervals.", (PHONE_WIDTH, height))
     yield Panel("Encoders compared", text, charts=[chart], grids=[main_grid(comparison)], link="Encoders")
-    if terms := _terms_by_shift(comparison):
-        yield _coefficients(comparison, terms)
-
-
-def _height(comparison: Comparison) -> float:
-    return 0.8 + 0.24 * len(comparison.table)
-
-
-def _terms_by_shift(comparison: Comparison) -> list[str]:
-    """The terms that hashing moves by most standard errors come first. A spline's mean nothing alone."""
-    forms = comparison.parameters.get("covariate_forms", {})
-    splines = tuple(f"{name}[" for name, form in forms.items() if form[0] == "spline")
-    rows = comparison.covariates.dropna(subset="coefficient").reset_index()
-    is_hash = rows["encoder"].isin([*HASHES, OWN_ROW])
-    rows = rows[is_hash] if is_hash.any() else rows
-    moves = (rows["shift"].abs() / rows["se"]).groupby(rows["covariate"], sort=False).max()
-    return [term for term in moves.sort_values(ascending=False, kind="stable").index if not term.startswith(splines)]
-
-
-def _coefficients(comparison: Comparison, terms: list[str]) -> Panel:
-    text = (
-        "These are the coefficients of the model that was scored. Its penalty biases them, even under one-hot, and "
-        "an encoder that uses the outcome can absorb part of them. For a coefficient to report, use aliaskit's effects."
-    )
-    by_term = [comparison.covariates.xs(term, level="covariate") for term in terms]
-    charts = [
-        Chart(
-            partial(_intervals, rows=rows, value="coefficient", error="se", x="Coefficient"),
-            "In the predictive model. Bars are 95% intervals.",
-            (PHONE_WIDTH, _height(comparison)),
-            printable(term, 60),
-        )
-        for term, rows in zip(terms[:2], by_term, strict=False)
-    ]
-    table = pd.concat(by_term, keys=terms, names=["covariate"])
-    columns = ["encoder", "covariate", "coefficient", "n_columns", "shift", "se"]
-    grids = [grid(table, columns, 2 * len(comparison.table), headers={"coefficient": "Predictive coefficient"})]
-    return Panel("Covariates in the predictive model", text, charts=charts, grids=grids, is_folded=True)
