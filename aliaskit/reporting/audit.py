@@ -54,9 +54,10 @@ def _gain_lost(audit: Audit, ax: Axes) -> None:
     widths = curve["n_columns"].tolist()
     loss = curve["gain_lost"]
     if len(curve) > 1:
+        line = "Other widths" if audit.parameters.get("model", "ridge") == "ridge" else "A ridge model"
         margin = 1.96 * curve["gain_lost_se"].fillna(0)
         ax.fill_between(widths, loss - margin, loss + margin, color=ORANGE, alpha=0.2, linewidth=0)
-        ax.plot(widths, loss, "o-", color=ORANGE, linewidth=1.5, markersize=3.5, label="Other widths")
+        ax.plot(widths, loss, "o-", color=ORANGE, linewidth=1.5, markersize=3.5, label=line)
     _mark_design(audit, ax, audit.summary["gain_lost"])
     for remedy in audit.standing.remedies:
         if remedy.kind in _RIVALS and not isnan(remedy.gain_lost):
@@ -135,7 +136,9 @@ def _width(audit: Audit) -> Panel:
     if isnan(audit.summary["gain_lost"]):
         text = "This audit has no estimate of the gain lost, so the chart shows how much the levels are mixed."
     elif audit.parameters["gain_lost"] == "measured":
-        text = "Each loss in the chart was measured with a ridge model. The band around the line is a 95% interval."
+        text = "The line was measured with a ridge model. The band around it is a 95% interval."
+        if (model := audit.parameters.get("model", "ridge")) != "ridge":
+            text += f" The star was measured with {model}, so it can lie off the line."
     else:
         text = "Each loss in the chart is a forecast from the levels' counts alone."
     chart = Chart(partial(main_figure, audit), "Lower is better.", (PHONE_WIDTH, 3.8))

@@ -94,7 +94,6 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "move": ("Typical move", None),
     "reference_size": ("Typical effect, one-hot", None),
     "coefficient": ("Coefficient", None),
-    "se": ("SE", None),
     "p_value": ("p", _chance),
     "q_value": ("q", _chance),
     "test_score": ("Held-out score", None),
