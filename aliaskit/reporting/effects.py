@@ -84,7 +84,8 @@ def _covariate_chart(effects: Effects, name: str, title: str) -> Chart | None:
     caption = "Bars are 95% intervals."
     if len(terms) > _MOST_TERMS:
         caption += f" These are the {_MOST_TERMS} of {len(terms):,} terms that move most clearly."
-        terms = terms.iloc[np.sort(np.argsort(terms["p_value"].to_numpy(), kind="stable")[:_MOST_TERMS])]
+        least_move = np.maximum(terms["shift_low"], -terms["shift_high"]).to_numpy()
+        terms = terms.iloc[np.sort(np.argsort(-least_move, kind="stable")[:_MOST_TERMS])]
     labels = [label_text(term.removeprefix(name).removeprefix("[").removesuffix("]"), 20) for term in terms.index]
     return Chart(partial(_coefficients, terms, labels), caption, (PHONE_WIDTH, 1.1 + 0.34 * len(terms)), title)
 

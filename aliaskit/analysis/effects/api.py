@@ -106,7 +106,7 @@ def effects(
     data, family, weights, offset = as_the_job_learns(
         getattr(encoder, "vw_options", None), data, y, family, event, weights, offset
     )
-    ways = _cluster_columns(clusters, Table(data))
+    ways = _cluster_columns(clusters, data)
     sample = read_sample(
         data, features, y, covariates, family, "effects", weights=weights, offset=offset, event=event, **ways
     )
@@ -134,16 +134,17 @@ def effects(
     return Effects(design, parameters, Tables(fits, terms, separation, clustering, sample.n_dropped, seed))
 
 
-def _cluster_columns(clusters: str | list[str] | Column, table: Table) -> dict[str, str | Column]:
+def _cluster_columns(clusters: str | list[str] | Column, data: Frame) -> dict[str, str | Column]:
     """`clusters` as one or two roles, each a name or a value for every row."""
     if isinstance(clusters, pd.DataFrame):
         clusters = [column for _, column in clusters.items()]
-    elif not isinstance(clusters, list | tuple) or (
-        len(clusters) > 2 and not all(isinstance(name, str) and name in table.names for name in clusters)
-    ):
+    if not isinstance(clusters, list | tuple):
         return {"clusters": clusters}
     if len(clusters) > 2:
-        raise InputError(f"{option('clusters')} takes one or two columns; got {len(clusters)}.")
+        names = Table(data).names
+        if all(isinstance(each, pd.Series) or (isinstance(each, str) and each in names) for each in clusters):
+            raise InputError(f"{option('clusters')} takes one or two columns; got {len(clusters)}.")
+        return {"clusters": clusters}  # A label for every row.
     return dict(zip(("clusters", "second_clusters"), clusters, strict=False))
 
 

@@ -119,6 +119,8 @@ class _Maker:
 
     def _with_tests(self, figures: pd.DataFrame) -> pd.DataFrame:
         found = {name: figures[name].to_numpy() for name in FIGURES}
+        for name in ("shift", "shift_se"):  # A term that the encoding cannot touch would show mere rounding.
+            found[name] = np.where(np.abs(found[name]) < 1e-10 * np.abs(found["encoded"]), 0, found[name])
         for name in _ESTIMATES:
             reach = margin(found[f"{name}_se"], found[f"{name}_df"])
             found[f"{name}_low"] = found[name] - reach
