@@ -6,10 +6,11 @@ tool and with no code from aliaskit: without the features, with one-hot, as it i
 
 import argparse
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +33,7 @@ from simulations.user_models_vw import in_vowpal_wabbit
 Done = TypeVar("Done")
 
 # Those with a yes-or-no outcome. Each is hashed into about a quarter of a column for each level.
-DESIGNS = ("movielens", "hotels, pairs", "use of force", "pets", "tweets, words", "artworks")
+DESIGNS = ("movielens", "hotels, pairs", "use of force", "pets", "tweets, words", "bird strikes")
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,11 @@ def main() -> None:
     parser.add_argument("--designs", nargs="*", default=DESIGNS)
     arguments = parser.parse_args()
     _with_advice(partial(ak.audit, {"a": [0, 1, 2] * 99}, y=[0, 1, 1] * 99))  # Loading kernels is no part of any cost.
-    table = pd.DataFrame([study(model, BY_NAME[name]) for model in arguments.models for name in arguments.designs])
+    rows = []
+    for model, name in product(arguments.models, arguments.designs):
+        rows.append(study(model, BY_NAME[name]))
+        print(rows[-1], file=sys.stderr)
+    table = pd.DataFrame(rows)
     print(table.round(2).to_string(index=False))
     misses = table[["audit", "ridge"]].sub(table["by_hand"], axis=0).abs()
     print("\nPoints from the figure by hand:", misses.groupby(table["model"]).agg(["mean", "max"]).round(1), sep="\n")

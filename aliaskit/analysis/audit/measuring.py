@@ -81,13 +81,13 @@ class Measurement:
             given, Task(self.roles.table.data, self.encoding, roles, layout), self.design.levels
         )
         if model is not None and getattr(model, "is_distributed", False):  # The ridge would fetch every row.
-            return Losses(self.design.levels), OwnModel.trained(model, task)
+            return Losses(self.design.levels), OwnModel.trained(model, task, self.design.levels)
         losses = self.losses(task.roles["family"], event)
         if model is not None:
             name = capitalised(model.name)
             if "counts" in self.roles.named or "n_copies" in losses.outcome:
                 remark = f"{name} was not trained, since it would be scored on copies of its training rows."
-            elif (found := OwnModel.trained(model, task)).has_gain:
+            elif (found := OwnModel.trained(model, task, self.design.levels)).has_gain:
                 return losses, found
             else:
                 remark = f"{name} was trained too, but it shows no clear gain from these features, even with one-hot."

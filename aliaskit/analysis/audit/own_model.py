@@ -9,13 +9,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from aliaskit.analysis.advice import ranking
 from aliaskit.analysis.audit.scores import headline_scores
 from aliaskit.analysis.records import Remedy, Standing
 from aliaskit.base.progress import report
-from aliaskit.gain_lost.shares import Deviances, Share
+from aliaskit.base.types import Array
+from aliaskit.data.levels import Levels
+from aliaskit.gain_lost.shares import Deviances, Share, variance_inflation
 
 if TYPE_CHECKING:  # Training needs scikit-learn, which an audit without a model never loads.
     from aliaskit.analysis.compare.user_models import BatchLosses, Task, Trial, UserModel
@@ -41,10 +44,10 @@ class OwnModel:
     outcome: Mapping[str, Any]
     share: Share
     scores: dict[str, dict[str, float]]
-    _trainer: "tuple[UserModel, Task, Deviances] | None" = field(default=None, repr=False)
+    _trainer: "tuple[UserModel, Task, Deviances, Array] | None" = field(default=None, repr=False)
 
     @classmethod
-    def trained(cls, model: "UserModel", task: "Task") -> "OwnModel":
+    def trained(cls, model: "UserModel", task: "Task", levels: Levels) -> "OwnModel":
         trials: dict[str, Trial] = {"none": "none", "one-hot": "one-hot", "encoder": task.encoding}
         losses = {}
         for at, (label, trial) in enumerate(trials.items()):
@@ -53,14 +56,16 @@ class OwnModel:
             assert found is not None  # Only a remedy can be beyond a tool.
             losses[label] = found
         report(_TASK, len(trials), len(trials))
-        every_batch = Deviances(losses["none"].null_deviance, *(found.deviance for found in losses.values()))
-        deviances = Deviances.of(*vars(every_batch).values())
+        by_batch = np.array([losses["none"].null_deviance, *(found.deviance for found in losses.values())])
+        has_rows = by_batch.any(axis=0)
+        inflation = variance_inflation(levels, losses["none"].share_scored)
+        deviances = Deviances.of(*by_batch[:, has_rows], inflation=inflation)
         gain, error = deviances.gain()
         outcome = {"model": model.name, "gain": gain, "gain_se": error, "has_gain": deviances.has_gain}
         outcome |= model.describe(task) | {"is_negligible": False}
         outcome["score"] = "R²" if outcome["family"] == "gaussian" else "deviance explained"
         scores = {label: _scores(found, deviances) for label, found in losses.items()}
-        return cls(outcome, deviances.share(), scores, (model, task, every_batch))
+        return cls(outcome, deviances.share(), scores, (model, task, deviances, has_rows))
 
     @property
     def has_gain(self) -> bool:
@@ -103,13 +108,13 @@ class OwnModel:
     def _share_with(self, remedy: Remedy) -> Share | None:
         """None if the tool cannot be given this remedy."""
         assert self._trainer is not None
-        model, task, every_batch = self._trainer
+        model, task, audited, has_rows = self._trainer
         report(_TASK, 0, 1)
         losses = model.losses(task, remedy.variant.as_encoding())
         report(_TASK, 1, 1)
         if losses is None:
             return None
-        deviances = Deviances.of(every_batch.constant, every_batch.none, every_batch.one_hot, losses.deviance)
+        deviances = replace(audited, design=losses.deviance[has_rows])
         self.scores["remedy"] = _scores(losses, deviances)
         return deviances.share()
 

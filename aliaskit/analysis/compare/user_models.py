@@ -23,7 +23,7 @@ from aliaskit.io.frames import Table
 from aliaskit.io.roles import Roles
 from aliaskit.io.sample import Sample
 from aliaskit.models.folds import Nesting, group_codes
-from aliaskit.models.holdout import N_BATCHES, HoldOut, OnNewData, read_hold_out
+from aliaskit.models.holdout import N_BATCHES, N_FOLDS, HoldOut, OnNewData, read_hold_out
 from aliaskit.models.ridge import deviance, null_mean
 from aliaskit.models.scores import quoted_scores
 
@@ -48,11 +48,14 @@ class BatchLosses:
         The same for a constant prediction.
     scores : dict
         The figures that engineers quote: `log_loss` and `auc`, or `rmse`.
+    share_scored : float
+        The share of all rows that were held out, in one split or in several.
     """
 
     deviance: Array
     null_deviance: Array
     scores: Mapping[str, float]
+    share_scored: float = 1 / N_FOLDS
 
 
 @dataclass(frozen=True)
@@ -140,7 +143,12 @@ class Task:
         def by_batch(predicted: Array) -> Array:
             return np.bincount(batch, deviance(response, predicted)[order], N_BATCHES)
 
-        return BatchLosses(by_batch(mean), by_batch(null_mean(response)), quoted_scores(response, mean))
+        return BatchLosses(
+            by_batch(mean),
+            by_batch(null_mean(response)),
+            quoted_scores(response, mean),
+            len(scored) / len(self.sample.response),
+        )
 
 
 class UserModel(Protocol):
