@@ -65,3 +65,24 @@ def test_a_vowpal_wabbit_file_is_hashed_as_that_tool_does_by_default(run, tmp_pa
     (tmp_path / "train.vw").write_text("1 |user ann 42\n-1 |user bob\n")
     expected = ak.audit(ak.read_vw("train.vw"), encoder=ak.HashEncoder.from_vw("")).to_dict()
     assert run("audit", "train.vw", "--json", *options).json["levels"] == expected["levels"]
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments"),
+    [("--time day", {"time": "day"}), ("--groups day", {"groups": "day"}), ("--new-data last.csv", {})],
+)
+def test_held_out_rows_are_those_of_python(run, rows, rng, options, arguments):
+    days = pd.Timestamp("2024-01-20") + pd.to_timedelta(rng.integers(30, size=len(rows)), "D")
+    dated = rows.assign(day=days.strftime("%d/%m/%Y"), z=rng.normal(size=len(rows)))
+    dated.to_csv("dated.csv", index=False)
+    dated[:900].to_csv("last.csv", index=False)
+    model = {"y": "y", "covariates": "z", "encoder": ak.HashEncoder(32)} | (arguments or {"new_data": dated[:900]})
+    found = run("audit", "dated.csv", "-f", "f0,f1", "-n", "32", "-y", "y", "--covariates", "z", *options.split())
+    assert ak.audit(dated, ["f0", "f1"], **model).verdict[1] in " ".join(found.out.split())
+
+
+def test_the_gate_fails_where_events_are_too_few_to_tell(run, rng):
+    pd.DataFrame({"id": rng.integers(3000, size=4000), "y": rng.random(4000) < 0.005}).to_csv("rare.csv", index=False)
+    found = run("audit", "rare.csv", "-f", "id", "-y", "y", "-n", "2", "--max-gain-lost", "0.05")
+    assert found.status == 1
+    assert "The forecast loss is" in found.err
