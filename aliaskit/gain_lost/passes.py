@@ -24,7 +24,7 @@ from aliaskit.gain_lost.row_blocks import FIRST_TARGET, PLACE, WEIGHT, Block, en
 from aliaskit.gain_lost.training_rows import Training
 from aliaskit.linalg.model_matrix import Model
 from aliaskit.models.holdout import N_BATCHES
-from aliaskit.models.ridge import FOR_SCORES, Problem
+from aliaskit.models.ridge import Precision, Problem
 
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
@@ -34,6 +34,8 @@ _UNSCORED = np.empty((0, N_LANES))
 _STEP = 10**0.5
 _LEAST_STEP = -16
 MOST_STEP = 8
+# An error in the intercept leaves only a small gradient, so the solve must go further than one for scores usually does.
+_EXACT_ENOUGH = Precision(1e-3, 1e-2, 0.1)
 _FREE_VARIANCE = 0.1  # Of the change from the baseline in the intercept, and in each covariate's term.
 
 
@@ -168,7 +170,7 @@ def _solved(problem: Problem, online: Array, penalties: Array) -> Array:
     found: dict[float, Array] = {}
     for penalty, start in zip(penalties, online.T.astype(float), strict=True):
         if penalty not in found:
-            found[penalty] = problem.fit(penalty, start[None], FOR_SCORES)[0]
+            found[penalty] = problem.fit(penalty, start[None], _EXACT_ENOUGH)[0]
     return np.transpose([found[penalty] for penalty in penalties])
 
 

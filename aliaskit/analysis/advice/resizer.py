@@ -4,12 +4,16 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.objects import SideBySide
 from aliaskit.analysis.advice.branches import Branches
 from aliaskit.analysis.advice.variants import MAX_BITS, Variant, code_as_it_is, code_of, resized_encoder
 from aliaskit.analysis.design import Design
-from aliaskit.base.types import Estimator
+from aliaskit.base.types import Array, Estimator
+from aliaskit.data.levels import Levels
+from aliaskit.encoders.lookup import Lookup
 from aliaskit.gain_lost.losses import Candidate, Losses
 from aliaskit.gain_lost.shares import Share
 from aliaskit.gain_lost.trials import ByEffect, ByFrequency, Fixed
@@ -77,8 +81,23 @@ class Resizer:
         return {name: 1 + size * spare // sum(given.values()) for name, size in given.items()}
 
     def by_frequency(self, width: int) -> ByFrequency:
-        encoder = resized_encoder(self.encoding, self.table_widths(width))
-        return ByFrequency(encoder.lookup_for, encoder.time is not None)
+        return self.trial_of(resized_encoder(self.encoding, self.table_widths(width)))
+
+    def trial_of(self, encoder: Estimator) -> ByFrequency:
+        """Of a FrequencyAwareEncoder. Where all audited rows train it, its recent weights are the audited one's."""
+        fitted = self.encoding.rule
+        trains_on_all = self.losses.outcome.get("hold_out") in (None, "new_data")
+        if encoder.time is None or not trains_on_all or not isinstance(fitted, Lookup) or fitted.recent is None:
+            return ByFrequency(encoder.lookup_for, encoder.time is not None)
+        weights = np.split(fitted.recent, fitted.levels.starts[1:-1])
+
+        def lookup_for(levels: Levels, _recent: Array | None) -> Lookup:
+            features = zip(weights, fitted.levels.features, levels.features, strict=True)
+            recent = [np.append(weight, 0)[known.find(feature)] for weight, known, feature in features]
+            lookup: Lookup = encoder.lookup_for(levels, np.concatenate(recent))
+            return lookup
+
+        return ByFrequency(lookup_for)
 
     @property
     def present(self) -> Candidate:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.objects import Layout, SideBySide
+from aliaskit.adapters.objects import Layout, SideBySide, branches_of, joined, levels_of
 from aliaskit.adapters.opening import open_encoding
 from aliaskit.analysis.advice.resizer import PRESENT
 from aliaskit.analysis.advice.sentences import capitalised
@@ -127,25 +127,24 @@ class Measurement:
         as_it_stands = Fixed(lambda levels: assignment if levels is self.design.levels else self._later_assignment)
         if encoding.hasher is not None:
             return as_it_stands
-        if isinstance(encoding, SideBySide):
-            return ByEffect(0) if assignment.uses_outcome else as_it_stands
         from aliaskit.adapters.reading import is_fitted
 
-        was_fitted = is_fitted(self.encoder)
-        if self.later is not None and was_fitted:
-            return as_it_stands
-        if isinstance(encoding.rule, Lookup):
-            if assignment.uses_outcome:
-                return ByEffect(encoding.encoder.n_columns, assignment if is_shuffled and was_fitted else None)
-            if is_shuffled and not _has_same_counts(encoding.rule.levels, self.design.levels):
-                return as_it_stands
-            return ByFrequency(partial(_refitted_lookup, encoding), encoding.encoder.time is not None)
+        is_ours = isinstance(encoding.rule, Lookup)
+        if assignment.uses_outcome and not (self.later is not None and is_fitted(self.encoder)):
+            if is_ours:
+                fitted = assignment if is_shuffled and is_fitted(self.encoder) else None
+                return ByEffect(encoding.encoder.n_columns, fitted)
+            if is_shuffled or isinstance(encoding, SideBySide):  # It cannot be cross-fitted here, so its loss is blank.
+                return ByEffect(0)
         if self.later is not None:
             return as_it_stands
+        if isinstance(encoding.rule, Lookup):
+            if is_shuffled and not _has_same_counts(encoding.rule.levels, self.design.levels):
+                return as_it_stands
+            if encoding.encoder.time in (None, self.roles.named.get("time")):
+                return ByFrequency(partial(_refitted_lookup, encoding), encoding.encoder.time is not None)
         if not is_shuffled:
             return ByOwnFit(self._assign_without)
-        if assignment.uses_outcome:  # Its rows cannot be told apart once they are shuffled.
-            return ByEffect(0)
         widths = _widths_if_rarest_are_pooled(self.design)
         return as_it_stands if widths is None else ByFrequency(partial(_pooling_the_rarest, widths))
 
@@ -155,16 +154,31 @@ class Measurement:
         return self.later[1].assignment
 
     def _assign_without(self, part: int) -> Assignment:
+        """The columns of all levels, once each encoder that pools levels has been fitted to the other parts' rows."""
+        parts = []
+        for branch in branches_of(self.encoding):
+            levels = levels_of(branch, self.design.levels)
+            assignment = branch.assign(levels, self.roles.table)
+            if branch.hasher is None and Design(levels, assignment).aliased.any():
+                assignment = self._refitted(branch, part).assign(levels, self.roles.table)
+            parts.append(assignment)
+        return joined(parts)
+
+    def _refitted(self, encoding: Encoding, part: int) -> Encoding:
         from sklearn.base import clone
 
-        roles = self.roles.in_memory(f"Refitting a {self.encoding.label}")
+        from aliaskit.adapters.reading import columns_only_for_fit
+
+        names = list(encoding.plan.inputs)
+        columns = list(dict.fromkeys([*names, *columns_only_for_fit(encoding.encoder)]))
+        roles = replace(self.roles, features=columns).in_memory(f"Refitting a {encoding.label}")
         place = self.hold_out.places(roles)
         rows = np.flatnonzero(~np.isnan(place))
         rows = rows[self.hold_out.part(place[rows]) != part]
-        train = Table(roles.table.to_pandas(roles.features).iloc[rows])
+        train = Table(roles.table.to_pandas(columns).iloc[rows])
         y = roles.whole().values["y"].iloc[rows].reset_index(drop=True)
-        refitted = open_encoding(clone(self.encoding.encoder, safe=False), train, roles.features, y=y)
-        return refitted.assign(self.design.levels, roles.table)
+        refitted = open_encoding(clone(encoding.encoder, safe=False), train, names, y=y)
+        return refitted.fitted_to(refitted.count(train))
 
 
 def _hashable(values: pd.Series) -> pd.Series:

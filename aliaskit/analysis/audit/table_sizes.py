@@ -80,7 +80,7 @@ class _Tables:
     def trial(self, widths: Array) -> Fixed | ByFrequency:
         if self.hasher is None:
             encoder = resized_encoder(self.resizer.encoding, dict(zip(self.levels.names, widths.tolist(), strict=True)))
-            return ByFrequency(encoder.lookup_for, encoder.time is not None)
+            return self.resizer.trial_of(encoder)
         names = tuple(feature.renamed(self.hasher.key_names).name for feature in self.levels.features)
         hasher = replace(self.hasher, n_columns=int(widths.sum()), blocks=names, widths=tuple(widths.tolist()))
         return Fixed(hasher.assign)
