@@ -20,7 +20,7 @@ PENALTIES = 10 ** np.arange(5, -1.6, -0.25)
 
 
 def least_error(split: Split, train: Any, test: Any) -> float:
-    """The mean squared error on the later rows at the best penalty, where one weaker than the last five is no better."""
+    """The mean squared error on the later rows at the best penalty. The search stops once weaker ones do worse."""
 
     def sample(matrix: Any, y: Array) -> Sample:
         return Sample(sparse.csr_array(matrix), np.empty((len(y), 0)), y)
