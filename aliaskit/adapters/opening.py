@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.origin import Origin
 from aliaskit.base.checks import as_list
+from aliaskit.base.errors import InputError
 from aliaskit.base.types import Column, Estimator, Frame
 from aliaskit.data.levels import Levels
 from aliaskit.data.plan import Plan
@@ -59,6 +60,8 @@ def open_encoding(
     """The command line passes bare HashOptions, and so never waits for scikit-learn."""
     if encoder is None or isinstance(encoder, HashOptions):
         return Encoding.of_options(encoder or HashOptions(), names)
+    if _classes_from("pyspark", encoder):
+        raise InputError("Only audit reads Spark's stages, from a Spark frame. Pass HashEncoder(scheme='spark') here.")
     from aliaskit.adapters.reading import read_encoder
 
     return read_encoder(encoder, table, names, counts, y, weights)

@@ -104,6 +104,17 @@ class Table:
         """The engine's frame of these columns, named c0, c1 and so on. Never hand an engine a user's name."""
         return by_position(self.engine, [self.names.index(name) for name in names])
 
+    def is_all_missing(self, name: str) -> bool:
+        """A lazy frame's engine answers this, and hands over no rows."""
+        if not self.is_lazy:
+            return bool(self.series(name).isna().all())
+        import narwhals as nw
+
+        present = self.select([name]).drop_nulls()
+        if present.collect_schema()["c0"].is_float():
+            present = present.filter(~nw.col("c0").is_nan())
+        return not present.select(nw.len()).collect().item()
+
     def to_pandas(self, names: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame({name: self.series(name) for name in names})
 

@@ -1,11 +1,14 @@
 """Spark ML's hashers, pipelines and models, in a real Spark session."""
 
+import pickle
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn import metrics
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
 import aliaskit as ak
 from aliaskit.adapters.opening import read_object
@@ -13,6 +16,7 @@ from aliaskit.analysis.advice.variants import Variant
 from aliaskit.analysis.compare.user_models import Task
 from aliaskit.io.frames import Table
 from aliaskit.models.holdout import ByTime
+from tests.helpers import ROOT
 
 ml = pytest.importorskip("pyspark.ml")
 
@@ -94,6 +98,8 @@ def test_what_cannot_be_read_is_refused_by_name(data, rows):
             read_object(ml.Pipeline(stages=[site_hasher(), stage]), data, None, {})
     with pytest.raises(ak.InputError, match="createDataFrame"):
         read_object(site_hasher(), rows, None, {})
+    with pytest.raises(ak.InputError, match="Only audit reads"):
+        ak.effects(rows, ["site"], y="amount", encoder=site_hasher())
     with pytest.raises(ak.InputError, match="Leave out features"):
         read_object(site_hasher(), data, ["code"], {})
 
@@ -114,50 +120,62 @@ def matrices(rows, trial):
     return np.column_stack([sites, rows["price"]])
 
 
-def test_each_trial_matches_scikit_learn_on_the_same_rows(data, rows):
-    model = regression.LinearRegression(regParam=1e-6, weightCol="weight")
-    learner, task = measuring(with_price(model), data, y="amount", time="day")
-    rows = rows[rows["weight"] > 0]
+def test_the_manuals_example_matches_scikit_learn_on_the_same_rows(data, rows):
+    [example] = re.findall(r"```text\n(.*?)```", (ROOT / "docs/large-data.md").read_text("utf-8"), re.S)
+    names = {"ak": ak, "orders": data, "Pipeline": ml.Pipeline, **vars(feature), **vars(regression)}
+    exec(example, names)
+    found = names["found"]
+    assert "your LinearRegression in Spark" in " ".join(found.verdict)
+    assert pickle.loads(pickle.dumps(found)).verdict == found.verdict
+    assert names["hasher"].getNumFeatures() == 8
+    exec(found.advice[0].code, names)
+    width = names["hasher"].getNumFeatures()
+    assert width > 8
+
     is_later = (rows["day"] > ByTime.of("day", [(rows["day"], np.ones(len(rows)))]).cut).to_numpy()
-    train, test = rows[~is_later], rows[is_later]
-    wider = Variant.of(task.encoding).resized(32).as_encoding()
-    for trial, reference in [
-        ("none", "none"),
-        ("one-hot", "one-hot"),
-        (task.encoding, ak.HashEncoder(8, "spark")),
-        (wider, ak.HashEncoder(32, "spark")),
-    ]:
-        matrix = matrices(rows, reference)
-        fitted = LinearRegression().fit(matrix[~is_later], train["amount"], train["weight"])
-        errors = test["weight"] * (test["amount"] - fitted.predict(matrix[is_later])) ** 2
-        found = learner.losses(task, trial)
-        assert found.deviance.sum() == pytest.approx(errors.sum(), rel=1e-4)
-        assert found.scores["rmse"] ** 2 == pytest.approx(errors.sum() / test["weight"].sum(), rel=1e-4)
-    centred = test["amount"] - np.average(test["amount"], weights=test["weight"])
-    assert found.null_deviance.sum() == pytest.approx((test["weight"] * centred**2).sum())
-    assert learner.losses(task, Variant.of(task.encoding).changed(n_hashes=3).as_encoding()) is None
+    y = rows["amount"]
+    designs = "none", "one-hot", ak.HashEncoder(8, "spark"), ak.HashEncoder(width, "spark")
+    for design, (_, scores) in zip(designs, found.scores.iterrows(), strict=True):
+        matrix = matrices(rows, design)
+        predicted = Ridge(1e-6).fit(matrix[~is_later], y[~is_later]).predict(matrix[is_later])
+        assert scores["rmse"] == pytest.approx(metrics.root_mean_squared_error(y[is_later], predicted), rel=1e-3)
+        assert scores["test_score"] == pytest.approx(metrics.r2_score(y[is_later], predicted), abs=1e-3)
+
+
+def test_advice_widens_each_hasher_of_a_nested_pipeline(data):
+    words = feature.HashingTF(inputCol="words", outputCol="counts", numFeatures=4, binary=True)
+    text = ml.Pipeline(stages=[feature.Tokenizer(inputCol="text", outputCol="words"), words])
+    pipeline = ml.Pipeline(stages=[site_hasher(), text])
+    found = ak.audit(data, encoder=pipeline)
+    assert found.levels.set_index("level")["count"]["a"] == 1500  # It is twice in each row, and counts once.
+    assert found.summary["gain_lost"] > 0.3
+    exec(found.advice[0].code, {"pipeline": pipeline})
+    assert ak.audit(data, encoder=pipeline.fit(data)).summary["gain_lost"] < 0.03
 
 
 def test_a_fitted_classifier_is_trained_again_and_scored_on_new_data(data, rows):
     indexer = feature.StringIndexer(inputCol="click", outputCol="label")
-    model = classification.LogisticRegression(regParam=0.05, standardization=False, maxIter=1)
+    model = classification.LogisticRegression(regParam=0.05, standardization=False, maxIter=1, weightCol="weight")
     fitted = ml.Pipeline(stages=[indexer, with_price(model)]).fit(data.limit(50))
     last = fitted.stages[1].stages[-1]
-    last.set(last.maxIter, 30)
+    last.set(last.maxIter, 15)
     before = last.coefficients, last.extractParamMap()
     learner, task = measuring(fitted, data.filter("day < 20"), y="click", new_data=data.filter("day >= 20"))
     found = learner.losses(task, task.encoding)
     assert (last.coefficients, last.extractParamMap()) == before
 
-    is_later = (rows["day"] >= 20).to_numpy()
-    matrix = matrices(rows, ak.HashEncoder(8, "spark"))
-    y = rows["click"] == "yes"
-    peer = LogisticRegression(C=1 / (0.05 * (~is_later).sum())).fit(matrix[~is_later], y[~is_later])
-    chance = peer.predict_proba(matrix[is_later])[:, 1]
-    assert found.scores["log_loss"] == pytest.approx(metrics.log_loss(y[is_later], chance), rel=1e-3)
-    assert found.scores["auc"] == pytest.approx(metrics.roc_auc_score(y[is_later], chance), abs=1e-3)
-    constant = np.full(len(chance), y[is_later].mean())
-    assert found.null_deviance.sum() == pytest.approx(2 * metrics.log_loss(y[is_later], constant, normalize=False))
+    assert learner.losses(task, Variant.of(task.encoding).changed(n_hashes=3).as_encoding()) is None
+
+    table = rows.assign(y=rows["click"] == "yes")
+    train, test = table[table["day"] < 20], table[table["day"] >= 20]
+    hasher = ak.HashEncoder(8, "spark")
+    peer = LogisticRegression(C=1 / (0.05 * train["weight"].sum()))
+    chance = peer.fit(matrices(train, hasher), train["y"], train["weight"]).predict_proba(matrices(test, hasher))[:, 1]
+    y, weighted = test["y"], {"sample_weight": test["weight"]}
+    assert found.scores["log_loss"] == pytest.approx(metrics.log_loss(y, chance, **weighted), rel=1e-3)
+    assert found.scores["auc"] == pytest.approx(metrics.roc_auc_score(y, chance, **weighted), abs=1e-3)
+    constant = np.full(len(y), np.average(y, weights=test["weight"]))
+    assert found.null_deviance.sum() == pytest.approx(2 * metrics.log_loss(y, constant, normalize=False, **weighted))
 
 
 def test_a_poisson_model_beside_a_lone_hasher(data, rows):

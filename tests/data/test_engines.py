@@ -206,3 +206,10 @@ def test_polars_types_that_arrow_lacks(kind, repeats):
     for data in (frame, frame.lazy()):
         pd.testing.assert_frame_equal(ak.audit(data).levels, ak.audit(text).levels)
         assert not (ak.HashEncoder().fit_transform(data) != ak.HashEncoder().fit_transform(text)).nnz
+
+
+@pytest.mark.parametrize("values", [[None, None], [np.nan, None], [np.nan, 1.0], [None, "no"]])
+def test_an_engine_tells_whether_a_column_is_all_missing(values):
+    rows = pa.table({"y": pa.array(values, None if any(values) else pa.int64())})
+    for data in (rows, pl.from_arrow(rows).lazy(), duckdb.from_arrow(rows)):
+        assert Table(data).is_all_missing("y") == (values[1] is None)

@@ -29,9 +29,6 @@ from aliaskit.io.counts import Counts
 from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
 from aliaskit.io.roles import Roles
-from aliaskit.io.streaming import chunks
-
-_ROWS_AT_ONCE = 2**20
 
 
 @showing_progress("Auditing")
@@ -224,7 +221,8 @@ class _Source:
             table = Table(as_later_table_data(new_data, roles.features, encoding), "new_data", rename=self.table.names)
         table.find(roles.features, "feature in new_data")
         named = {"counts": roles.named["counts"]} if roles.named.get("counts") in table.names else {}
-        if given is not None or not _holds_outcome(table, roles.named.get("y")):
+        # Rows that wait for their outcome often have its column already, with every value missing.
+        if given is not None or roles.named.get("y") not in table.names or table.is_all_missing(roles.named["y"]):
             return _Source(Roles(table, roles.features, {}, named, {}), given)
         if "offset" in roles.arrays:
             raise InputError(f"To score {option('new_data')}, pass {option('offset')} as the name of a column.")
@@ -238,13 +236,6 @@ class _Source:
     def design(self, encoding: Encoding) -> Design:
         levels = self.count(encoding)
         return Design(levels, encoding.assign(levels, self.table))
-
-
-def _holds_outcome(table: Table, name: str | None) -> bool:
-    """Rows that wait for their outcome often have its column already, with every value missing."""
-    if name not in table.names:
-        return False
-    return any(chunk.series(name).notna().any() for chunk in chunks(table, [name], _ROWS_AT_ONCE))
 
 
 def _with_weighting(encoding: Encoding, weighting: str | None) -> Encoding:

@@ -45,8 +45,9 @@ class SparkRows:
         rows = _complete(data, kept, roles, "data")
         later = roles.get("new_data")
         if later is not None:
-            later = _complete(later, kept, {"y": roles["y"], "weights": roles.get("weights")}, "new_data")
-            rows = rows.drop(KEY).withColumn(SCORED, functions.lit(False))
+            named = {role: roles[role] for role in ("y", "weights") if roles.get(role) in later.columns}
+            later = _complete(later, kept, named, "new_data")
+            rows = rows.withColumn(SCORED, functions.lit(False))
             rows = rows.unionByName(later.withColumn(SCORED, functions.lit(True)))
         # Spark recomputes a frame for each job, and could draw other random numbers each time. So the rows are stored.
         rows = rows.withColumn(BATCH, functions.floor(functions.rand(seed) * N_BATCHES**2)).localCheckpoint()
