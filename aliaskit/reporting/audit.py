@@ -136,7 +136,7 @@ def _width(audit: Audit) -> Panel:
     if isnan(audit.summary["gain_lost"]):
         text = "This audit has no estimate of the gain lost, so the chart shows how much the levels are mixed."
     elif audit.parameters["gain_lost"] == "measured":
-        text = "The line was measured with a ridge model. The band around it is a 95% interval."
+        text = "The line is a ridge model's loss, with its 95% interval. Chance collisions can make it jump."
         if (model := audit.parameters.get("model", "ridge")) != "ridge":
             text += f" The star was measured with {model}, so it can lie off the line."
     else:
@@ -194,7 +194,7 @@ def _unseen(audit: Audit) -> Panel:
     worst = levels.feature_phrase(at)
     share = f"{percent(shares.max())} of the {'occurrences' if levels.features[at].is_list else 'rows'}"
     if audit.has_new_rows:
-        text = f"In the later rows, {share} have a level of {worst} that was unseen in training."
+        text = f"In the later data, {share} have a level of {worst} that was unseen in training."
     else:
         text = f"In later data, expect {share} to have an unseen level of {worst}."
         text += " That assumes that the data does not drift."

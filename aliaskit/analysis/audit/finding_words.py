@@ -67,7 +67,7 @@ class _Sentences:
                 lead += f"Levels with no column of their own have {share}. "
         if found["column"] < 0:
             return f"{lead}The worst case is that {self._levels(found)} are encoded as all zeros."
-        return f"{lead}One of the worst columns is {found['column']}, which holds {self._levels(found)}."
+        return f"{lead}Column {found['column']} is among the worst: it holds {self._levels(found)}."
 
     def swamping(self, found: Figures) -> str:
         return (
