@@ -5,7 +5,6 @@ tool and with no code from aliaskit: without the features, with one-hot, as it i
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import psutil
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
@@ -80,6 +80,12 @@ def in_scikit_learn(model: Any, design: LaterDesign, width: int) -> Trainer:
     return Trainer(partial(audit, encoder=pipeline), partial(audit, encoder=pipeline[:-1]), by_hand)
 
 
+def in_spark(design: LaterDesign, width: int) -> Any:
+    from simulations import user_models_spark  # Only this part needs the spark extra.
+
+    return user_models_spark.in_spark(design, width)
+
+
 _TUNED_LOGISTIC = GridSearchCV(
     LogisticRegression(max_iter=1000),
     {"C": [0.03, 0.1, 0.3, 1, 3]},
@@ -91,13 +97,19 @@ TRAINERS: dict[str, Callable[[LaterDesign, int], Trainer]] = {
     "logistic": partial(in_scikit_learn, _TUNED_LOGISTIC),
     "lightgbm": partial(in_scikit_learn, LGBMClassifier(n_jobs=1, verbose=-1, random_state=0)),
     "vw": in_vowpal_wabbit,
+    "spark": in_spark,
 }
 
 
 def timed(work: Callable[[], Done]) -> tuple[Done, float]:
-    """With the CPU seconds of this process and of its children that have ended."""
-    start = sum(os.times()[:4])
-    return work(), sum(os.times()[:4]) - start
+    """With the CPU seconds of this process and of its children, such as Spark's JVM."""
+
+    def clock() -> float:
+        process = psutil.Process()
+        return float(sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True))))
+
+    start = clock()
+    return work(), clock() - start
 
 
 def _with_advice(audit: Callable[[], ak.Audit]) -> ak.Audit:
