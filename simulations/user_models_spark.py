@@ -39,7 +39,7 @@ def session(master: str) -> SparkSession:
 
 
 def in_spark(design: LaterDesign, width: int) -> Any:
-    """A `Trainer` of the study. Lists go to a HashingTF and other features to a FeatureHasher, which share the width."""
+    """A `Trainer` of the study. Lists go to a HashingTF, and other features to a FeatureHasher."""
     spark = session("local[1]")
     rows = design.frame.sample(min(len(design.frame), MOST_ROWS), random_state=0)
     lists = [name for name in design.features if isinstance(rows[name].iloc[0], list)]

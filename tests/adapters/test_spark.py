@@ -199,15 +199,14 @@ def test_rows_are_held_out_at_random_or_by_group(data):
     assert (test.groupby("site", dropna=False)[BATCH].nunique() == 1).all()
 
 
-def test_times_as_text_are_read_or_refused(data):
+def test_times_as_text_are_put_in_order(data):
     days = "date_add(date'2024-01-20', cast(day AS int))"
     dated = data.selectExpr(
         "amount", "day", f"cast({days} AS string) AS iso", f"date_format({days}, 'dd/MM/yyyy') AS uk"
     )
-    split = SparkRows.of(dated, ["day"], {"y": "amount", "time": "iso"}, "gaussian")
-    assert {row.day for row in split.test.collect()} == set(range(24, 30))
-    with pytest.raises(ak.InputError, match="'uk' holds '.*', which Spark does not read as a date"):
-        SparkRows.of(dated, [], {"y": "amount", "time": "uk"}, "gaussian")
+    for time in ("iso", "uk"):
+        split = SparkRows.of(dated, ["day"], {"y": "amount", "time": time}, "gaussian")
+        assert {row.day for row in split.test.collect()} == set(range(24, 30))
 
 
 def test_an_outcome_that_does_not_suit_the_model_is_refused(data):

@@ -2,7 +2,8 @@
 
 The rules are those of `models/holdout.py`: a fifth of the rows at random, a fifth of the groups, the latest fifth in
 time, or all of `new_data`. Spark first reduces the groups or the times to a summary of bounded size, so the driver's
-memory does not follow the rows. Each fit is a job on the cluster, so there is one split and the fifths take no turns.
+memory does not follow the rows. The exception is a time written as text that is not ISO 8601, whose distinct values
+are read on the driver. Each fit is a job on the cluster, so there is one split and the fifths take no turns.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from aliaskit.base.wording import quoted
 from aliaskit.data.response import MAX_CLASSES, Response, read_response
 from aliaskit.io.frames import Table
 from aliaskit.io.grouping import check_and_count
-from aliaskit.models.holdout import N_BATCHES, N_FOLDS, ByGroup, ByTime, HoldOut, OnNewData
+from aliaskit.models.holdout import N_BATCHES, N_FOLDS, ByGroup, ByTime, HoldOut, OnNewData, Tally
 
 # The columns that are added to the user's. KEY is the time or the group.
 LABEL, WEIGHT, BATCH, SCORED, KEY = (f"aliaskit_{name}" for name in ("label", "weight", "batch", "scored", "key"))
@@ -119,7 +120,7 @@ def _labelled(rows: DataFrame, roles: Mapping[str, Any], family: str) -> tuple[D
 def _by_group(rows: DataFrame, name: str, rng: np.random.Generator) -> tuple[DataFrame, HoldOut]:
     rows = rows.withColumn(KEY, functions.pmod(functions.xxhash64(KEY), _GROUP_BUCKETS))
     found = rows.groupBy(KEY).count().toArrow()
-    hold_out = ByGroup.of(name, [(found[KEY].to_pandas(), found["count"].to_numpy())], rng)
+    hold_out = ByGroup.of(name, _tallies(found), rng)
     rows = _looked_up(rows, KEY, found[KEY], hold_out.place(found[KEY].to_pandas()), BATCH)
     return rows.withColumn(SCORED, rows[BATCH] % N_FOLDS == N_FOLDS - 1), hold_out
 
@@ -128,14 +129,18 @@ def _by_time(rows: DataFrame, name: str) -> tuple[DataFrame, HoldOut]:
     """The cut is just before or just after the time that lies four fifths of the way through the rows."""
     is_number = isinstance(rows.schema[KEY].dataType, types.NumericType)
     time = (rows[KEY] if is_number else rows[KEY].try_cast("timestamp")).cast("double")
-    if unread := rows.filter(time.isNull()).select(KEY).head():
-        raise InputError(
-            f"The time {quoted(name)} holds {quoted(unread[0])}, which Spark does not read as a date. Convert the "
-            "column with try_to_timestamp and its format."
-        )
+    if not rows.filter(time.isNull()).isEmpty():  # Only the whole column shows the format of text such as 03/04/2024.
+        found = rows.groupBy(KEY).count().toArrow()
+        hold_out = ByTime.of(name, _tallies(found))
+        rows = _looked_up(rows, KEY, found[KEY], hold_out.place(found[KEY].to_pandas()), KEY).dropna(subset=KEY)
+        return rows.withColumn(SCORED, rows[KEY] > float(hold_out.shares[0])), hold_out
     rows = rows.withColumn(KEY, time)
     [near_cut] = rows.approxQuantile(KEY, [1 - 1 / N_FOLDS], _RANK_ERROR)
     sides = rows.groupBy(functions.signum(rows[KEY] - near_cut))
     found = sides.agg(functions.max(KEY).alias(KEY), functions.count(KEY).alias("count")).toArrow()
-    hold_out = ByTime.of(name, [(found[KEY].to_pandas(), found["count"].to_numpy())])
+    hold_out = ByTime.of(name, _tallies(found))
     return rows.withColumn(SCORED, rows[KEY] > hold_out.cut), hold_out
+
+
+def _tallies(found: pa.Table) -> list[Tally]:
+    return [(found[KEY].to_pandas(), found["count"].to_numpy())]
