@@ -1,5 +1,6 @@
 """Vowpal Wabbit as the measured model, against training it by hand on the job's own lines."""
 
+import json
 import shlex
 import subprocess
 from pathlib import Path
@@ -120,9 +121,9 @@ def test_only_options_of_learning_reach_the_tool(monkeypatch):
     task = task_of(f"--sgd mine --l2 0.1 mine --passes=--daemon {served}", examples("signs")[2])
     with pytest.raises(ak.InputError, match="could not train with the job's options: no such luck"):
         vw_learner.learner_of_job(task)[0].losses(task, "none")
-    [command] = commands
+    [(command, scoring)] = [json.loads(command[-1]) for command in commands]
     assert command[command.index("-b") + 2 :] == ["--sgd", "--l2=0.1", "--passes=--daemon", "--cache_file=cache"]
-    assert "mine" not in " ".join(command[1:])
+    assert "mine" not in " ".join(command + scoring)
 
 
 @pytest.mark.parametrize(
@@ -138,3 +139,19 @@ def test_jobs_that_are_left_to_the_ridge(options, reason):
     model, note = vw_learner.learner_of_job(task_of(options, examples("classes")[2]))
     assert model is None
     assert reason in note
+
+
+def test_the_headline_is_the_tools_and_names_it(monkeypatch):
+    y, weights, lines = examples("signs")
+    none, one_hot, hashed = (
+        weights[N_TRAINED:] @ (y[N_TRAINED:] - by_hand(options, lines)[:, 0]) ** 2
+        for options in ("--ignore ua", "-b 20", "-b 4")
+    )
+    arguments = {"encoder": ak.HashEncoder.from_vw("-b 4"), "y": "label", "new_data": ak.read_vw("test.vw")}
+    found = ak.audit(ak.read_vw("train.vw"), **arguments)
+    assert found.summary["gain_lost"] == pytest.approx((hashed - one_hot) / (none - one_hot), abs=0.002)
+    assert "with Vowpal Wabbit" in " ".join(found.verdict)
+    monkeypatch.setattr(vw_learner, "find_spec", lambda _: None)
+    verdict = " ".join(ak.audit(ak.read_vw("train.vw"), **arguments).verdict)
+    assert "with a ridge model" in verdict
+    assert "aliaskit[vw]" in verdict

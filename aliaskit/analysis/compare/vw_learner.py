@@ -8,6 +8,7 @@ It runs as a process of its own in a temporary folder, and gets none of the job'
 opens no port, writes none of the job's files, and cannot take Python down with it if it fails.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse, special
@@ -39,6 +41,9 @@ _CONSTANT = 11650396  # The hash of Vowpal Wabbit's intercept.
 # A job is scored by the loss that it minimises. The squared loss stays squared even where the labels are -1 and 1.
 _FAMILY_OF_LOSS = {"squared": "gaussian", "classic": "gaussian", "logistic": "binomial", "poisson": "poisson"}
 _ROWS_A_BLOCK = 50_000
+_EACH_RUN = """import json, sys, vowpalwabbit
+for arguments in json.loads(sys.argv[1]):
+    vowpalwabbit.Workspace(arg_list=["--quiet", "--no_stdin", *arguments]).finish()"""
 
 
 def learner_of_job(task: Task) -> "tuple[VowpalWabbit | None, str]":
@@ -140,9 +145,9 @@ def _renumbered(train: Sparse, test: Sparse, constant: int | None) -> tuple[Spar
     The column `constant` goes where Vowpal Wabbit puts its intercept, and no other does.
     """
     constant = -1 if constant is None else constant
-    used, position = np.unique(np.concatenate([[constant], train.indices, test.indices]), return_inverse=True)
+    position, used = pd.factorize(np.concatenate([[constant], train.indices, test.indices]))
     bits = len(used).bit_length()
-    columns = np.split((position[1:] - position[0] + _CONSTANT) % 2**bits, [len(train.indices)])
+    columns = np.split((position[1:] + _CONSTANT) % 2**bits, [len(train.indices)])
     train, test = (
         sparse.csr_array((matrix.data, moved, matrix.indptr), (matrix.shape[0], 2**bits))
         for matrix, moved in zip((train, test), columns, strict=True)
@@ -156,8 +161,9 @@ def _train_and_predict(options: list[str], train: Sparse, trained: Response, tes
         folder = Path(name)
         _write(folder / "train", train, trained)
         _write(folder / "test", test, tested)
-        _run(folder, "-d", "train", "-f", "model", "--predict_only_model", *options)
-        _run(folder, "-d", "test", "-i", "model", "-t", "-p", "scores", *(["--scores"] if trained.classes else []))
+        training = ["-d", "train", "-f", "model", "--predict_only_model", *options]
+        scoring = ["-d", "test", "-i", "model", "-t", "-p", "scores", *(["--scores"] if trained.classes else [])]
+        _run(folder, [training, scoring])
         words = (folder / "scores").read_text().split()
     # The scores of classes are written as class:score.
     scores = np.array([word.rpartition(":")[2] for word in words], float).reshape(len(tested), -1)
@@ -190,8 +196,8 @@ def _text(numbers: Array) -> pa.Array:
     return pa.array(numbers.astype(np.float32) if numbers.dtype.kind == "f" else numbers).cast(TEXT)
 
 
-def _run(folder: Path, *arguments: str) -> None:
-    command = [sys.executable, "-m", "vowpalwabbit", "--quiet", "--no_stdin", *arguments]
+def _run(folder: Path, runs: list[list[str]]) -> None:
+    command = [sys.executable, "-c", _EACH_RUN, json.dumps(runs)]
     done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if done.returncode:
         complaints = [line.partition("Error: ")[2] for line in done.stderr.splitlines() if "Error: " in line]
