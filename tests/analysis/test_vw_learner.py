@@ -31,7 +31,7 @@ def examples(kind):
     rng = np.random.default_rng(0)
     user, ad = rng.integers(40, size=N_ROWS), rng.integers(9, size=N_ROWS)
     score = rng.normal(size=40)[user] + rng.normal(size=9)[ad]
-    noisy = score + rng.logistic(size=N_ROWS)
+    noisy = score + rng.logistic(scale=0.3, size=N_ROWS)
     labels = {
         "signs": np.sign(noisy),
         "counts": rng.poisson(np.exp(score / 3)),
