@@ -66,7 +66,10 @@ def audit(
         It may be fitted or not, and it is never changed. The default is `HashEncoder()`. It can be:
 
         - One of ours, FeatureHasher, HashingVectorizer, HashingEncoder, OneHotEncoder, or any transformer that gives
-          each level fixed columns or an index.
+          each level fixed columns or an index. Of these, only the hashes and FrequencyAwareEncoder can be resized.
+        - FeatureHasher on its own input: dicts, pairs or lists of strings. In dicts and pairs, numbers are numeric
+          features. A frame's integers may be codes, so they are refused until you cast them to text or float. If every
+          list has the same length and you pass that many feature names, each position is one feature.
         - A Pipeline, ColumnTransformer or FeatureUnion. Its branches without an encoder are covariates. A step that
           learns from the outcome before an encoder, or mixes columns after one, is refused.
         - Spark ML's FeatureHasher or HashingTF, or a Pipeline or PipelineModel that holds them.
@@ -76,11 +79,12 @@ def audit(
     model : estimator
         The model whose loss is reported, in place of a ridge's. By default it is the one that the pipeline ends in, or
         Vowpal Wabbit for one of its jobs. A copy is trained four times on each training set, or up to six if it
-        rejects the first remedy, with the rows in memory
-        or, for Spark, on the cluster. A classifier without `predict_proba` is calibrated first. `curve`, `recommend`,
-        `best_seed` and `size_tables` still use the ridge.
+        rejects the first remedy. The rows must fit in memory, except for Spark, which trains on the cluster. A
+        classifier without `predict_proba` is calibrated first. `curve`, `recommend`, `best_seed` and `size_tables`
+        still use the ridge.
     covariates, weights, offset, family, event
-        As for `effects`. Weights also weigh the levels, with or without `y`.
+        As for `effects`. Weights also weigh the levels, with or without `y`. Rows that lack one of these values are
+        left out of the measurement, and `findings` counts them.
     counts : name
         A column saying how many rows each row stands for.
     time : name or array

@@ -69,7 +69,8 @@ def compare(
     Parameters
     ----------
     data, features, y, covariates, weights, offset, event, family
-        As for `effects`. An outcome may have several classes.
+        As for `effects`. An outcome may have up to 100 classes. Weights count in the fit, in the scores, and in the
+        rows "target" and "effect-aware". Other people's transformers are not given them.
     n_columns : int, list of ints, dict or None
         The budget of the pooled, hashed and allocating encoders. A list gives curves, and a dict gives the hash a
         table for each feature. By default it is the width of `encoder`, or 1024.
@@ -77,7 +78,8 @@ def compare(
         The hasher that you run. It sets the design in place of the arguments below, and is the row "encoder".
     cv : int, splitter or (train, test) pairs
         Groups and time order also reach the inner folds that tune the penalty. To predict the future on several
-        folds, pass `TimeSeriesSplit()` on rows that are sorted oldest first.
+        folds, pass `TimeSeriesSplit()` on rows that are sorted oldest first. With such folds and `groups`, a group that
+        a cut divides leaves that fold's training rows. If that takes most of them, the call is refused.
     groups : name or array
         Rows of one group are never on both sides of a fold, and errors allow for their being alike.
     time : name or array
@@ -85,14 +87,16 @@ def compare(
         train, and the rest are scored.
     encoders : dict or list
         Your own transformers, which join the built-in ones and keep their own crosses. Naming built-in ones keeps
-        just those.
+        just those. With only text vectorizers here, the first is the reference in place of one-hot.
     model : estimator
-        Your own model, used as it is. For classes it needs `predict_proba`.
+        Your own model, used as it is. For classes it needs `predict_proba`, and for weights or a Poisson offset it
+        needs `sample_weight` in `fit`. A binomial offset needs the ridge.
     random_state : int
         One value gives one table.
     **design
         Any other argument of `HashEncoder` that describes a design, such as `crosses`, `numeric`, `scheme` or
-        `n_hashes`. Every built-in row sees the features that these make, and the hashed rows use this hash.
+        `n_hashes`. Every built-in row sees the features that these make, and the hashed rows use this hash. A
+        numeric feature keeps its value in every row of the table, and is not rescaled.
 
     Returns
     -------

@@ -27,7 +27,9 @@ class Comparison(Result):
     summary : Series
         The family, the name of the score, the reference with its gain, and the best encoder.
     covariates : DataFrame
-        Each covariate's coefficient under each encoder.
+        Each covariate's coefficient under each encoder, from a refit on all rows. The penalty leaves some confounding
+        in, so use `effects` for inference. It is empty for several classes. A term that the others add up to is blank,
+        and past 60 terms of categories and bins, those terms get no standard errors.
     levels : DataFrame or None
         For one feature, each level's effect under each encoder.
     verdict : list of str
