@@ -62,6 +62,11 @@ class Encoding:
     def hasher(self) -> Hasher | None:
         return self.rule if isinstance(self.rule, Hasher) else None
 
+    @property
+    def n_columns(self) -> int:
+        assert self.rule is not None
+        return self.rule.n_columns
+
     def renamed(self, names: Mapping[str, str]) -> "Encoding":
         """With each input called as `names` says. The encoder itself still knows them by their old names."""
         known = self.hasher.key_names if self.hasher else self.fitted_names

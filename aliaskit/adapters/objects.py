@@ -124,7 +124,14 @@ class SideBySide(Encoding):
         return replace(self, branches=tuple(branch.fitted_to(levels_of(branch, levels)) for branch in self.branches))
 
     def assign(self, levels: Levels, table: Table) -> Assignment:
-        return joined([branch.assign(levels_of(branch, levels), table) for branch in self.branches])
+        """`levels` may be those of only some branches."""
+
+        def part(branch: Encoding) -> Assignment:
+            if set(levels.names).isdisjoint(branch.plan.names):
+                return Assignment.single(np.empty(0, np.int32), None, branch.n_columns)
+            return branch.assign(levels_of(branch, levels), table)
+
+        return joined(list(map(part, self.branches)))
 
     def state(self) -> dict[str, Any]:
         branches = [branch.state() | {"hasher": branch.hasher and branch.hasher.state()} for branch in self.branches]

@@ -25,8 +25,8 @@ class Step:
         "hasher.setNumFeatures(" and ")". They are empty if it is not a hash.
     takes : str or None
         In a scikit-learn object, the form of its input, which an encoder that takes its place must accept: "rows" (the
-        user's frame itself), "columns" (a frame or an array made from it), "records" (a dict or a list of one length
-        for each row), "lists" (a bag of tokens for each row) or "other" (no encoder of ours can take its place). It
+        user's frame itself), "columns" (a frame, an array or a list made from it), "records" (any other iterable
+        of dicts or of lists of one length), "lists" (a bag of tokens for each row) or "other" (no encoder of ours can take its place). It
         is None in any other tool.
     """
 

@@ -41,6 +41,10 @@ class ProbedEncoding(Encoding):
     others: Mapping[str, Sparse] = field(default_factory=dict)
     table_ends: tuple[int, ...] = ()
 
+    @property
+    def n_columns(self) -> int:
+        return int(next(iter(self.others.values())).shape[1])
+
     def assign(self, levels: Levels, table: Table) -> Assignment:
         table = table.with_rows(levels.names, f"Reading a {self.label}")
         parts = []

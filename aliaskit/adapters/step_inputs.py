@@ -42,12 +42,15 @@ class Flow:
         The first rows of the user's columns that these were made from.
     steps : tuple of functions
         What was done to the object's input to make them.
+    is_list : bool
+        Whether the last step gave them as a list, and not as a generator or anything else.
     """
 
     rows: Frame
     names: list[str]
     sample: pd.DataFrame
     steps: tuple[Callable[[Frame], Frame], ...] = ()
+    is_list: bool = False
 
     @classmethod
     def of(cls, rows: Frame, names: list[str]) -> "Flow":
@@ -75,11 +78,11 @@ class Flow:
         return self.then(lambda rows: select(rows, positions, axis=1), names)
 
     def through(self, fitted: Estimator) -> "Flow":
-        def transform(rows: Frame) -> Frame:
-            found = fitted.transform(_copied(rows))
-            return list(found) if isinstance(found, Iterator) else found
-
-        after = self.then(transform, self.names)
+        after = self.then(lambda rows: fitted.transform(_copied(rows)), self.names)
+        if isinstance(after.rows, Iterator):
+            return after.then(list, self.names)
+        if isinstance(after.rows, list):
+            return replace(after, is_list=True)
         if hasattr(after.rows, "columns"):
             return replace(after, names=list(map(str, after.rows.columns)))
         if len(getattr(after.rows, "shape", ())) < 2:
@@ -177,7 +180,9 @@ def form_of(step: Estimator, flow: Flow, own: pd.DataFrame) -> str:
         return "columns" if flow.steps else "rows"
     if list(own) == ["x0"] and holds_lists(own["x0"]):
         return "lists"
-    return "other" if step.input_type == "pair" else "records"
+    if step.input_type == "pair":
+        return "other"
+    return "columns" if flow.is_list else "records"
 
 
 def as_numbers(rows: Frame, names: list[str]) -> pd.DataFrame:
