@@ -24,10 +24,14 @@ class Step:
         The line of code that gives it a new width is these two with the width between them, such as
         "hasher.setNumFeatures(" and ")". They are empty if it is not a hash.
     takes : str or None
-        In a scikit-learn object, the form of its input, which an encoder that takes its place must accept: "rows" (the
-        user's frame itself), "columns" (a frame, an array or a list made from it), "records" (any other iterable
-        of dicts or of lists of one length), "lists" (a bag of tokens for each row) or "other" (no encoder of ours can take its place). It
-        is None in any other tool.
+        In a scikit-learn object, the form of its input, which an encoder that takes its place must accept. It is None
+        in any other tool.
+
+        - "rows": the user's frame itself.
+        - "columns": a frame, an array or a list that earlier steps made.
+        - "records": any other iterable of dicts, or of lists of one length.
+        - "lists": a bag of tokens for each row.
+        - "other": something that no encoder of ours can take.
     """
 
     name: str

@@ -8,7 +8,7 @@ columns would no longer stand for levels. Only copies of the user's steps are fi
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,7 +39,8 @@ from aliaskit.io.covariates import MAX_TERMS, covariate_forms
 from aliaskit.io.frames import Table
 
 _VARIABLE = "pipeline"
-_ENCODERS = (Encoder, FeatureHasher, HashingVectorizer, preprocessing.OneHotEncoder)
+_HASHERS = (Encoder, FeatureHasher, HashingVectorizer)
+_ENCODERS = (*_HASHERS, preprocessing.OneHotEncoder)
 _RESCALERS = (
     TfidfTransformer,
     preprocessing.Binarizer,
@@ -63,7 +64,7 @@ def read_pipeline(whole: Estimator, data: Frame, features: object, roles: Mappin
     steps = _chain("", whole)
     ends_in_model = bool(steps) and hasattr(steps[-1][1], "predict")
     model = steps.pop()[1] if ends_in_model else None
-    if model is None and not _holds_encoder(whole):
+    if model is None and not _holds(whole, _ENCODERS):
         return None
     table = Table(data, rename=features)
     named = {role: table.find(roles[role], f"{role} column")[0] for role in _ROLES if np.isscalar(roles.get(role))}
@@ -73,7 +74,7 @@ def read_pipeline(whole: Estimator, data: Frame, features: object, roles: Mappin
         source = _Source(inputs, list(dict.fromkeys(kept)))
         flow, others = source.open(data)
         given = {role: others[name] for role, name in named.items()}
-        walk = _Walk(others, {role: given.get(role, roles.get(role)) for role in _ROLES})
+        walk = _Walk(others, {role: given.get(role, roles.get(role)) for role in _ROLES}, _holds(whole, _HASHERS))
         found = walk.reading(walk.chain(steps, flow), source, model if roles.get("model") is None else roles["model"])
         return replace(found, encoding=replace(found.encoding, pipeline=clone(whole)))
 
@@ -117,6 +118,7 @@ class _Walk:
 
     frame: pd.DataFrame
     roles: Mapping[str, Any]
+    has_hasher: bool  # Whether the object has an encoder other than OneHotEncoder.
     branches: list[Encoding] = field(default_factory=list)
     covariates: list[str] = field(default_factory=list)
     makers: list[Callable[[Frame], pd.DataFrame]] = field(default_factory=list)  # Each makes a branch's columns anew.
@@ -137,11 +139,16 @@ class _Walk:
 
     def chain(self, steps: Sequence[Named], flow: Flow) -> Layout:
         """Steps that run one after another. The first that holds an encoder divides them into before and after."""
-        at = next((at for at, (_, step) in enumerate(steps) if _holds_encoder(step)), None)
+        at = next((at for at, (_, step) in enumerate(steps) if _holds(step, _ENCODERS)), None)
         if at is None and steps and isinstance(steps[-1][1], ColumnTransformer | FeatureUnion):
             at = len(steps) - 1  # One of its branches may be an encoder that only probing shows.
         if at is None:
             return self._without_known_encoder(steps, flow)
+        is_one_hot = isinstance(steps[at][1], preprocessing.OneHotEncoder)
+        if at and is_one_hot and not self.has_hasher and all(kind.kind != "f" for kind in flow.sample.dtypes):
+            with suppress(InputError):  # The steps before it may be the user's own hash, so they are probed with it.
+                layout = self._encoder(steps[at][0], _as_pipeline(steps[: at + 1]), flow, "other")
+                return replace(layout, steps=tuple(self._rescalers(steps, at, flow)))
         for path, step in steps[:at]:
             flow = self._run(path, step, flow)
         path, step = steps[at]
@@ -151,7 +158,7 @@ class _Walk:
             layout = self._hashing_encoder(path, step, flow)
         else:
             layout = self._encoder(path, step, flow)
-        return replace(layout, steps=tuple(self._rescalers(steps[at:], flow)))
+        return replace(layout, steps=tuple(self._rescalers(steps[at:], 0, flow)))
 
     def _union(self, path: str, union: Estimator, flow: Flow) -> Iterator[Layout]:
         with _running(path, union):
@@ -186,7 +193,7 @@ class _Walk:
         has_text = any(kind.kind not in "biuf" for kind in flow.sample.dtypes)
         if output.width > flow.width and (has_text or output.width > MAX_TERMS):
             try:
-                return self._encoder(path, Pipeline([(str(at), step) for at, (_, step) in enumerate(steps)]), flow)
+                return self._encoder(path, _as_pipeline(steps), flow, "other")
             except InputError as error:
                 if output.width > MAX_TERMS:
                     reason = f"it writes {output.width:,} columns, which are not a fixed set for each level."
@@ -263,16 +270,16 @@ class _Walk:
         self.makers.append(lambda rows: convert(flow.replay(rows)).rename(columns=names))
         return names
 
-    def _rescalers(self, steps: Sequence[Named], flow: Flow) -> Iterator[Estimator]:
-        """Of the steps after the first, those that rescale its columns. One that only converts them is left out."""
-        for at, (path, step) in enumerate(steps[1:], 1):
+    def _rescalers(self, steps: Sequence[Named], encoder_at: int, flow: Flow) -> Iterator[Estimator]:
+        """Of the steps after the encoder, those that rescale its columns. One that only converts them is left out."""
+        for at, (path, step) in enumerate(steps[encoder_at + 1 :], encoder_at + 1):
             if isinstance(step, _RESCALERS):
                 yield clone(step)
                 continue
             head = np.arange(min(len(self.frame), ROWS_CHECKED))
             y = None if self.roles["y"] is None else as_series(self.roles["y"], "y", len(self.frame))[head]
             with _running(path, step):
-                earlier = Pipeline([(str(place), clone(step)) for place, (_, step) in enumerate(steps[:at])])
+                earlier = clone(_as_pipeline(steps[:at]))
                 given = earlier.fit_transform(flow.for_encoder(steps[0][1]).take(head), y)
                 before = sparse.csr_array(given, dtype=float, copy=True)
                 after = sparse.csr_array(clone(step).fit_transform(given, y), dtype=float)
@@ -301,6 +308,10 @@ def _running(path: str, step: Estimator) -> Iterator[None]:
         raise _StepFailedError(f"{subject} cannot be audited. {reason}") from error
 
 
+def _as_pipeline(steps: Sequence[Named]) -> Pipeline:
+    return Pipeline([(str(at), step) for at, (_, step) in enumerate(steps)])
+
+
 def _joined(path: str, name: str) -> str:
     return f"{path}__{name}" if path else name
 
@@ -312,11 +323,10 @@ def _chain(path: str, step: Estimator) -> list[Named]:
     return [] if step is None or isinstance(step, str) else [(path, step)]
 
 
-def _holds_encoder(step: Estimator) -> bool:
-    parts = (
-        [step, *step.get_params().values()] if isinstance(step, Pipeline | ColumnTransformer | FeatureUnion) else [step]
-    )
-    return any(isinstance(part, _ENCODERS) or _is_hashing_encoder(part) for part in parts)
+def _holds(step: Estimator, kinds: tuple[type, ...]) -> bool:
+    """Whether it is or contains one of these encoders, or category_encoders' hasher."""
+    inside = step.get_params().values() if isinstance(step, Pipeline | ColumnTransformer | FeatureUnion) else ()
+    return any(isinstance(part, kinds) or _is_hashing_encoder(part) for part in [step, *inside])
 
 
 def _is_hashing_encoder(step: Estimator) -> bool:

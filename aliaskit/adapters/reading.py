@@ -59,6 +59,11 @@ def read_encoder(
     weights: str | Column = None,
 ) -> Encoding:
     """A fitted encoder is used as it is. An unfitted one is copied, and fitted on `table` if it must be."""
+    if hasattr(encoder, "predict") and not hasattr(encoder, "transform"):
+        raise InputError(
+            f"encoder is a {type(encoder).__name__}, which is a model and cannot be audited as an encoder. Pass it as "
+            "model. Only audit takes a Pipeline that ends in a model; for a search over one, pass its best_estimator_."
+        )
     if isinstance(encoder, type) or not hasattr(encoder, "transform"):
         raise InputError(
             f"encoder must be a transformer, such as HashEncoder(n_columns=1024); got {quoted(encoder)}, which "

@@ -187,7 +187,7 @@ def form_of(step: Estimator, flow: Flow, own: pd.DataFrame) -> str:
 
 def as_numbers(rows: Frame, names: list[str]) -> pd.DataFrame:
     """The output of a branch that has no encoder."""
-    values = sparse.csr_array(rows).toarray() if sparse.issparse(rows) else rows
+    values = rows.toarray() if hasattr(rows, "toarray") else rows
     table = Table(values if hasattr(values, "columns") else np.asarray(values))
     found = {}
     for name, column in zip(names, map(table.series, table.names), strict=True):

@@ -1,6 +1,7 @@
 """scikit-learn objects: the audit describes what the object does, and its advice runs on the object."""
 
 import pickle
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -212,3 +213,28 @@ def test_counts_are_numbers_and_never_indices(frame):
         ak.audit(frame, PAIR, encoder=CountEncoder())
     columns = make_column_transformer((on_dicts(32), ["user"]), (CountEncoder(), ["item"]))
     assert ak.audit(frame, encoder=columns, y="y").parameters["covariates"] == ["item"]
+
+
+def test_identifiers_that_reach_the_hasher_as_numbers_are_pointed_out(frame):
+    pipeline = make_pipeline(FunctionTransformer(lambda rows: rows.to_dict("records")), FeatureHasher(64))
+    findings = ak.audit(frame.assign(code=np.arange(N_ROWS) % 50), ["user", "code", "price"], encoder=pipeline).findings
+    assert any(finding.startswith("FeatureHasher takes the whole numbers in 'code' as") for finding in findings)
+
+
+def test_the_methods_of_an_audit_work_on_several_encoders_or_say_why_not(frame):
+    columns, given, *_ = OBJECTS["columns"]
+    audit = ak.audit(frame, given, encoder=columns)
+    hashed = FeatureHasher(32).transform([{"item": "new"}]).indices[0]
+    assert audit.explain("item", "new").attrs["column"] == hashed
+    found = audit.recommend()
+    assert found.encoder.get_params()["ids__featurehasher__n_features"] == found.n_columns > 32
+    with pytest.raises(ak.InputError, match="cannot resize"):
+        audit.size_tables(100)
+
+
+def test_a_hash_that_the_user_wrote_is_not_taken_for_one_hot(frame):
+    buckets = FunctionTransformer(lambda rows: rows.map(lambda level: crc32(level.encode()) % 8))
+    pipeline = make_pipeline(buckets, OneHotEncoder(), MaxAbsScaler(), Ridge())
+    audit = ak.audit(frame, "user", encoder=pipeline, y="y")
+    assert (audit.summary["n_levels"], audit.summary["n_columns"]) == (frame["user"].nunique(), 8)
+    assert audit.summary["gain_lost"] > 0.2

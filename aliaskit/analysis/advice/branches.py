@@ -13,7 +13,7 @@ import numpy as np
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.objects import branches_of, joined, levels_of
-from aliaskit.analysis.advice.variants import Snippet, TableVariant, Variant, resized_pipeline, whole_code
+from aliaskit.analysis.advice.variants import TableVariant, Variant, resized_pipeline, whole_code
 from aliaskit.analysis.design import Design
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Estimator
@@ -118,7 +118,7 @@ class Branches(Variant):
         """The code that puts one-hot in the place of every hash, their levels, and the columns that they then take."""
         sizes = [len(levels_of(part.encoding, self.levels)) for part in self.parts]
         tables = list(map(TableVariant.one_hot, (part.encoding for part in self.parts), sizes))
-        statements: list[Snippet] = list(filter(None, (table and table.in_object() for table in tables)))
+        statements = list(filter(None, (table.in_object() for table in tables if table)))
         if len(statements) < len(self.parts):
             return None
         n_features = sum(len(part.encoding.plan.names) for part in self.parts)

@@ -156,7 +156,7 @@ def audit(
         seed = checks.whole_number("random_state", random_state, 0, 2**63)
         scored = (later.roles, later_design) if later and later_design and "y" in later.roles.named else None
         measurement = Measurement(source.roles, encoding, design, scored, encoder, seed)
-        losses, own_model = measurement.with_model(model, reading and reading.layout, family, event)
+        losses, own_model = measurement.with_model(model, reading.layout if reading else None, family, event)
         if roles["time"] is not None and later is None and losses.validator is not None:
             new_levels = unseen.after_the_cut(design, *losses.validator.earlier_and_later())
             origin = "measured on the latest rows"
@@ -165,6 +165,7 @@ def audit(
     from_rows: list[Finding] = []
     if source.given is None and not source.table.is_lazy and not encoding.reads_text:
         from_rows += level_findings.duplicates(levels, source.table)
+        from_rows += level_findings.possible_codes(encoding, source.table)
     if later_design is not None:
         from_rows += level_findings.later_gaps(levels, later_design.levels, encoding)
         from_rows += unseen.find_constant_features(levels, later_design.levels)

@@ -178,6 +178,12 @@ class _Sentences:
             f"are listed in categoricalCols. If yours are not, set {setting} and audit again."
         )
 
+    def whole_numbers(self, found: Figures) -> str:
+        return (
+            f"FeatureHasher takes the whole numbers in {_names(found)} as amounts, and not as categories. If they are "
+            "identifiers or codes, convert them to text before hashing."
+        )
+
     def rows_left_out(self, found: Figures) -> str:
         return (
             f"The measurement leaves out {counted(found['n_dropped'], 'row')} with no outcome, a missing input of the "

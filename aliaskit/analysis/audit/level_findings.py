@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aliaskit.adapters.encoding import Encoding
+from aliaskit.adapters.objects import branches_of
 from aliaskit.analysis.audit.findings import heaviest_of, top, worst_share
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding
@@ -152,6 +153,14 @@ def look_alikes(design: Design) -> Iterator[Finding]:
 def _in_company(groups: Iterable[list[_Member]]) -> list[_Member]:
     """The members of the groups that have more than one."""
     return [member for group in groups if len(group) > 1 for member in group]
+
+
+def possible_codes(encoding: Encoding, table: Table) -> Iterator[Finding]:
+    """Whole numbers in FeatureHasher's dicts are numbers to it, though they are often meant as identifiers."""
+    branches = [branch for branch in branches_of(encoding) if branch.spelling.numbers_are_quantities]
+    values = {name: table.series(name).dropna() for branch in branches for name in branch.plan.numeric}
+    if names := [name for name, found in values.items() if (found % 1 == 0).all() and found.nunique() > 2]:
+        yield Finding("whole numbers", -1, {"features": names}, "none")
 
 
 def duplicates(levels: Levels, table: Table) -> Iterator[Finding]:

@@ -57,7 +57,7 @@ class OwnModel:
             losses[label] = found
         report(_TASK, len(trials), len(trials))
         by_batch = np.array([losses["none"].null_deviance, *(found.deviance for found in losses.values())])
-        has_rows = by_batch.any(axis=0)
+        has_rows = np.flatnonzero(by_batch.any(axis=0))
         inflation = variance_inflation(levels, losses["none"].share_scored)
         deviances = Deviances.of(*by_batch[:, has_rows], inflation=inflation)
         gain, error = deviances.gain()

@@ -191,7 +191,7 @@ def size_tables(resizer: Resizer, budget: float, cost: Mapping[str, float] | flo
     from aliaskit.analysis.audit import table_sizes
 
     variant = resizer.variant
-    if not resizer.is_possible or resizer.encoding.reads_text:
+    if resizer.encoding.width_option is None or resizer.encoding.reads_text:
         raise InputError(
             f"size_tables needs a hash of categories or a FrequencyAwareEncoder, and cannot resize "
             f"{resizer.encoding.label}."
