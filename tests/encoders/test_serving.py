@@ -245,6 +245,14 @@ def test_sql_gives_what_indices_gives(engine, encoders, most_listed, monkeypatch
         assert_are_the_columns(found, encoder)
 
 
+@pytest.mark.parametrize("levels", [[5, 1, None, 9], [3, -(2**25), 4], ["7", "0", "12"], [2.0, 2.0**30, 8.0]])
+def test_the_quick_way_for_integers_writes_the_same_query(levels, monkeypatch):
+    encoder = ak.FrequencyAwareEncoder(10).fit({"id": levels})
+    quick = encoder.to_sql("rows")
+    monkeypatch.setattr("aliaskit.encoders.sql.keys._SHORT_INTEGER", "^never$")
+    assert encoder.to_sql("rows") == quick
+
+
 def test_sql_reads_nan_as_missing_and_narrow_floats_by_their_digits():
     encoder = ak.FrequencyAwareEncoder().fit({"a": [0.1, 0.1, None], "b": [Decimal("1.50"), Decimal(2), None]})
     database = duckdb.connect()

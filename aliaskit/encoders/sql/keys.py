@@ -11,15 +11,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
 from aliaskit.data.conversion import BOOLEAN_WORDS, EXACT_BELOW, Vocabulary
+from aliaskit.data.levels import Feature
 from aliaskit.encoders.sql.dialects import Dialect
 
 _MISSING = "-"
-_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_FORMS = pa.schema({"form": pa.string(), "written": pa.string(), "code": pa.int64()})
+_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+_SHORT_INTEGER = "^(0|-?[1-9][0-9]{0,14})$"  # In its one plain spelling, and exact as a double.
 
 
 @dataclass(frozen=True)
@@ -70,12 +75,11 @@ def _case(branches: list[tuple[str, str]], otherwise: str = "NULL") -> str:
     return f"CASE{''.join(lines)}\n    ELSE {otherwise} END"
 
 
-def level_key(form: str, level: str, dialect: Dialect) -> str:
-    """SQL for the key of a fitted level, from SQL for a pair that `Matcher.forms` gave."""
-    number = _number_key(dialect.double.format(level), dialect)
-    return (
-        f"CASE {form} WHEN 'text' THEN {dialect.hexadecimal.format(level)} WHEN 'number' THEN {number} ELSE {level} END"
-    )
+def level_key(dialect: Dialect) -> str:
+    """SQL for the key of a fitted level, from the columns `form` and `written` of `Matcher.forms`."""
+    text = dialect.hexadecimal.format("written")
+    number = _number_key(dialect.double.format("written"), dialect)
+    return f"CASE form WHEN 'text' THEN {text} WHEN 'number' THEN {number} ELSE written END"
 
 
 def _number_key(double: str, dialect: Dialect) -> str:
@@ -87,12 +91,15 @@ class Matcher:
     """Both sides of the join for one fitted feature."""
 
     def __init__(self, vocabulary: Vocabulary, dialect: Dialect) -> None:
-        self.vocabulary = vocabulary
-        self.dialect = dialect
         feature = vocabulary.feature
-        self.levels = feature.levels.to_pylist()
-        levels = [level for level in self.levels if level is not None]
-        self.is_text = feature.kind == "text" or all(map(_UUID.fullmatch, levels))
+        self.levels = feature.levels
+        self.dialect = dialect
+        self.are_integers = feature.kind != "float32" and _all_match(feature.levels, _SHORT_INTEGER)
+        if self.are_integers:  # Reading a million identifiers one by one would take seconds.
+            vocabulary = Vocabulary(_telling_integers(feature))
+        self.vocabulary = vocabulary
+        levels = vocabulary.feature.levels.drop_null()
+        self.is_text = feature.kind == "text" or _all_match(levels, _UUID)
         matches = vocabulary.by_value.values()
         self.is_ambiguous = "zoned moment" in vocabulary.families or any(len(found) > 1 for found in matches)
         if not self.is_text and (self.is_ambiguous or len({found[0] for found in matches}) < len(levels)):
@@ -102,13 +109,22 @@ class Matcher:
                 "both before the fit and in the table."
             )
 
-    def forms(self) -> Iterator[tuple[str, str, int]]:
-        """Each way to find a level, and its position. It is a "key", or the "text" or "number" to make one of."""
-        for position, level in enumerate(self.levels):
-            if level is None:
-                yield "key", _MISSING, position
-            elif self.is_text:
-                yield "text", level, position
+    def forms(self) -> pa.Table:
+        """A row for each way to find a level.
+
+        `form` says whether `written` is a "key", or the "text" or "number" to make one of. `code` is the level's
+        position.
+        """
+        codes = np.flatnonzero(self.levels.is_valid())
+        rows = [("key", _MISSING, int(code)) for code in np.flatnonzero(self.levels.is_null())]
+        rows += [] if self.are_integers else self._values()
+        parts = [pa.table(list(zip(*rows, strict=True)) or [[], [], []], schema=_FORMS)]
+        for form in ["text"] * self.is_text + ["number"] * self.are_integers:
+            parts.append(pa.table([pa.repeat(form, len(codes)), self.levels.drop_null(), codes], schema=_FORMS))
+        return pa.concat_tables(parts)
+
+    def _values(self) -> Iterator[tuple[str, str, int]]:
+        """The rows of `forms` that find a level by its value."""
         for (family, key), levels in () if self.is_ambiguous else self.vocabulary.by_value.items():
             position = self.vocabulary.positions[levels[0]]
             if family == "number":
@@ -163,6 +179,17 @@ class Matcher:
             problem = "has a time zone, and the fitted levels have none"
             yield column.test("zoned moment"), dialect.text.format(column.failure(problem))
             yield column.test("moment"), dialect.trim_end.format(f"REPLACE({text}, 'T', ' ')", "0:. ")
+
+
+def _all_match(levels: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(levels, pattern), min_count=0).as_py())
+
+
+def _telling_integers(feature: Feature) -> Feature:
+    """The few levels that decide how a column of integers is read: the extremes, and those that a boolean can be."""
+    numbers = feature.levels.cast(pa.int64())
+    telling = pa.array([0, 1, pc.min(numbers).as_py(), pc.max(numbers).as_py()])
+    return feature.take(np.flatnonzero(pc.is_in(numbers, telling)))
 
 
 def _long_key(number: Decimal) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from aliaskit.base import checks
@@ -61,10 +62,11 @@ class _Query:
     def literal(self, value: object) -> str:
         return exp.convert(value).sql(self.dialect.name)
 
-    def packed(self, lines: list[str]) -> str:
-        """A query that unpacks rows from long literals. Each line is a row's fields, joined by commas."""
+    def packed(self, columns: Sequence[pa.Array]) -> str:
+        """A query that unpacks rows from long literals, in which | parts the rows and a comma their fields."""
+        lines = pc.binary_join_element_wise(*(pc.cast(column, pa.string()) for column in columns), ",").to_pylist()
         literals = [f"('{'|'.join(lines[chunk])}')" for chunk in blocks(len(lines), self.dialect.rows_a_literal)]
-        selected = ", ".join(map(self.dialect.field.format, range(lines[0].count(",") + 1)))
+        selected = ", ".join(map(self.dialect.field.format, range(len(columns))))
         items = self.dialect.rows.format(",\n".join(literals))
         return f"\n  SELECT {selected}\n  FROM ({items}) AS items"
 
@@ -161,21 +163,32 @@ def _looked_up(query: _Query, plan: Plan, lookup: Lookup) -> dict[str, list[str]
 
 def _add_levels(query: _Query, lookup: Lookup, at: int, matcher: Matcher, is_crossed: bool) -> None:
     """A level in the column of unseen ones is left out, unless a cross needs its code. A few plain ones are listed."""
-    column = lookup.column[lookup.levels.spans[at]].tolist()
-    unseen = lookup.unseen[at].start
-    rows = [row for row in matcher.forms() if is_crossed or column[row[2]] != unseen] or [("key", "none", 0)]
-    values = ["column_index", "code"] if is_crossed else ["column_index"]
-    if len(rows) <= _MOST_LISTED and all(row[1].isprintable() and _SPECIAL.isdisjoint(row[1]) for row in rows):
-        listed = sorted([form, written, column[code], code][: 2 + len(values)] for form, written, code in rows)
+    forms = matcher.forms()
+    column = lookup.column[lookup.levels.spans[at]][forms["code"]]
+    rows = forms.add_column(2, "column_index", pa.array(column))
+    if not is_crossed:
+        rows = rows.drop_columns("code").filter(column != lookup.unseen[at].start)
+    if not len(rows):  # SQL has no empty list of values, and no value has this key.
+        rows = pa.table({"form": ["key"], "written": ["none"], "column_index": [lookup.unseen[at].start]})
+    if len(rows) <= _MOST_LISTED and all(map(_is_plain, rows["written"].to_pylist())):
+        listed = sorted(list(row.values()) for row in rows.to_pylist())
         source = "VALUES\n" + ",\n".join(f"  ({', '.join(map(query.literal, row))})" for row in listed)
     else:
-        written = [
-            f"key,{text.encode().hex().upper()}" if form == "text" else f"{form},{text}" for form, text, _ in rows
-        ]
-        numbers = [f"{column[code]},{code}" if is_crossed else column[code] for _, _, code in rows]
-        source = query.packed(list(map("{},{}".format, written, numbers)))
-    keys = {"level_key": level_key("form", "written", query.dialect)}
-    query.add_table(f"aliaskit_levels_{at}", ["form", "written", *values], source, keys, values)
+        source = query.packed(_with_text_as_keys(rows).columns)
+    keys = {"level_key": level_key(query.dialect)}
+    query.add_table(f"aliaskit_levels_{at}", rows.column_names, source, keys, rows.column_names[2:])
+
+
+def _is_plain(text: str) -> bool:
+    return text.isprintable() and _SPECIAL.isdisjoint(text)
+
+
+def _with_text_as_keys(rows: pa.Table) -> pa.Table:
+    """Text as its bytes in hexadecimal, in which no character has a meaning to SQL or to the packing."""
+    is_text = pc.equal(rows["form"], "text").combine_chunks()
+    keys = pa.array([text.encode().hex().upper() for text in rows["written"].filter(is_text).to_pylist()], pa.string())
+    rows = rows.set_column(0, "form", pc.if_else(is_text, "key", rows["form"]))
+    return rows.set_column(1, "written", pc.replace_with_mask(rows["written"].combine_chunks(), is_text, keys))
 
 
 def _add_cross(query: _Query, plan: Plan, lookup: Lookup, at: int) -> None:
@@ -185,9 +198,9 @@ def _add_cross(query: _Query, plan: Plan, lookup: Lookup, at: int) -> None:
         lookup.vocabularies[plan.table_of(parent.name)].feature.find(parent)[own_codes]
         for parent, own_codes in zip(cross.parents, cross.parent_codes, strict=True)
     ]
-    rows = np.column_stack([*codes, column])[column != lookup.unseen[at].start].tolist() or [[-1] * (len(codes) + 1)]
+    rows = np.column_stack([*codes, column])[column != lookup.unseen[at].start]
     keys = {f"code_{part}": f"CAST(code_{part} AS INTEGER)" for part in range(len(codes))}
-    source = query.packed([",".join(map(str, row)) for row in rows])
+    source = query.packed(list(rows.T) if len(rows) else [[-1]] * (len(codes) + 1))
     query.add_table(f"aliaskit_levels_{at}", [*keys, "column_index"], source, keys, ["column_index"])
 
 
