@@ -256,7 +256,7 @@ def _by_table(resizer: Resizer) -> Iterator[Lead]:
 
     def tried(variant: TableVariant, key: str, trial: Trial | None, sketch: Remedy) -> Remedy | None:
         share = Share(0.0, 0.0, 0.0, 0.0) if trial is None else losses.of(key, trial)
-        figures = {"favours_recent": "time" in variant.arguments}
+        figures = {"favours_recent": "time" in variant.arguments, "is_ours": variant.name == "FrequencyAwareEncoder"}
         found = replace(sketch, code=variant.code(), figures=figures, key=key, variant=variant).with_share(share)
         return None if np.isnan(share.gain_lost) else found
 

@@ -59,12 +59,13 @@ def of_drift(found: Mapping[str, Any]) -> list[str]:
     """What was seen, and what to do."""
     rows = "latest rows" if found.get("is_by_time") else "new rows"
     subject = f"Of the {rows}, {percent(found['unseen'])} have a level"
+    check = "" if found.get("is_by_time") else "check that levels are spelled as before, and "
     if found["is_list"]:
         subject = f"In the {rows}, {percent(found['unseen'])} of the entries are a level"
     return [
         f"{subject} of {quoted(found['feature'])} that the earlier rows lack, where {about(found['expected'])} was "
         "expected.",
-        "No encoder can help with those, so check that levels are spelled as before, and retrain on recent rows.",
+        f"No encoder can help with those, so {check}retrain on recent rows.",
     ]
 
 
@@ -248,7 +249,8 @@ def _consequence(remedy: Remedy, standing: Standing) -> str:
             "rows, and not a list of levels, this is an identifier with nothing to learn from, so drop it."
         )
     if remedy.kind == "one-hot":
-        return f"Then nothing is lost.{table}"
+        how = " With room for every level, FrequencyAwareEncoder is one-hot." * remedy.figures.get("is_ours", False)
+        return f"Then nothing is lost.{how}{table}"
     if remedy.is_refuted:
         return f"But with {standing.figures['model']}, that still loses {about(remedy.gain_lost)}.{table}"
     by_ridge = " That is a ridge model's figure." * (remedy.is_unconfirmed and remedy.is_measured)
