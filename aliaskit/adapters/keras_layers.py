@@ -15,6 +15,7 @@ from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.objects import ROWS_CHECKED, Reading, SideBySide, check_output, refusal
 from aliaskit.adapters.origin import Origin, Step
 from aliaskit.base.errors import InputError
+from aliaskit.base.plain import plain
 from aliaskit.base.types import Frame
 from aliaskit.data.levels import cross_name
 from aliaskit.hashing.options import HashOptions
@@ -42,7 +43,7 @@ class _Layer:
             raise refusal(cross_name(inputs), type(layer).__name__, reason)
         if kind == "HashedCrossing" and len(inputs) < 2:
             raise refusal(inputs[0], kind, "it crosses two or more features. Name them, as in ('user', 'item').")
-        return cls(layer, kind, layer.get_config(), inputs)
+        return cls(layer, kind, plain(layer.get_config()), inputs)  # Keras's own lists cannot be pickled.
 
     @property
     def features(self) -> list[str]:

@@ -129,6 +129,23 @@ def test_a_remedy_that_the_model_does_not_confirm_is_not_first(rng):
     assert len(Wayward.widths) <= 5  # With no covariates, the mean needs no fit.
 
 
+class Fragile(Ridge):
+    """A ridge whose slopes shrink if any column holds both signs."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.coef_ *= 0.6 if ((X > 0).sum(axis=0).A1 * (X < 0).sum(axis=0).A1).any() else 1
+        return self
+
+
+def test_a_wider_hash_is_tried_where_only_the_users_model_loses(rng):
+    frame = random_frame(rng, 8000, (300,), zipf=0)
+    frame = frame.assign(y=level_effects(rng, frame) + rng.normal(size=8000), ts=np.arange(8000))
+    given = {"encoder": ak.HashEncoder(2**14), "y": "y", "time": "ts"}
+    assert ak.audit(frame, **given).advice[0].kind == "keep"
+    assert "wider" in [step.kind for step in ak.audit(frame, **given, model=Fragile()).advice]
+
+
 def test_a_model_that_gains_nothing_leaves_the_figure_to_the_ridge(frame):
     given = {"encoder": ak.HashEncoder(32), "y": "y", "time": "ts"}
     audit = ak.audit(frame, PAIR, **given, model=DummyRegressor())

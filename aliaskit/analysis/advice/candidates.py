@@ -5,6 +5,7 @@ one-hot, by frequency, or by effect. Each trial costs a pass over the rows, so r
 they would rank, and only when they are asked for.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -42,7 +43,7 @@ def find_remedies(resizer: Resizer, findings: Sequence[Finding], standing: Stand
         return
     leads = list(_one_hot_in_branches(resizer) if isinstance(resizer.encoding, SideBySide) else _by_table(resizer))
     if resizer.variant:
-        leads += _by_hashing(_repaired(resizer, findings))
+        leads += _by_hashing(_repaired(resizer, findings), standing)
     for _, attempt in sorted(leads, key=lambda lead: order_of_trial(lead[0], standing)):
         if (remedy := attempt()) is not None:
             yield remedy
@@ -211,12 +212,16 @@ def _changes_of_hash(variant: Variant, is_across: bool) -> Iterator[dict[str, ob
         yield {"seed": (hasher.seed_in_force + 1) % 2**31}
 
 
-def _by_hashing(repair: _Repair) -> Iterator[Lead]:
+def _by_hashing(repair: _Repair, standing: Standing) -> Iterator[Lead]:
     hasher = repair.variant.hasher
     present = hasher.n_columns
 
     def wider() -> Remedy | None:
-        return repair.widened(repair.enough_width).as_remedy() if repair.enough_width > present else None
+        width = repair.enough_width
+        if not repair.changes and repair.resizer.loss(present) <= TOLERABLE_LOSS < standing.gain_lost:
+            # Only the user's own model loses much, so go by the rule that a small loss halves as the width doubles.
+            width = 2 ** min(math.ceil(math.log2(present * standing.gain_lost / TOLERABLE_LOSS)), MAX_BITS)
+        return repair.widened(width).as_remedy() if width > present else None
 
     def with_several_hashes() -> Remedy | None:
         width = repair.enough_width
