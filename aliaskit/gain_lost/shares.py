@@ -63,8 +63,10 @@ class Deviances:
 
     @classmethod
     def of(cls, constant: Array, none: Array, one_hot: Array, design: Array, **errors: float) -> "Deviances":
-        """Where the held-out outcomes are all equal, a constant fits them exactly, and `none` takes its place."""
-        return cls(constant if constant.sum() > 0 else none, none, one_hot, design, **errors)
+        """Where the held-out outcomes are all equal, there is nothing to explain, and all four are taken as `none`."""
+        if not constant.sum() > _LEAST_GAIN * none.sum():
+            return cls(none, none, none, none)
+        return cls(constant, none, one_hot, design, **errors)
 
     def take(self, batches: slice) -> "Deviances":
         return replace(

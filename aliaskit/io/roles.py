@@ -90,6 +90,11 @@ class Roles:
         """For each argument that was given, the name of its column, or its own name if it came as values."""
         return {argument: argument for argument in self.arrays} | self.named
 
+    @property
+    def outcome_name(self) -> str:
+        """The column that would hold the outcome in another table. A series knows its own, and an array has none."""
+        return str(self.named.get("y") or getattr(self.arrays.get("y"), "name", None) or "")
+
     def given(self, argument: str) -> str | Column:
         """An argument as a column's name or as values; None if it was left out."""
         return self.named.get(argument, self.arrays.get(argument))

@@ -136,7 +136,7 @@ class ByGroup(HoldOut):
         return place.astype(np.uint8)
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"groups": self.name}
+        return super().describe() | {"groups": self.name, "n_groups": len(self.labels)}
 
 
 def _labelled(values: pd.Series, name: str) -> tuple[Array, pd.Index]:

@@ -175,6 +175,17 @@ def test_scores_of_several_classes_agree_with_compare(clicks):
     assert audited(graded).scores[["log_loss", "auc"]][:3].to_numpy() == pytest.approx(compared.to_numpy(), abs=0.015)
 
 
+@pytest.mark.parametrize("model", [None, Ridge()])
+def test_an_outcome_that_is_a_series_is_found_in_new_data_by_its_name(clicks, model):
+    earlier, later = clicks[:6000], clicks[6000:]
+    expected = audited(earlier, new_data=later, model=model).summary
+    assert audited(earlier.drop(columns="y"), y=earlier["y"], new_data=later, model=model).summary.equals(expected)
+
+
+def test_later_rows_with_one_outcome_show_no_gain(clicks):
+    assert audited(clicks, y="click", new_data=clicks[clicks["click"]]).verdict[0].startswith("There are too few")
+
+
 def test_new_data_without_its_outcome_leaves_the_shuffled_figure(clicks):
     expected = audited(clicks).summary["gain_lost"]
     for later in (clicks.drop(columns="y"), clicks.assign(y=np.nan)):

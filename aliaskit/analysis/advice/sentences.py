@@ -14,6 +14,7 @@ from aliaskit.base.wording import counted, listing, percent, quoted
 from aliaskit.gain_lost.shares import Share
 
 _SMALL_LOSS = 0.05  # An interval that holds both 0 and more than this leaves the question open.
+_FEW_GROUPS = 30
 _THE_GAIN = "what these features add"
 
 
@@ -97,7 +98,7 @@ def _measured(standing: Standing) -> list[str]:
     if share.low <= 0 <= share.high:
         headline = f"{subject} costs little or nothing."
         if share.high > _SMALL_LOSS:
-            headline = f"There are too few rows to tell what {_subject(standing)} costs."
+            headline = f"There are too few rows to tell whether {_subject(standing)} costs anything."
         return [headline, f"The estimated loss is {estimate} of {_THE_GAIN} ({interval}).", *method]
     change = _change_in_score(standing.figures.get("scores"))
     if share.high < 0:
@@ -172,6 +173,8 @@ def _no_gain(standing: Standing) -> list[str]:
         headline = "These features add almost nothing to the predictions, even with a column for each level."
         return [headline, f"So {_subject(standing)} has almost nothing to lose.", *_method(found, "Tested")]
     evidence = "events" if found.get("family") == "binomial" else "rows"
+    if found.get("n_groups", math.inf) < _FEW_GROUPS:
+        evidence = "groups"
     lines = [
         f"There are too few {evidence} to measure what {_subject(standing)} costs.",
         "They show no clear gain from these features, but they cannot rule one out.",
@@ -241,6 +244,8 @@ def _consequence(remedy: Remedy, standing: Standing) -> str:
     if remedy.kind == "keep":
         if standing.gain_lost > TOLERABLE_LOSS:
             return f"The loss stays at {about(standing.gain_lost)}."
+        if standing.basis == "uses outcome":
+            return "Its loss is not known, so measure that before you rely on it."
         return "Audit it again as new levels arrive."
     table = f" The encoder must store a table of {counted(remedy.table_levels, 'level')}." * bool(remedy.table_levels)
     if "levels_aliased" in remedy.figures:

@@ -227,16 +227,14 @@ class _Source:
         table.find(roles.features, "feature in new_data")
         named = {"counts": roles.named["counts"]} if roles.named.get("counts") in table.names else {}
         # Rows that wait for their outcome often have its column already, with every value missing.
-        if given is not None or roles.named.get("y") not in table.names or table.is_all_missing(roles.named["y"]):
+        if given is not None or roles.outcome_name not in table.names or table.is_all_missing(roles.outcome_name):
             return _Source(Roles(table, roles.features, {}, named, {}), given)
         if "offset" in roles.arrays:
             raise InputError(f"To score {option('new_data')}, pass {option('offset')} as the name of a column.")
         table.find(list(roles.covariates), "covariate in new_data")
         table.find(roles.named.get("offset"), "offset column in new_data")
-        named |= {
-            name: roles.named[name] for name in ("y", "weights", "offset") if roles.named.get(name) in table.names
-        }
-        return _Source(Roles(table, roles.features, roles.covariates, named, {}))
+        named |= {name: roles.named[name] for name in ("weights", "offset") if roles.named.get(name) in table.names}
+        return _Source(Roles(table, roles.features, roles.covariates, named | {"y": roles.outcome_name}, {}))
 
     def design(self, encoding: Encoding) -> Design:
         levels = self.count(encoding)

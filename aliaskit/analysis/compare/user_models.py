@@ -96,12 +96,14 @@ class Task:
             hold_out = read_hold_out(roles, self._generator())
             return roles, hold_out, hold_out.places(roles)
         table = Table(self.roles["new_data"], "new_data", rename=inputs)
-        present = [name for name in names if name in table.names]
+        present = [name for name in dict.fromkeys([*names, roles.outcome_name]) if name in table.names]
         later = table.with_rows(present, _PURPOSE).to_pandas(present)
         # Later rows that come without weights count equally.
         if "weights" in roles.named and roles.named["weights"] not in later:
             later[roles.named["weights"]] = 1.0
         arrays = {name: np.append(values, np.ones(len(later))) for name, values in roles.arrays.items()}
+        if "y" in arrays:
+            arrays["y"] = pd.concat([roles.arrays["y"], later[roles.outcome_name]])
         frame = pd.concat([roles.table.to_pandas(names), later], ignore_index=True)
         both = replace(roles, table=Table(frame), arrays=arrays)
         is_later = np.arange(both.table.n_rows) >= roles.table.n_rows
