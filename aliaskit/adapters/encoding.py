@@ -78,18 +78,18 @@ class Encoding:
         return replace(found, fitted_names=old_names)
 
     @property
-    def _served_spelling(self) -> Spelling:
+    def served_spelling(self) -> Spelling:
         """A table of levels reads values of another type as its `transform` does."""
         return self.rule.spelling_for(self.plan, self.fitted_names) if isinstance(self.rule, Lookup) else self.spelling
 
     def count(self, table: Table, counts: str | None = None, weights: str | None = None) -> Levels:
         """The levels of the features that have any."""
-        levels = count_levels(table, self.plan, self._served_spelling, counts, weights)
+        levels = count_levels(table, self.plan, self.served_spelling, counts, weights)
         return levels.only(_with_levels(levels))
 
     def read(self, table: Table) -> Rows:
         """The rows of every feature of the plan, as a chunk of a longer table needs them."""
-        return code_rows(table, self.plan, self._served_spelling)
+        return code_rows(table, self.plan, self.served_spelling)
 
     def code(self, table: Table) -> Rows:
         """The rows of the features that have any levels."""

@@ -70,8 +70,15 @@ def _count_bits(_context: Compiler, _word: Compiler) -> Compiler:
 
 uint32_at = _unaligned_load(types.uint32)  # (bytes, position): the four bytes from there on, as one number.
 uint64_at = _unaligned_load(types.uint64)
-prefetch = extending.intrinsic(_prefetch)  # (array, position): start to load it into the cache.
 count_bits = extending.intrinsic(_count_bits)
+_compiled_prefetch = extending.intrinsic(_prefetch)
+
+
+def prefetch(data: Array, at: Word | int) -> None:
+    """Start to load an item of a contiguous array into the cache. Outside compiled code it does nothing."""
+
+
+extending.overload(prefetch, inline="always")(lambda data, at: lambda data, at: _compiled_prefetch(data, at))
 
 
 # Vectors of four floats. Each function has a plain Python body, which says what it does and runs without the compiler.

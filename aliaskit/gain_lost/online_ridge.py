@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from aliaskit.base.compiling import kernel
-from aliaskit.base.numba_internals import N_LANES, Lanes, in_every_lane, larger, load_lanes, store_lanes
+from aliaskit.base.numba_internals import N_LANES, Lanes, in_every_lane, larger, load_lanes, prefetch, store_lanes
 from aliaskit.base.types import Array
 
 GAUSSIAN = None  # numba drops the branches that None rules out, so this family never waits for the others' code.
@@ -24,6 +24,7 @@ BINOMIAL = 1
 POISSON = 2
 # The intercept learns once in this many rows, so that the processor need not finish one row before the next.
 _RUN = 8
+_AHEAD = np.uint64(48)  # A coefficient is asked for this many entries before it is needed.
 
 
 @kernel
@@ -96,14 +97,16 @@ def learn(
     stop: int,
     state: Array,
     deviances: Array,
+    spare: int = -1,
 ) -> None:
     """Learn from the rows `start` to `stop` of a CSR matrix, and add to `deviances` unless that is empty.
 
     `batches` has each row's batch, and `deviances` is batches by lanes. `state` is lines by lanes: each column's
     mean and then its variance, with the intercept last. Where all variances are 0, the model is only scored.
+    The column `spare`, if there is one, is new in every row, so it returns to its prior after each.
     """
     scratch = np.empty((5, N_LANES), np.float32)  # Where lanes go to be worked on one at a time.
-    _learn(ends, columns, values, y, weights, offset, batches, family, start, stop, state, deviances, scratch)
+    _learn(ends, columns, values, y, weights, offset, batches, family, start, stop, state, deviances, spare, scratch)
 
 
 @kernel
@@ -120,12 +123,14 @@ def _learn(
     stop: int,
     state: Array,
     deviances: Array,
+    spare: int,
     scratch: Array,
 ) -> None:
     zero = in_every_lane(np.float32(0))
     one = in_every_lane(np.float32(1))
     intercept = load_lanes(state, len(state) - 2)
     intercept_variance = load_lanes(state, len(state) - 1)
+    spare_prior = load_lanes(state, 2 * spare + 1) if spare >= 0 else zero
     for first in range(start, stop, _RUN):
         total_gradient = total_curvature = zero
         last = first + _RUN if first + _RUN < stop else stop  # numba would compile `min` as a function.
@@ -136,6 +141,8 @@ def _learn(
             for entry in entries:
                 line = 2 * np.int64(columns[entry])
                 value = in_every_lane(values[entry])
+                if entry + _AHEAD < np.uint64(len(columns)):
+                    prefetch(state, 2 * N_LANES * np.int64(columns[entry + _AHEAD]))
                 fitted = fitted + value * load_lanes(state, line)
                 eta_variance = eta_variance + value * (value * load_lanes(state, line + 1))
 
@@ -181,6 +188,9 @@ def _learn(
                 store_lanes(state, line, load_lanes(state, line) + covariance * gradient)
                 # The bound holds exactly. It matters where a huge value would let rounding take all of the variance.
                 store_lanes(state, line + 1, old_variance * larger(one - value * covariance * curvature, damping))
+            if spare >= 0:
+                store_lanes(state, 2 * spare, zero)
+                store_lanes(state, 2 * spare + 1, spare_prior)
             total_gradient = total_gradient + gradient
             total_curvature = total_curvature + curvature
         intercept_variance = intercept_variance / (one + intercept_variance * total_curvature)

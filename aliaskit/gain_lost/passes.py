@@ -6,27 +6,22 @@ pass tries four steps at once.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from aliaskit.base.numba_internals import N_LANES
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.response import Response
-from aliaskit.data.rows import Cells
 from aliaskit.gain_lost import online_ridge
 from aliaskit.gain_lost.folds import Fold, within
-from aliaskit.gain_lost.row_blocks import FIRST_TARGET, PLACE, WEIGHT, Block, encode, overlapped
+from aliaskit.gain_lost.layout import Layout, Matrix
+from aliaskit.gain_lost.row_blocks import FIRST_TARGET, PLACE, WEIGHT, Block, overlapped
 from aliaskit.gain_lost.training_rows import Training
 from aliaskit.linalg.model_matrix import Model
 from aliaskit.models.holdout import N_BATCHES
 from aliaskit.models.ridge import Precision, Problem
-
-Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
 _FAMILY_CODES = {"gaussian": online_ridge.GAUSSIAN, "binomial": online_ridge.BINOMIAL, "poisson": online_ridge.POISSON}
 _UNSCORED = np.empty((0, N_LANES))
@@ -36,6 +31,7 @@ _LEAST_STEP = -16
 MOST_STEP = 8
 # An error in the intercept leaves only a small gradient, so the solve must go further than one for scores usually does.
 _EXACT_ENOUGH = Precision(1e-3, 1e-2, 0.1)
+_ENTRIES_AT_ONCE = 2**19  # Once encoded, this many stay in the cache until the model has read them.
 _FREE_VARIANCE = 0.1  # Of the change from the baseline in the intercept, and in each covariate's term.
 
 
@@ -43,46 +39,12 @@ def step_of(prior_variance: float) -> float:
     return math.log(prior_variance, _STEP)
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The columns and values of each code. Unused columns are left out, and those of the covariates come last."""
-
-    entries: Array
-    n_penalised: int
-
-    @classmethod
-    def of(cls, assignment: Assignment, n_terms: int) -> "Layout":
-        columns = assignment.columns
-        width = assignment.n_columns
-        if width > 2 * columns.size:  # Memory follows the levels, not the width.
-            position, used = pd.factorize(columns.ravel())
-            columns = np.where(columns < 0, -1, position.reshape(columns.shape))
-            width = len(used)
-        n_levels = len(assignment)
-        # A column and its value lie side by side, so that looking up a level misses the cache only once.
-        entries = np.empty(
-            (n_levels + 1 + n_terms, assignment.n_entries), [("column", np.int32), ("value", np.float32)]
-        )
-        entries["column"][:n_levels] = columns
-        entries["value"][:n_levels] = assignment.values
-        entries[n_levels:] = (-1, 1)
-        entries["column"][n_levels + 1 :, 0] = width + np.arange(n_terms)
-        return cls(entries, width)
-
-    def encode(self, block: Block) -> Matrix:
-        cells = block.cells
-        if self.entries["column"][-1, 0] < 0 and not self.n_penalised:  # No features and no terms.
-            cells = Cells(cells.codes[:0], np.zeros(len(block) + 1, np.int64))
-        amounts = np.empty(0, np.float32) if cells.values is None else cells.values
-        return encode(cells.row_ends(), cells.codes, amounts, self.entries)
-
-
 class Passes:
     """Runs models of one assignment. Where the rows are one block, it is encoded only once."""
 
     def __init__(self, training: Training, assignment: Assignment) -> None:
         self._training = training
-        self._layout = Layout.of(assignment, training.n_terms)
+        self._layout = Layout.of(assignment, training.n_terms, training.is_singleton)
         self._encoded = self._layout.encode(training.blocks[0]) if training.is_in_memory else None
 
     def run(self, fold: Fold, steps: Array, learning_rate: Array | float = 1.0) -> tuple[Array, Array]:
@@ -103,13 +65,13 @@ class Passes:
             for state, y, baseline in zip(states, targets[::2], targets[1::2], strict=True):
                 rows = (*matrix, y, block.numbers[WEIGHT], baseline, batches, family)
                 for span in (within(learnt, held) for learnt in fold.learnt):
-                    online_ridge.learn(*rows, span.start, span.stop, state, _UNSCORED)
+                    online_ridge.learn(*rows, span.start, span.stop, state, _UNSCORED, self._layout.spare)
                 span = within(fold.scored, held)
-                if span.start < span.stop and not fold.goes_on_learning:
+                if fold.scored.start in held and not fold.goes_on_learning:
                     state[1::2] = 0
                     if self._is_solved_exactly:
                         state[::2] = _solved(self._problem(fold, block, y, baseline), state[::2], penalties)
-                online_ridge.learn(*rows, span.start, span.stop, state, deviances)
+                online_ridge.learn(*rows, span.start, span.stop, state, deviances, self._layout.spare)
             start = held.stop
         return np.moveaxis(states[:, ::2], -1, 0), deviances.T
 
@@ -130,6 +92,11 @@ class Passes:
         matrix = sparse.csr_array((values.astype(float), columns, ends), (len(block), width))[rows]
         response = Response(y[rows], self._training.family, block.numbers[WEIGHT, rows], baseline[rows])
         return Problem(Model(matrix, np.ones((len(rows), 1)), self._training.n_terms), response)
+
+    def effects(self, fold: Fold, step: float) -> Array:
+        """Targets by codes: the coefficient of each one's first column. It is 0 where that is the spare one."""
+        coefficients = self.run(fold, np.full(N_LANES, step))[0][0]
+        return np.asarray(coefficients[:, self._layout.entries["column"][:, 0]])
 
     def predict(self, fold: Fold, step: float, most_rows: int) -> tuple[Array, Array]:
         """The numbers of up to about `most_rows` scored rows, and each target's linear predictor in those rows."""
@@ -159,10 +126,10 @@ class Passes:
         return states.reshape(len(curvature), -1, N_LANES)
 
     def _blocks(self) -> Iterable[tuple[Block, Matrix]]:
-        blocks = self._training.blocks
         if self._encoded is not None:
-            return [(blocks[0], self._encoded)]
-        return overlapped(lambda block: (block, self._layout.encode(block)), blocks)
+            return [(self._training.blocks[0], self._encoded)]
+        pieces = (piece for block in self._training.blocks for piece in block.pieces(_ENTRIES_AT_ONCE))
+        return overlapped(lambda piece: (piece, self._layout.encode(piece)), pieces)
 
 
 def _solved(problem: Problem, online: Array, penalties: Array) -> Array:

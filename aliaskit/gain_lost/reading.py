@@ -9,17 +9,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
+from aliaskit.adapters.objects import branches_of
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import report
 from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array
-from aliaskit.data.levels import Levels
+from aliaskit.data.crosses import Coded, every_entry
+from aliaskit.data.key_index import KeyIndex
+from aliaskit.data.levels import Feature, Levels, cross_name
 from aliaskit.data.response import read_row_numbers
 from aliaskit.data.rows import Cells
 from aliaskit.gain_lost.row_blocks import FIRST_TARGET, OFFSET, PLACE, WEIGHT, Block
+from aliaskit.io.coding import read_inputs
 from aliaskit.io.frames import Table
 from aliaskit.io.roles import Chunk, Roles
 from aliaskit.io.streaming import Recorder, fingerprints
@@ -127,30 +130,65 @@ class _Coder:
 
     def cells(self, chunk: Table) -> list[Cells]:
         """Each feature's cells, with codes among all levels of all sources."""
-        plan = self._reader.encoding.plan
-        if self.fingerprints:
-            plan = plan.on({name: name for name in plan.inputs if name not in self.fingerprints})
-        rows = replace(self._reader.encoding, plan=plan).read(chunk) if plan.inputs else None
+        map_over = in_threads if chunk.n_rows * len(self.levels.features) > _MANY_CELLS else in_turn
+        plain: dict[str, Coded] = {}
+        crossed: dict[str, list[Coded]] = {}
+        for branch in branches_of(self._reader.encoding):
+            plain |= self._read_plain(branch, chunk)
+            inputs = read_inputs(chunk, branch.plan.crossed, branch.plan, branch.served_spelling)
+            crossed |= {cross_name(names): [inputs[name] for name in names] for names in branch.plan.crosses}
+        # A column's text is matched once, however many crosses it is in.
+        pairs = {
+            (parent, read): None
+            for feature in self.levels.features
+            for parent, (read, _) in zip(feature.parents, crossed.get(feature.name, ()), strict=False)
+        }
+        parent_positions = dict(zip(pairs, map_over(lambda pair: pair[0].find(pair[1]), pairs), strict=True))
 
         def recoded(at: int) -> Cells:
             feature = self.levels.features[at]
-            if rows is None or feature.name in self.fingerprints:
-                hashes = pd.Index(np.asarray(chunk.column(feature.name)), copy=False)
-                return Cells(self._codes(at, self.fingerprints[feature.name].get_indexer(hashes)))
-            mine = rows.levels.names.index(feature.name)
-            cells = rows.cells[mine]
+            if feature.name in self.fingerprints:
+                hashes = np.asarray(chunk.column(feature.name))
+                return Cells(self._codes(at, self.fingerprints[feature.name].find(hashes)))
+            read, cells = every_entry(crossed[feature.name]) if feature.parents else plain[feature.name]
             if feature.is_quantity:  # An entry in every row, so that it can be centred.
-                values = cells.matrix(1).toarray()[:, 0]
+                values = cells.sum_by_row(np.ones(len(cells.codes)))
                 return Cells(np.full(len(values), self._first_code + self.levels.starts[at], np.int32), None, values)
             if not len(cells.codes):
                 return cells
-            return replace(cells, codes=self._codes(at, feature.find(rows.levels.features[mine])).take(cells.codes))
+            if not feature.parents:
+                return replace(cells, codes=self._codes(at, feature.find(read)).take(cells.codes))
+            positions = [parent_positions[pair] for pair in zip(feature.parents, read.parents, strict=True)]
+            wanted = _keys(feature, list(map(np.take, positions, read.parent_codes)))
+            return replace(cells, codes=self._codes(at, KeyIndex(_keys(feature, feature.parent_codes)).find(wanted)))
 
-        features = range(len(self.levels.features))
-        return (in_threads if chunk.n_rows * len(features) > _MANY_CELLS else in_turn)(recoded, features)
+        return map_over(recoded, range(len(self.levels.features)))
+
+    def _read_plain(self, encoding: Encoding, chunk: Table) -> dict[str, Coded]:
+        """The features that are no cross and have no fingerprints."""
+        plan = replace(encoding.plan, crosses=())
+        if self.fingerprints:
+            plan = plan.on({name: name for name in plan.inputs if name not in self.fingerprints})
+        if not plan.parents:
+            return {}
+        rows = replace(encoding, plan=plan).read(chunk)
+        return dict(zip(rows.levels.names, zip(rows.levels.features, rows.cells, strict=True), strict=True))
 
     def _codes(self, at: int, position: Array) -> Array:
         """From positions in the feature number `at`. Levels that weigh nothing were not counted, and have none."""
         codes: Array = np.add(position, self._first_code + self.levels.starts[at], dtype=np.int32, casting="unsafe")
         codes[position < 0] = self._reader.n_levels
         return codes
+
+
+def _keys(cross: Feature, codes: Sequence[Array]) -> Array:
+    """An integer for each combination of the codes of a cross's parents, in which -1 is a level that was not counted.
+
+    The codes are its digits. It wraps around only if the parents have more than 2^64 combinations, and since the bases
+    are odd, it is then a 64-bit hash.
+    """
+    keys = codes[0].astype(np.int64)
+    for parent, code in zip(cross.parents[1:], codes[1:], strict=True):
+        keys *= (len(parent) + 1) | 1
+        keys += code
+    return keys.view(np.uint64)

@@ -15,7 +15,8 @@ from typing import TypeVar
 import numpy as np
 
 from aliaskit.base.compiling import kernel
-from aliaskit.base.threads import n_threads
+from aliaskit.base.numba_internals import prefetch
+from aliaskit.base.threads import blocks, n_threads
 from aliaskit.base.types import Array
 from aliaskit.data.rows import Cells, ends_of
 from aliaskit.models.holdout import HoldOut
@@ -28,6 +29,7 @@ Done = TypeVar("Done")
 WEIGHT, OFFSET, PLACE, FIRST_TARGET = range(4)
 
 _LOW_BITS = 2**12 - 1
+_AHEAD = np.uint64(48)  # A level's columns are asked for this many entries before they are needed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,11 @@ class Block:
         entries = slice(ends[0], ends[-1])
         values = None if self.cells.values is None else self.cells.values[entries]
         return Block(Cells(self.cells.codes[entries], ends - ends[0], values), self.numbers[:, rows])
+
+    def pieces(self, n_entries: int) -> Iterator["Block"]:
+        """Runs of rows with about this many entries each, in which an empty row counts as one."""
+        n_rows = n_entries * len(self) // (len(self.cells.codes) + len(self))
+        return map(self.between, blocks(len(self), n_rows))
 
     def take(self, rows: Array) -> "Block":
         old_ends = self.cells.row_ends()
@@ -190,16 +197,17 @@ def shuffled(blocks: Iterable[Block], n_buckets: int, hold_out: HoldOut, rng: np
         yield from filter(len, overlapped(gather, range(n_buckets)))
 
 
-def encode(ends: Array, levels: Array, amounts: Array, writes: Array) -> tuple[Array, Array, Array]:
+def encode(ends: Array, levels: Array, amounts: Array, writes: Array, spare: int = -1) -> tuple[Array, Array, Array]:
     """Rows by levels times levels by columns, as CSR. Without `amounts`, every level in a row counts 1.
 
     `writes` is levels by entries, each a column and a value.
     Entries of one row in one column are added up. Kept apart, they would count as independent evidence.
+    Those in the column `spare` stand for a column each, so it is their squares that add up.
     """
     out_ends = np.zeros(len(ends), np.int64)
     columns = np.empty(len(levels) * writes.shape[1], np.int32)
     values = np.empty(len(columns), np.float32)
-    _encode(ends, levels, amounts, writes, np.zeros(_LOW_BITS + 1, np.int64), out_ends, columns, values)
+    _encode(ends, levels, amounts, writes, spare, np.zeros(_LOW_BITS + 1, np.int64), out_ends, columns, values)
     return out_ends, columns[: out_ends[-1]], values[: out_ends[-1]]
 
 
@@ -209,6 +217,7 @@ def _encode(
     levels: Array,
     amounts: Array,
     writes: Array,
+    spare: int,
     last_written: Array,
     out_ends: Array,
     columns: Array,
@@ -221,7 +230,10 @@ def _encode(
     n_written = 0
     for row in range(1, len(ends)):
         first = n_written
+        spare_squares = np.float32(0)
         for entry in range(np.uint64(ends[row - 1]), np.uint64(ends[row])):
+            if entry + _AHEAD < np.uint64(len(levels)):
+                prefetch(writes, np.int64(levels[entry + _AHEAD]) * writes.shape[1])
             amount = amounts[entry] if len(amounts) else np.float32(1)
             for which in range(writes.shape[1]):
                 written = writes[np.uint32(levels[entry]), which]
@@ -229,6 +241,9 @@ def _encode(
                 if column < 0:
                     continue
                 value = amount * written["value"]
+                if column == spare:
+                    spare_squares += value * value
+                    continue
                 earlier = last_written[column & _LOW_BITS]
                 if first <= earlier < n_written and columns[earlier] == column:
                     values[earlier] += value
@@ -237,6 +252,10 @@ def _encode(
                 columns[np.uint64(n_written)] = column
                 values[np.uint64(n_written)] = value
                 n_written += 1
+        if spare_squares > 0:
+            columns[n_written] = spare
+            values[n_written] = np.sqrt(spare_squares)
+            n_written += 1
         out_ends[row] = n_written
 
 

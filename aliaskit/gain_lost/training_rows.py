@@ -27,6 +27,7 @@ from aliaskit.models import glm
 from aliaskit.models.holdout import HoldOut
 
 MAX_TARGETS = 20  # Of several classes, the most frequent are each set against the rest.
+_MANY_SINGLETONS = 2**21  # Their coefficients would take 64 MB for each target.
 _SAMPLE_ROWS = 30_000  # The online model goes on learning the covariates, so a start from this many rows will do.
 
 
@@ -46,6 +47,7 @@ class Training:
     mean_weight: float  # The weights in the blocks have been divided by this.
     curvature: Array  # For each target, the mean of a row's weight times its variance under the baseline.
     singleton_squares: float  # The mean over rows of the squared values of the levels that no other row has.
+    is_singleton: Array | None  # For each level, whether it occurs only once. None unless very many do.
     copies: Copies
     description: dict[str, Any]
 
@@ -110,6 +112,7 @@ def read_training(reader: Reader, rng: np.random.Generator) -> Training:
         baseline.mean_weight,
         baseline.curvature,
         _singleton_squares(sample.cells),
+        _many_singletons(reader) if n_buckets > 1 else None,
         Copies() if "counts" in reader.roles.named else Copies.among(hashes),
         _description(reader, baseline.outcome) | {"n_rows": int(part_sizes.sum())},
     )
@@ -126,6 +129,18 @@ def _description(reader: Reader, outcome: Response) -> dict[str, Any]:
         **reader.hold_out.describe(),
         "n_dropped": reader.n_dropped,
     }
+
+
+def _many_singletons(reader: Reader) -> Array | None:
+    """A numeric feature is never one, since centring gives it an entry in every row."""
+    is_singleton = np.concatenate(
+        [
+            (levels.count[span] == 1) & (not feature.is_quantity)
+            for _, levels in reader.sources
+            for feature, span in zip(levels.features, levels.spans, strict=True)
+        ]
+    )
+    return is_singleton if np.count_nonzero(is_singleton) > _MANY_SINGLETONS else None
 
 
 def _singleton_squares(cells: Cells) -> float:

@@ -186,9 +186,8 @@ class Validator:
     @cached_property
     def _effects(self) -> Array:
         """Targets by levels: one-hot's coefficients, in units of a row's noise."""
-        passes = Passes(self.training, self._own_columns(1))
-        coefficients, _ = passes.run(self._folds[0], np.full(N_LANES, self._usual.step))
-        return np.asarray(coefficients[0, :, : len(self.levels)] * np.sqrt(self.training.curvature)[:, None])
+        coefficients = Passes(self.training, self._own_columns(1)).effects(self._folds[0], self._usual.step)
+        return np.asarray(coefficients[:, : len(self.levels)] * np.sqrt(self.training.curvature)[:, None])
 
     @cached_property
     def _known_positions(self) -> list[Array]:

@@ -29,6 +29,7 @@ from aliaskit.io.frames import Table, require_rows
 from aliaskit.io.grouping import not_counts
 
 _TASK = "Counting levels"
+_MOST_COLLECTED_CELLS = 2**26
 
 
 def count_levels(
@@ -44,6 +45,8 @@ def count_levels(
     A row whose weight is 0 or missing is left out.
     """
     plan = Plan.of(wanted).apart
+    if table.is_lazy and _is_better_collected(table, plan):
+        table = table.with_rows([*plan.inputs, *filter(None, [counts, weights])], _TASK)
     if not table.is_lazy:
         levels = _count_in_memory(table, plan, spelling, counts, weights)
     elif grouping.needs_partitions(table, plan):
@@ -59,6 +62,17 @@ def count_levels(
     if len(levels) > 1_000_000:  # Arrow would keep its hash tables' memory, several times that of the levels.
         pa.default_memory_pool().release_unused()
     return merged_levels(levels, Plan.of(wanted)).without_weightless()
+
+
+def _is_better_collected(table: Table, plan: Plan) -> bool:
+    """With more crosses than columns, the engine's groups would take more time and memory than the rows do.
+
+    Each group comes back with the text of its parents, while rows in memory are coded once for all crosses.
+    """
+    implementation = table.engine.implementation
+    if len(plan.crosses) <= len(plan.inputs) or not (implementation.is_polars() or implementation.is_duckdb()):
+        return False
+    return grouping.check_and_count(table, None, None) * len(plan.inputs) <= _MOST_COLLECTED_CELLS
 
 
 def require_counted_rows(levels: Levels, table: Table, weights: str | None) -> None:

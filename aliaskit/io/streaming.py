@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ from aliaskit.base.wording import quoted
 from aliaskit.data.levels import Feature
 from aliaskit.data.outcome import as_numbers, number_labels
 from aliaskit.io.frames import Table
+
+if TYPE_CHECKING:
+    from aliaskit.data.key_index import KeyIndex
 
 _BATCH_ROWS = 2**16  # An engine holds several batches of its own at a time, so they are kept small.
 
@@ -47,7 +51,7 @@ def chunks(table: Table, names: Sequence[str], n_rows: int, as_fingerprints: Col
             yield Table(part.rename_columns(names))
 
 
-def fingerprints(table: Table, features: Sequence[Feature]) -> dict[str, pd.Index]:
+def fingerprints(table: Table, features: Sequence[Feature]) -> dict[str, "KeyIndex"]:
     """DuckDB's own 64-bit hash of each level, for the text features of a relation in which those hashes all differ.
 
     DuckDB hands over hashes several times as fast as text, and they are quicker to look up.
@@ -56,13 +60,15 @@ def fingerprints(table: Table, features: Sequence[Feature]) -> dict[str, pd.Inde
         return {}
     import duckdb
 
+    from aliaskit.data.key_index import KeyIndex
+
     found = {}
     with duckdb.connect() as connection:
         for feature in features:
             # The kind is not text if some of the column's values were converted to those that an encoder was fitted on.
             if feature.kind == "text" and table.select([feature.name]).to_native().types[0] == "VARCHAR":
                 levels = connection.from_arrow(pa.table({"level": feature.levels}))
-                found[feature.name] = pd.Index(levels.project("hash(level) AS hash").fetchnumpy()["hash"])
+                found[feature.name] = KeyIndex(levels.project("hash(level) AS hash").fetchnumpy()["hash"])
     return {name: index for name, index in found.items() if index.is_unique}
 
 
