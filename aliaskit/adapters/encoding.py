@@ -35,7 +35,7 @@ class Encoding:
     options: HashOptions | None = None  # Of the HashEncoder that writes the same columns.
     width_option: str | None = None  # The encoder's parameter that sets its width.
     fitted_names: Mapping[str, str] = field(default_factory=dict)  # If fitted on an array: x0, x1, ... by feature.
-    fails_on_missing: tuple[str, ...] = ()  # Features whose gaps the encoder writes as NaN, or raises on.
+    fails_on_missing: tuple[str, ...] = ()  # Features whose missing values make it write NaN or raise an error.
     reads_text: bool = False  # The encoder cuts documents into tokens itself, which ours cannot do in its place.
     weighting: str | None = None  # For text: how tokens are weighed, if not by what the encoder writes.
     origin: Origin | None = None  # Set if the encoder is a step of a larger object, or belongs to another tool.
@@ -118,5 +118,5 @@ def _with_levels(levels: Levels) -> list[int]:
     kept = [at for at, feature in enumerate(levels.features) if len(feature)]
     if not kept:
         names = listing([quoted(name) for name in levels.names])
-        raise InputError(f"There are no levels in {names}: every list is empty, and every quantity or weight is 0.")
+        raise InputError(f"There are no levels in {names}: every list is empty, and every number or weight is 0.")
     return kept

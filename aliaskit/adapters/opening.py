@@ -1,4 +1,8 @@
-"""The front door of this package, which loads scikit-learn only for an encoder that needs it."""
+"""Choose the reader for whatever was passed as `encoder`, and rebuild a stored encoding.
+
+Readers are imported only when they are needed, so the command line never waits for scikit-learn, and aliaskit never
+imports Spark or Keras for someone who does not use them.
+"""
 
 import sys
 from collections.abc import Mapping

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -98,17 +99,22 @@ class _Source:
     inputs: list[str]
     kept: list[str]
 
-    def open(self, data: Frame, argument: str = "data") -> tuple[Flow, pd.DataFrame]:
-        """The object's input, in the library that the user has it in, and the kept columns that `data` has."""
+    def open(self, data: Frame, argument: str = "data", unused: Sequence[str] = ()) -> tuple[Flow, pd.DataFrame]:
+        """The object's input, in the library that the user has it in, and the kept columns that `data` has.
+
+        Later rows may lack the `unused` columns. Those are left empty, since steps can select by position.
+        """
         if isinstance(data, list | tuple | np.ndarray | pd.Series) and not self.kept:
             return Flow.of(data, self.inputs), pd.DataFrame(index=range(len(data)))
         table = Table(data, argument)
         kept = [name for name in self.kept if name in table.names]
-        table = table.with_rows([*table.find(self.inputs, f"column in {argument}"), *kept], "Auditing a pipeline")
+        present = table.find([name for name in self.inputs if name in table.names or name not in unused], "column")
+        table = table.with_rows([*present, *kept], "Auditing a pipeline")
         if table.engine is not None and table.engine.implementation.is_polars():
-            rows = table.engine[:, [table.names.index(name) for name in self.inputs]].to_native()
+            absent = {name: nw.lit(None) for name in self.inputs if name not in present}
+            rows = table.engine.with_columns(**absent)[:, self.inputs].to_native()
         else:
-            rows = table.to_pandas(self.inputs)
+            rows = table.to_pandas(present).reindex(columns=self.inputs)
         return Flow.of(rows, self.inputs), table.to_pandas(kept).reindex(range(table.n_rows))
 
 
@@ -122,6 +128,7 @@ class _Walk:
     branches: list[Encoding] = field(default_factory=list)
     covariates: list[str] = field(default_factory=list)
     makers: list[Callable[[Frame], pd.DataFrame]] = field(default_factory=list)  # Each makes a branch's columns anew.
+    used: set[str] = field(default_factory=set)  # The user's columns that reach some branch.
 
     def reading(self, layout: Layout, source: _Source, model: Estimator) -> Reading:
         if not self.branches:
@@ -129,9 +136,10 @@ class _Walk:
         steps = tuple(step for branch in self.branches if branch.origin for step in branch.origin.steps)
         encoding = replace(SideBySide.of(self.branches), origin=Origin(_VARIABLE, steps))
         makers = self.makers
+        unused = [name for name in source.inputs if name not in self.used]
 
         def prepare(data: Frame) -> Frame:
-            flow, others = source.open(data, "new_data")
+            flow, others = source.open(data, "new_data", unused)
             made = pd.concat([make(flow.rows) for make in makers], axis=1)
             return pd.concat([made, others.drop(columns=made.columns, errors="ignore")], axis=1)
 
@@ -267,6 +275,7 @@ class _Walk:
 
         names = {name: name if is_free(name) else f"{path}__{name}" for name in columns.columns}
         self.frame = self.frame.assign(**columns.rename(columns=names))
+        self.used.update(flow.sample.columns)
         self.makers.append(lambda rows: convert(flow.replay(rows)).rename(columns=names))
         return names
 

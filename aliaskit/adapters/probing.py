@@ -1,4 +1,8 @@
-"""Finding the assignment of an unknown transformer by asking it about one level at a time."""
+"""Find the columns that an unknown transformer gives each level, by asking it about one level at a time.
+
+One real row is the baseline. Each level in turn takes its place in that row, and the change in the output shows the
+level's columns. The result is then checked on real rows, so a transformer whose features interact is refused.
+"""
 
 import math
 import warnings
@@ -134,8 +138,8 @@ def probe(encoder: Estimator, table: Table, names: list[str]) -> ProbedEncoding:
     encoding = replace(encoding, others={name: whole - entry for name, entry in zip(names, own, strict=True)})
 
     # Real rows show what single probes cannot: features that interact, or one level stored in two ways.
-    gaps = np.flatnonzero(frame.isna().any(axis=1))
-    checked = np.concatenate([_spaced(np.arange(len(frame))), _spaced(gaps)])
+    incomplete = np.flatnonzero(frame.isna().any(axis=1))
+    checked = np.concatenate([_spaced(np.arange(len(frame))), _spaced(incomplete)])
     expected = encoding.assign(rows.levels, table).encode_rows(rows.take(checked))
     if _rounded(encoding.transform(frame.iloc[checked]) - expected).nnz:
         raise encoding.refusal("a row's output is not the sum of fixed entries for each of its levels")

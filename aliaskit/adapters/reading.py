@@ -1,4 +1,7 @@
-"""Reading the design out of any encoder, ours or not, without changing the caller's object."""
+"""Turn a single encoder, ours or another library's, into an `Encoding`, without changing the caller's object.
+
+A hasher of a known class is read from its settings. Any other encoder is copied, fitted if it must be, and probed.
+"""
 
 import copy
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""scikit-learn's FeatureHasher and HashingVectorizer, and the inputs that FeatureHasher is really given."""
+"""Read scikit-learn's FeatureHasher and HashingVectorizer, and turn FeatureHasher's own input into a frame.
+
+FeatureHasher takes a dict, a list of pairs or a list of tokens for each row. Where those have a fixed set of keys or
+positions, each becomes a feature. Otherwise the whole row is one feature that holds a list.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
@@ -56,7 +60,7 @@ def of_vectorizer(encoder: HashingVectorizer, names: list[str]) -> TextEncoding:
 
 
 def of_feature_hasher(encoder: FeatureHasher, table: Table, names: list[str]) -> Encoding:
-    """In dict and pair mode a float is a quantity. Integers in a frame may be codes, so they are refused."""
+    """In dict and pair mode a float is a numeric feature. Integers in a frame may be codes, so they are refused."""
     mode = checks.choice("input_type", encoder.input_type, ("dict", "pair", "string"))
     is_bare = mode == "string" or (len(names) == 1 and not table.is_lazy and _holds_records(table, names[0]))
     numeric = [] if is_bare else [name for name in names if _holds_floats(table, name)]
@@ -68,10 +72,10 @@ def of_feature_hasher(encoder: FeatureHasher, table: Table, names: list[str]) ->
     spelling = hasher.spelling
     if not is_bare:
         spelling = replace(spelling, tool="FeatureHasher in dict or pair mode", numbers_are_quantities=True)
-    # The levels will show whether a category has gaps, but they count a quantity's gap as they count a zero.
-    with_gaps = [name for name in names if name not in numeric or _has_gaps(table, name)]
+    # The levels will show whether a category is ever missing, but they count a missing number as a zero.
+    may_fail = [name for name in names if name not in numeric or _has_missing(table, name)]
     label = "hashing (FeatureHasher)"
-    return Encoding(label, plan, hasher, encoder, spelling, options, "n_features", fails_on_missing=tuple(with_gaps))
+    return Encoding(label, plan, hasher, encoder, spelling, options, "n_features", fails_on_missing=tuple(may_fail))
 
 
 def _holds_floats(table: Table, name: str) -> bool:
@@ -81,11 +85,11 @@ def _holds_floats(table: Table, name: str) -> bool:
     return bool(column.dtype.kind == "f" or (column.dtype == object and pd.api.types.infer_dtype(column) == "floating"))
 
 
-def _has_gaps(table: Table, name: str) -> bool:
+def _has_missing(table: Table, name: str) -> bool:
     if not table.is_lazy:
         return bool(table.series(name).isna().any())
-    is_gap = nw.col("c0").is_null() | nw.col("c0").is_nan()
-    return bool(len(table.select([name]).filter(is_gap).head(1).collect(backend="pyarrow")))
+    is_missing = nw.col("c0").is_null() | nw.col("c0").is_nan()
+    return bool(len(table.select([name]).filter(is_missing).head(1).collect(backend="pyarrow")))
 
 
 def _holds_records(table: Table, name: str) -> bool:
@@ -134,7 +138,7 @@ def _is_table(cells: list[list[object]], names: list[object]) -> bool:
 
 
 def as_later_frame(data: Frame, names: list[str], numeric: tuple[str, ...], encoder: FeatureHasher) -> Frame:
-    """`as_frame` for later rows. Records may lack a key that earlier ones had, and then write nothing for it."""
+    """`as_frame` for later rows. Records may lack a key that earlier ones had, which is then encoded as all zeros."""
     rows = list(data) if isinstance(data, Iterator) else data
     frame = as_frame(rows, names, encoder)
     if frame is rows or not isinstance(frame, pd.DataFrame):

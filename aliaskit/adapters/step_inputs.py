@@ -180,7 +180,7 @@ def form_of(step: Estimator, flow: Flow, own: pd.DataFrame) -> str:
         return "columns" if flow.steps else "rows"
     if list(own) == ["x0"] and holds_lists(own["x0"]):
         return "lists"
-    if step.input_type == "pair":
+    if step.input_type == "pair" or any(holds_lists(own[name]) for name in own):  # Some dicts lack some keys.
         return "other"
     return "columns" if flow.is_list else "records"
 

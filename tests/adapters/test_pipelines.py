@@ -238,3 +238,18 @@ def test_a_hash_that_the_user_wrote_is_not_taken_for_one_hot(frame):
     audit = ak.audit(frame, "user", encoder=pipeline, y="y")
     assert (audit.summary["n_levels"], audit.summary["n_columns"]) == (frame["user"].nunique(), 8)
     assert audit.summary["gain_lost"] > 0.2
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_later_rows_need_only_the_columns_that_reach_a_branch(frame, library):
+    columns = make_column_transformer((ak.HashEncoder(32), PAIR)).fit(frame)
+    assert ak.audit(library(frame), encoder=columns, new_data=library(frame[PAIR])).has_new_rows
+    with pytest.raises(ak.InputError, match="'item'"):
+        ak.audit(library(frame), encoder=columns, new_data=library(frame[["user"]]))
+
+
+def test_dicts_whose_keys_vary_are_only_widened(frame):
+    present = FunctionTransformer(lambda rows: [row.dropna().to_dict() for _, row in rows.iterrows()])
+    advice = ak.audit(frame[:500], ["user", "town"], encoder=make_pipeline(present, FeatureHasher(16))).advice
+    assert all("pipeline.set_params(featurehasher__n_features=" in step.code for step in advice[:-1])
+    assert advice[0].kind == "wider"

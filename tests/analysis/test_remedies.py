@@ -53,7 +53,7 @@ def test_another_tools_users_hear_each_step_that_they_must_take_there(rng):
     frame = random_frame(rng, 4000, (30, 5), gaps=0.2)
     y = level_effects(rng, frame) + 3 * frame["f0"].isna() + rng.normal(size=4000)
     first = ak.audit(frame, encoder=ak.HashEncoder(2**18, "spark"), y=y).advice[0]
-    assert "(in Spark: fill the gaps with a value of their own before hashing)" in first.text
+    assert "(in Spark: fill in missing values before hashing)" in first.text
     assert "setNumFeatures" not in first.code
     first = ak.audit(frame.assign(id=range(4000)), encoder=ak.HashEncoder(8, "spark"), y=y).advice[0]
     assert "before hashing, and leave out 'id', and hasher.setNumFeatures(" in first.text

@@ -77,4 +77,3 @@ def test_an_encoder_that_holds_a_function_is_widened_in_place():
 
 def test_a_table_is_not_offered_for_features_that_only_a_hash_can_make(frame):
     assert TableVariant.frequency_aware(opened(ak.HashEncoder(8, crosses=2, drop=["f0"]), frame), 8) is None
-    assert TableVariant.of(opened(ak.HashEncoder(8, crosses=2), frame), "sklearn.preprocessing.TargetEncoder") is None

@@ -139,7 +139,7 @@ class Variant:
             return ""
         repairs = []
         if hasher.hashes_missing and not audited.hashes_missing:
-            repairs.append("fill the gaps with a value of their own before hashing")
+            repairs.append("fill in missing values before hashing")
         if self.dropped:
             repairs.append(f"leave out {listing([quoted(name) for name in self.dropped])}")
         is_same_hash = replace(hasher, hashes_missing=audited.hashes_missing) == audited
@@ -209,7 +209,7 @@ class Variant:
         if self.options.vw_options is not None:
             job, hasher = self.options.vw_options, self.hasher
             arguments["vw_options"] = with_hashing(job, hasher.n_columns, hasher.scheme_name, hasher.seed or 0)
-        return arguments | output_arguments(self.encoding, writes_fractions=self.options.n_hashes > 1)
+        return arguments | _output_arguments(self.encoding, writes_fractions=self.options.n_hashes > 1)
 
     def encoder(self) -> Estimator:
         """An unfitted encoder: of the user's own kind where that can do it, and otherwise a HashEncoder."""
@@ -251,11 +251,10 @@ class TableVariant:
 
     @classmethod
     def of(cls, encoding: Encoding, name: str, **arguments: Any) -> "TableVariant | None":
-        """`name` is one of our encoders, or a class with its module, such as "sklearn.preprocessing.TargetEncoder"."""
+        """`name` is one of our encoders."""
         plan = encoding.plan
         needs_a_hash = any(len(set(cross)) < len(cross) or set(cross) & set(plan.numeric) for cross in plan.crosses)
-        cannot_cross = "." in name and bool(plan.crosses or plan.split or plan.shared)
-        if encoding.reads_text or plan.hidden or needs_a_hash or cannot_cross or set(plan.inputs) == set(plan.numeric):
+        if encoding.reads_text or plan.hidden or needs_a_hash or set(plan.inputs) == set(plan.numeric):
             return None
         if isinstance(arguments.get("n_columns"), int):
             arguments["n_columns"] -= len(plan.numeric)
@@ -300,7 +299,7 @@ class TableVariant:
     def _call(self) -> Snippet:
         if "." in self.name:
             return Snippet.of_call(self.name, self.arguments)
-        arguments = {**self.arguments, **features_as_arguments(self.encoding), **output_arguments(self.encoding)}
+        arguments = {**self.arguments, **features_as_arguments(self.encoding), **_output_arguments(self.encoding)}
         if isinstance(widths := arguments["n_columns"], Mapping):
             names = zip(self.encoding.plan.names, _as_the_encoder_knows(self.encoding).names, strict=True)
             arguments["n_columns"] = {known: widths[name] for name, known in names if name in widths}
@@ -387,7 +386,7 @@ def features_as_arguments(encoding: Encoding) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value}
 
 
-def output_arguments(encoding: Encoding, writes_fractions: bool = False) -> dict[str, object]:
+def _output_arguments(encoding: Encoding, writes_fractions: bool = False) -> dict[str, object]:
     """The settings that keep the output of the user's encoder in its form, where that is not our default."""
     arguments: dict[str, object] = {}
     # category_encoders has `return_df`, and writes dense output whichever way that is set.

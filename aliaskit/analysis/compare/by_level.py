@@ -1,4 +1,7 @@
-"""Encodings that give each level its columns without the outcome: one-hot, pooled, hashed and frequency-aware."""
+"""Encode a fold without the outcome: by one-hot, by pooling rare levels, by a hash or by frequency.
+
+The rows are already coded by level. So each encoding is a table from levels to columns, and one sparse product.
+"""
 
 from dataclasses import replace
 

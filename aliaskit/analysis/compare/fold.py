@@ -1,4 +1,8 @@
-"""One fold's training and held-out rows, in the forms that every encoder and the model share."""
+"""Prepare one fold's training rows and held-out rows once, for every encoder and the model to share.
+
+A fold holds each side's level codes, outcome and covariates. It also makes the inner folds that tune the penalty and
+cross-fit encoders, and these respect groups and time as the outer folds do.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

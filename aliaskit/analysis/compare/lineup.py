@@ -10,7 +10,7 @@ from aliaskit.analysis.compare import by_level, ordinal_target
 from aliaskit.analysis.compare.design import SharedDesign, code_in_order
 from aliaskit.analysis.compare.fold import Coded, Encoded, Fold
 from aliaskit.analysis.compare.names import ALLOCATING, BUILT_IN, HASHES, OWN_ROW
-from aliaskit.analysis.compare.user_encoders import Foreign, reads_text
+from aliaskit.analysis.compare.user_encoders import UserEncoder, reads_text
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Estimator
@@ -154,8 +154,8 @@ def _own(name: str, transformer: Estimator, design: SharedDesign, sample: Sample
             rows = code_in_order(Encoding(name, transformer.plan_for(table.names), None), table)
             rule = partial(_own_effect_aware, transformer.n_columns, covariates, len(sample.response))
             return Contender(name, _on_own_rows(rule, rows))
-    foreign = Foreign.of(name, transformer, sample.features, design.plan)
-    return Contender(name, lambda fold: [foreign.encode(fold)], is_refitted=True)
+    opaque = UserEncoder.of(name, transformer, sample.features, design.plan)
+    return Contender(name, lambda fold: [opaque.encode(fold)], is_refitted=True)
 
 
 def _on_shared_rows(rule: Rule) -> Callable[[Fold], Iterable[Encoded]]:

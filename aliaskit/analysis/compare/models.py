@@ -1,4 +1,7 @@
-"""The model that is held fixed while the encoding varies: a tuned ridge, or the user's own estimator."""
+"""Train the model that is held fixed while the encoding varies: a ridge with a tuned penalty, or the user's estimator.
+
+Each is given one fold's encoded columns and covariates. It returns its predictions, or the covariates' coefficients.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -95,7 +98,7 @@ def _problems(encoded: Encoded, fold: Fold) -> tuple[Problem, Problem]:
 
 
 def _centred(encoded: Encoded) -> Encoded:
-    """A quantity such as a year is nearly a multiple of the intercept, and an iterative solve would overlook it.
+    """A numeric feature such as a year is nearly a multiple of the intercept, and an iterative solve would overlook it.
 
     The intercept has no penalty, so taking a constant from a column changes no prediction.
     """
@@ -119,8 +122,8 @@ def _centred(encoded: Encoded) -> Encoded:
 def _errors(problem: Problem, coef: Array, penalty: float, contrasts: Sparse, fold: Fold) -> list[float]:
     """Standard errors that treat the ridge as a prior, and are robust to unequal variance and within groups.
 
-    For the contrast c, v = (X'WX + Λ)⁻¹c, and row i pulls on the estimate by h_i = x_i'v. Over the groups g, with
-    the scores s_g = Σ w_i r_i h_i and the information I_g = Σ W_i h_i², the variance is
+    For the contrast c, v = (X'WX + Λ)⁻¹c, and row i has the influence h_i = x_i'v on the estimate. Over the groups g,
+    with the scores s_g = Σ w_i r_i h_i and the information I_g = Σ W_i h_i², the variance is
 
         Σ s_g² n / (n - df) + φ Σ I_g² / Σ I_g + φ v'Λv.
 
@@ -139,9 +142,9 @@ def _errors(problem: Problem, coef: Array, penalty: float, contrasts: Sparse, fo
 
     def error(contrast: Array) -> float:
         direction = gram.solve(penalty, contrast, 1e-4)
-        pull = model.predict(direction)
-        scores = groups.sums(score * pull)
-        information = groups.sums(gram.weights * pull**2)
+        influence = model.predict(direction)
+        scores = groups.sums(score * influence)
+        information = groups.sums(gram.weights * influence**2)
         from_noise = scores @ scores * len(response) / n_spare
         absorbed = information @ information / information.sum()
         from_prior = model.ridge(penalty) @ direction**2

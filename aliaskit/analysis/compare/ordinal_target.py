@@ -1,4 +1,8 @@
-"""Encodings that write one number for each feature: its level's rank, or its level's mean outcome."""
+"""Encode each feature as one number: its level's alphabetical rank, or its level's mean outcome.
+
+These give what scikit-learn's OrdinalEncoder and TargetEncoder give, but from level codes, so they also take lists,
+crosses, weights and offsets.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""The covariates' coefficients and the levels' effects, from a refit of each encoder on all rows."""
+"""Show how each encoder moves the covariates' coefficients and the levels' effects.
+
+Cross-validation gives only scores. So each encoder and the model are fitted once more, on all rows, and their
+coefficients are set beside those of one-hot.
+"""
 
 from collections.abc import Sequence
 

@@ -24,7 +24,7 @@ from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.compare import by_level
 from aliaskit.analysis.compare.fold import Fold, Side
 from aliaskit.analysis.compare.models import OwnModel, as_input_for
-from aliaskit.analysis.compare.user_encoders import Foreign
+from aliaskit.analysis.compare.user_encoders import UserEncoder
 from aliaskit.analysis.compare.user_models import BatchLosses, Task, Trial
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Estimator, Sparse
@@ -101,7 +101,7 @@ def _encoded(task: Task, trial: Trial, branch: Encoding, fold: Fold) -> Matrices
     elif isinstance(branch.encoder, AllocatingEncoder):
         names = [name for name in branch.plan.inputs if name not in branch.plan.numeric]
         frame = task.columns([*names, *columns_only_for_fit(branch.encoder)]).rename(columns=branch.fitted_names)
-        found = Foreign(branch.label, branch.encoder, frame).encode(fold)
+        found = UserEncoder(branch.label, branch.encoder, frame).encode(fold)
         if branch.plan.numeric:
             numbers = fold.coded.only(branch.plan.numeric)
             return _side_by_side([[found.train, found.test], [numbers.train_matrix, numbers.test_matrix]])

@@ -1,4 +1,8 @@
-"""Transformers that must be given the rows themselves, since their workings are unknown."""
+"""Refit a user's own transformer in each fold, on the rows themselves, since its workings are unknown.
+
+It is given its input in the form that it takes: a frame, documents or records. Its steps that learn from the outcome
+are made to cross-fit on folds like the outer ones, so that groups and later rows do not leak.
+"""
 
 from dataclasses import dataclass
 
@@ -22,13 +26,13 @@ from aliaskit.io.frames import Table
 
 
 @dataclass(frozen=True)
-class Foreign:
+class UserEncoder:
     name: str
     transformer: Estimator
     X: Frame  # Every row, in the form that the transformer takes.
 
     @classmethod
-    def of(cls, name: str, transformer: Estimator, features: pd.DataFrame, plan: Plan) -> "Foreign":
+    def of(cls, name: str, transformer: Estimator, features: pd.DataFrame, plan: Plan) -> "UserEncoder":
         first = _first_step(transformer)
         if reads_text(first):
             return cls(name, transformer, features.iloc[:, 0].astype(object).fillna(""))
@@ -76,7 +80,7 @@ def _on_columns(matrix: Sparse, used: Array) -> Sparse:
 
 
 def _records(features: pd.DataFrame, plan: Plan, input_type: str) -> Array:
-    """Each row as FeatureHasher takes it. Every value is a category, unless the plan calls it a quantity."""
+    """Each row as FeatureHasher takes it. Every value is a category, unless the plan calls it numeric."""
     records: list[list[tuple[str, float]]] = [[] for _ in range(len(features))]
     uncrossed = Plan(tuple(features.columns), numeric=plan.numeric, split=plan.split)
     for feature, cells in code_features(Table(features), uncrossed):
