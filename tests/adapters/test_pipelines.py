@@ -250,6 +250,7 @@ def test_later_rows_need_only_the_columns_that_reach_a_branch(frame, library):
 
 def test_dicts_whose_keys_vary_are_only_widened(frame):
     present = FunctionTransformer(lambda rows: [row.dropna().to_dict() for _, row in rows.iterrows()])
-    advice = ak.audit(frame[:500], ["user", "town"], encoder=make_pipeline(present, FeatureHasher(16))).advice
+    rows = frame[:500].assign(serial=[f"n{at}" for at in range(500)])  # Dropping this would need a HashEncoder.
+    advice = ak.audit(rows, ["user", "town", "serial"], encoder=make_pipeline(present, FeatureHasher(16))).advice
     assert all("pipeline.set_params(featurehasher__n_features=" in step.code for step in advice[:-1])
     assert advice[0].kind == "wider"

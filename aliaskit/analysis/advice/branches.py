@@ -53,6 +53,10 @@ class Branches(Variant):
     def key(self) -> str:
         return repr([part.key for part in self.parts])
 
+    @property
+    def can_only_resize(self) -> bool:
+        return all(part.can_only_resize for part in self.parts)
+
     def changed(self, **changes: Any) -> Variant:
         """A hash whose tool or input does not allow the change is left alone."""
         if "n_columns" in changes or ("crosses" in changes and len(self.parts) > 1):
@@ -127,7 +131,7 @@ class Branches(Variant):
 
 def _if_allowed(part: Variant, change: Callable[[Variant], Variant]) -> Variant:
     with suppress(InputError):  # Such as a second hash, under a scheme that takes no seed.
-        if not part.encoding.reads_text and (changed := change(part)).in_object():
+        if not part.can_only_resize and (changed := change(part)).in_object():
             return changed
     return part
 

@@ -154,7 +154,7 @@ class _Repair:
 def _repaired(resizer: Resizer, findings: Sequence[Finding]) -> _Repair:
     """The design without the faults that a wider table would not mend, or only at great width."""
     repair = _with_distinct_keys(_Repair(resizer), findings)
-    if resizer.encoding.reads_text:
+    if repair.variant.can_only_resize:
         return repair
     kinds = {finding.kind for finding in findings if finding.remedy == "missing"}
     if kinds:
@@ -174,7 +174,7 @@ def _repaired(resizer: Resizer, findings: Sequence[Finding]) -> _Repair:
 def _with_distinct_keys(repair: _Repair, findings: Sequence[Finding]) -> _Repair:
     """The smallest change that stops systematic collisions. One that leaves every column as it is does not count."""
     faults = [finding for finding in findings if finding.remedy == "keys" and finding.severity >= 1]
-    if not faults or repair.resizer.encoding.reads_text:
+    if not faults or repair.variant.can_only_resize:
         return repair
     design = repair.resizer.design
     is_across = any(finding.figures.get("is_across") for finding in faults)
@@ -233,7 +233,7 @@ def _by_hashing(repair: _Repair, standing: Standing) -> Iterator[Lead]:
     if repair.changes:
         yield Remedy(repair.changes, present), repair.as_remedy
     yield Remedy(("wider",), MAX_COLUMNS), wider
-    if hasher.scheme.seed is not None and hasher.n_hashes == 1 and not repair.resizer.encoding.reads_text:
+    if hasher.scheme.seed is not None and hasher.n_hashes == 1 and not repair.variant.can_only_resize:
         yield Remedy(("hashes",), present), with_several_hashes
 
 

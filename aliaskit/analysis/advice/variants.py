@@ -129,6 +129,12 @@ class Variant:
         is_in_python = self.hasher.scheme.is_in_python or _is_in_pipeline(self.encoding)
         return None if is_in_python else self.hasher.scheme.spelling.tool
 
+    @property
+    def can_only_resize(self) -> bool:
+        """Whether the step is given text or other input that a HashEncoder could not take in its place."""
+        origin = self.encoding.origin
+        return self.encoding.reads_text or (origin is not None and origin.steps[0].takes == "other")
+
     def steps_in_tool(self) -> str:
         """How the tool itself is changed from the audited design to this one; "" if it cannot be."""
         audited = self.encoding.hasher
