@@ -16,6 +16,7 @@ from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import report
 from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array
+from aliaskit.base.wording import quoted
 from aliaskit.data.crosses import Coded, every_entry
 from aliaskit.data.key_index import KeyIndex
 from aliaskit.data.levels import Feature, Levels, cross_name
@@ -73,6 +74,7 @@ class Reader:
 
     def blocks(self) -> Iterator[Block]:
         n_read = 0
+        n_values = []
         for at, (roles, _) in enumerate(self.sources):
             coder = _Coder(self, at)
             n_kept = 0
@@ -84,6 +86,12 @@ class Reader:
                 report(_TASK, min(n_read, self.n_rows), self.n_rows)
             if not n_kept:
                 raise roles.no_rows_left()
+            n_values.append(len(self.outcome.witness()))
+            if n_values[0] == 2 < n_values[-1]:
+                raise InputError(
+                    f"The outcome {quoted(self.outcome.name)} has two values in the audited rows, and others in "
+                    f"{option('new_data')}. Write it in the same way in both."
+                )
         report(_TASK, self.n_rows, self.n_rows)
 
     def _blocks_of(self, chunk: Chunk, coder: "_Coder", source_number: int) -> Iterator[Block]:

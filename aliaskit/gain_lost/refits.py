@@ -82,6 +82,10 @@ def by_effect(training: Training, n_columns: int, fold: Fold) -> Passes:
     from aliaskit.models.folds import group_codes, lazy_splits
 
     learnt = Block.stacked(list(fold.learnt_blocks(training)))
+    order = np.arange(len(learnt))
+    if training.first_read is not None:  # In the user's own order, the encoder's folds are those that they will get.
+        order = np.argsort(np.delete(training.first_read, fold.scored))
+    learnt = learnt.take(order)
     rows = _as_rows(learnt, training.levels[0])
     seen = np.flatnonzero(rows.levels.count)
     response = _as_response(training, learnt.numbers)
@@ -91,7 +95,7 @@ def by_effect(training: Training, n_columns: int, fold: Fold) -> Passes:
     grouped = CrossFit.of(rows.with_levels(seen), response, splits).grouped(n_columns)
 
     width = grouped.lookup.n_columns
-    fitted = grouped.matrix()
+    fitted = grouped.matrix()[np.argsort(order)]
     (scored,) = fold.scored_blocks(training)
     served = _served(training, grouped.lookup, seen).encode(scored.cells.where(scored.cells.codes < training.n_levels))
     matrix = sparse.csr_array(sparse.vstack([fitted[: fold.scored.start], served, fitted[fold.scored.start :]]))

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -38,6 +38,7 @@ class Block:
 
     cells: Cells
     numbers: Array
+    first_read: Array | None = None  # Each row's number before the shuffle, if this block holds all rows.
 
     def __len__(self) -> int:
         return self.cells.n_rows
@@ -173,7 +174,7 @@ def shuffled(blocks: Iterable[Block], n_buckets: int, hold_out: HoldOut, rng: np
         order = rng.permutation(len(block))
         if len(shares) > 1:
             order = order[np.argsort(hold_out.part(block.numbers[PLACE, order]).astype(np.uint8), kind="stable")]
-        return block.take(order)
+        return replace(block.take(order), first_read=order if n_buckets == 1 else None)
 
     if n_buckets == 1:
         if whole := list(blocks):

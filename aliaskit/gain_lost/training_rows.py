@@ -50,6 +50,7 @@ class Training:
     is_singleton: Array | None  # For each level, whether it occurs only once. None unless very many do.
     copies: Copies
     description: dict[str, Any]
+    first_read: Array | None = None  # Each row's number before the shuffle, if they are one block.
 
     @property
     def n_rows(self) -> int:
@@ -66,7 +67,7 @@ class Training:
     def on(self, blocks: Iterable[Block], spills: bool = False) -> "Training":
         """The same model on other rows."""
         stored, part_sizes = _stored(blocks, self.hold_out, spills)
-        return replace(self, blocks=stored, part_sizes=part_sizes)
+        return replace(self, blocks=stored, part_sizes=part_sizes, first_read=None)
 
     def without_copies(self) -> "Training":
         is_kept = np.split(self.copies.originals(self.blocks), np.cumsum(self.blocks.lengths)[:-1])
@@ -115,6 +116,7 @@ def read_training(reader: Reader, rng: np.random.Generator) -> Training:
         _many_singletons(reader) if n_buckets > 1 else None,
         Copies() if "counts" in reader.roles.named else Copies.among(hashes),
         _description(reader, baseline.outcome) | {"n_rows": int(part_sizes.sum())},
+        first[0].first_read,
     )
 
 

@@ -115,18 +115,25 @@ class Validator:
         dispersion = a_row if self.training.family == "gaussian" else 1.0
         entries_a_row = self.levels.count.sum() / self.levels.n_rows
         steps = np.full(N_LANES, step_of(NEGLIGIBLE_GAIN * a_row / dispersion / entries_a_row))
-        passes = Passes(self.training, self._own_columns(1))
-        worse = np.sum([passes.run(fold, steps)[1][0] for fold in self._folds], axis=0)[self._usual.weights > 0] - none
+        # Scored from the first row on, shuffled rows give the likelihood ratio of the two models.
+        every_row = Fold((), range(self.training.n_rows), goes_on_learning=True)
+        folds = (every_row,) if self.training.hold_out.kind == "shuffled" else self._folds
+
+        def deviances(assignment: Assignment) -> Array:
+            passes = Passes(self.training, assignment)
+            return np.asarray(np.sum([passes.run(fold, steps)[1][0] for fold in folds], axis=0))
+
+        worse = deviances(self._own_columns(1)) - deviances(self._no_columns)
         return bool(worse.sum() > max(_DECISIVE * dispersion, error_of_sum(worse - worse.mean())))
 
     def _share_of_known_levels(self) -> float:
-        """Of the entries in scored rows, the share whose level is in a training row."""
+        """Of the entries in scored rows, the share whose level is in a training row: at most, by the rule of three."""
         fold = separate_folds(self.training)[0]
         own = self._own_columns(1).column
         is_known = np.append(self.counted(fold)[0].count > 0, False)[own]
         codes = next(fold.scored_blocks(self.training)).cells.codes
         codes = codes[codes < len(own)]
-        return float(is_known[codes].sum() / max(len(codes), 1))
+        return float((is_known[codes].sum() + 3) / max(len(codes), 1))
 
     def counted(self, fold: Fold) -> tuple[Levels, Array | None]:
         """The levels of a fold's training rows, as `refits.counted_in` gives them."""

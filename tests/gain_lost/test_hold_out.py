@@ -42,7 +42,9 @@ def audited(data, encoder=HASH, y="y", **options):
 def by_hand(train, test, encoder):
     def best_error(encoder):
         encoder = clone(encoder)
-        fitted = encoder.fit_transform(train[["user", "site", *filter(None, [getattr(encoder, "time", None)])]])
+        fitted = encoder.fit_transform(
+            train[["user", "site", *filter(None, [getattr(encoder, "time", None)])]], train["y"]
+        )
         later = encoder.transform(test[["user", "site"]])
         models = (Ridge(penalty).fit(fitted, train["y"]) for penalty in (0.3, 1, 2, 4, 10, 30, 100, 300))
         return min(np.mean((test["y"] - model.predict(later)) ** 2) for model in models)
@@ -56,6 +58,7 @@ def by_hand(train, test, encoder):
     [
         HASH,
         ak.FrequencyAwareEncoder(128),
+        ak.EffectAwareEncoder(16),
         ak.FrequencyAwareEncoder(128, time="day"),
         OneHotEncoder(max_categories=100, handle_unknown="infrequent_if_exist"),
     ],
@@ -65,7 +68,7 @@ def test_later_rows_lose_what_a_ridge_by_hand_loses_even_if_the_encoder_saw_them
     earlier, later = clicks[clicks["day"] < 80], clicks[clicks["day"] >= 80]
     expected = pytest.approx(by_hand(earlier, later, encoder), abs=0.02)
     assert audited(earlier, encoder, new_data=later).summary["gain_lost"] == expected
-    encoder = clone(encoder).fit(clicks[["user", "site", *filter(None, [getattr(encoder, "time", None)])]])
+    encoder = clone(encoder).fit(clicks[["user", "site", *filter(None, [getattr(encoder, "time", None)])]], clicks["y"])
     assert audited(clicks, encoder, time="day").summary["gain_lost"] == expected
 
 
@@ -211,6 +214,7 @@ def test_a_feature_that_stops_varying_is_a_finding(clicks, value, words):
     [
         ({"time": "day", "groups": "user"}, "hold out different rows"),
         ({"time": "day", "new_data": {"user": [1], "site": [1], "y": [1]}}, "drop the outcome from new_data"),
+        ({"y": "click", "new_data": {"user": [1], "site": [1], "click": [2]}}, "Write it in the same way in both"),
         ({"time": "day", "y": None}, "needs an outcome"),
         ({"time": np.ones(8000)}, "No row is later"),
         ({"time": np.full(8000, "soon")}, "not a date or a number"),
