@@ -87,10 +87,10 @@ class Case:
             return None
         if self.decision.remedy is None or self.decision.remedy.kind == "keep":
             scores = scores.drop("first remedy")
-        columns = ["log_loss", "auc"] if "log_loss" in scores else ["test_score", "rmse"]
-        score = "R²" if self.leader.parameters["family"] == "gaussian" else "Deviance explained"
-        headers = {"encoder": "Held-out scores", "test_score": score}
-        return grid(scores.rename(_SCORED), ["encoder", *columns], headers=headers, most=len(scores))
+        family = self.leader.parameters["family"]
+        first = "log_loss" if family == "binomial" else "test_score"  # The one that the headline quotes.
+        headers = {"encoder": "Held-out scores", "test_score": "R²" if family == "gaussian" else "Deviance explained"}
+        return grid(scores.rename(_SCORED), ["encoder", first, "auc", "rmse"], len(scores), headers=headers)
 
     @property
     def findings(self) -> list[str]:

@@ -96,7 +96,7 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "coefficient": ("Coefficient", None),
     "p_value": ("p", _chance),
     "q_value": ("q", _chance),
-    "test_score": ("Held-out score", None),
+    "test_score": ("Held-out score", "{:z.4f}".format),
     "test_score_se": ("SE of score", None),
     "auc": ("AUC", "{:.4f}".format),
     "log_loss": ("Log loss", "{:.4f}".format),

@@ -94,6 +94,13 @@ def test_the_scores_stand_before_the_advice(data, page_of):
         assert list(map(float, shown.groups())) == pytest.approx(audit.scores["test_score"].tolist(), abs=0.001)
 
 
+def test_a_comparisons_alternatives_are_one_step_away(results, page_of):
+    comparison = results[2]
+    assert len(comparison.advice) > 1
+    assert describe(comparison).count("encoder = ") == 1
+    assert "Other things you could do" in page_of(comparison)
+
+
 def test_two_audits_show_their_losses_and_drift_belongs_to_the_data(data, page_of):
     later = data[:500].drop(columns="y").assign(f0="new")
     narrow = ak.audit(data, "f0", encoder=ak.HashEncoder(32), y="y", new_data=later)

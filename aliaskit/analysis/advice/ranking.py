@@ -105,6 +105,8 @@ def decide_together(results: Sequence[Any]) -> Decision:
     leader = min(results, key=lambda result: LEADING_ORDER.index(result.kind))
     partners = partners_of(leader, results)
     decision = Decision(tuple(leader.verdict), tuple(leader.advice))
+    if leader.kind == "comparison" and decision.advice:
+        decision = replace(decide(leader.standing), verdict=decision.verdict)
     if leader.kind == "audit":
         standing = leader.standing
         if "comparison" in partners and "y" not in leader.parameters:
