@@ -12,6 +12,7 @@ nav:
   - Guides:
       - Judge an encoding:
           - audit.md
+          - pipelines.md
           - vowpal-wabbit.md
           - compare.md
           - reports.md
@@ -48,6 +49,7 @@ nav:
       - methods/structure.md
   - Studies:
       - accuracy.md
+      - user-models-study.md
       - calibration.md
       - quality.md
       - benchmarks.md
