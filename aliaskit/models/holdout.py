@@ -5,6 +5,10 @@ rows and groups have no natural last part, so where rows are few each fifth take
 
 Rows may stream. A first pass over the time or the group column makes the rule. After that, `place` turns any chunk of
 that column into one number a row, and everything else is a function of those numbers.
+
+- A *part* is a set of rows that are held out together.
+- A *split*, or fold, scores one part after training on all the others.
+- A *batch* is a small set of scored rows. Batches are independent, so their spread gives the standard errors.
 """
 
 import re
@@ -25,12 +29,11 @@ Split: TypeAlias = tuple[Array, Array]  # The numbers of the training rows, and 
 Tally: TypeAlias = tuple[pd.Series, Array]  # Values of a column, and how many complete rows each stands for.
 
 N_FOLDS = 5
-# Scored rows are dealt into this many independent batches, whose spread gives the standard errors.
-N_BATCHES = 51 * N_FOLDS
+N_BATCHES = 255  # It fits in a byte, and divides evenly among the folds.
 
 _CHUNK_ROWS = 2**20
 _MOST_TIMES = 2**21  # Past this many distinct times, neighbours are merged, so memory does not follow the rows.
-_READS_THE_SAME_ALONE = re.compile(r"\s*(\d{4}-\d\d-\d\d|-?\d+(\.\d+)?\s*$)")  # ISO dates, and numbers.
+_ISO_DATE_OR_NUMBER = re.compile(r"\s*(\d{4}-\d\d-\d\d|-?\d+(\.\d+)?\s*$)")  # Any chunk of these shows its format.
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +223,7 @@ def _needs_whole_column(values: pd.Series) -> bool:
     """Whether these are dates such as 03/04/2024, whose format one chunk may not show."""
     is_ordered = isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered
     first = values.iloc[0] if len(values) else None
-    return isinstance(first, str) and not is_ordered and not _READS_THE_SAME_ALONE.match(first)
+    return isinstance(first, str) and not is_ordered and not _ISO_DATE_OR_NUMBER.match(first)
 
 
 def _merged(times: Array, counts: Array) -> tuple[Array, Array]:
