@@ -38,7 +38,7 @@ nav:
       - measures.md
       - scheme-rules.md
       - format.md
-      - architecture.md
+      - sizes.md
   - Methods:
       - methods/README.md
       - methods/gain-lost.md
@@ -53,6 +53,8 @@ nav:
       - calibration.md
       - quality.md
       - benchmarks.md
+  - Contributing:
+      - architecture.md
 plugins:
   - search
   - mkdocstrings:

@@ -1,4 +1,4 @@
-"""Every example in the README and the manual runs, and every link leads somewhere."""
+"""Every example in the README and the manual runs, every link leads somewhere, and the manual stays short."""
 
 import doctest
 import os
@@ -11,6 +11,21 @@ import pytest
 from tests.helpers import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+NAVIGATION = re.search(r"^nav:\n(.*?)^\w", (ROOT / "mkdocs.yml").read_text("utf-8"), re.S | re.M)[1]
+
+
+def pages_in(navigation):
+    return [ROOT / "docs" / name for name in re.findall(r"[\w/-]+\.md", navigation)]
+
+
+def test_the_navigation_has_every_page_once():
+    assert sorted(pages_in(NAVIGATION)) == PAGES[1:]
+
+
+def test_the_pages_that_people_read_through_stay_short():
+    looked_up = pages_in("".join(re.findall(r"^  - (?:Reference|Methods|Studies):\n(?:    .*\n)+", NAVIGATION, re.M)))
+    words = {page.name: len(page.read_text("utf-8").split()) for page in PAGES if page not in looked_up}
+    assert sum(words.values()) <= 13_000, words
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
