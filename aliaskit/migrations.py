@@ -1,7 +1,9 @@
 """Opening what aliaskit 0.1 pickled.
 
-Its encoders open with plain pickle. They hold private objects, so they name the classes in `PICKLED_BY_0_1`, which
-must stay where they are. pickle makes each as a bare instance with the old attributes, and only those are read here.
+Its encoders open with plain pickle. They hold private objects, so they name the three encoders, `Lookup`, `Hasher`,
+`Feature` and `Levels`, which must stay where they are. pickle makes each as a bare instance with the old attributes,
+and only those are read here.
+
 Its results name classes that are gone, so `load_pickle` puts a stand-in in the place of each.
 """
 
@@ -24,16 +26,6 @@ from aliaskit.data.plan import Plan
 from aliaskit.encoders.lookup import Lookup
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
-
-PICKLED_BY_0_1 = (
-    "aliaskit.encoders.hashed.HashEncoder",
-    "aliaskit.encoders.frequency_aware.FrequencyAwareEncoder",
-    "aliaskit.encoders.effect_aware.EffectAwareEncoder",
-    "aliaskit.encoders.lookup.Lookup",
-    "aliaskit.hashing.assignment.Hasher",
-    "aliaskit.data.levels.Feature",
-    "aliaskit.data.levels.Levels",
-)
 
 
 def encoder_from_0_1(old: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,14 +157,14 @@ _RESULTS_OF_0_1: dict[str, Callable[[Mapping[str, Any]], Any]] = {
     "aliaskit.analysis.sizing.Recommendation": _recommendation_from_0_1,
     "aliaskit.analysis.sizing.SeedChoice": _seed_choice_from_0_1,
 }
-_PARTS_OF_0_1 = (
+_PRIVATE_TO_0_1 = (
     *(f"aliaskit.{package}." for package in ("data", "hashing", "measures", "fitting")),
     *(f"aliaskit.encoders.{module}." for module in ("encoding", "reading", "probing", "lookup")),
     *(f"aliaskit.analysis.{module}." for module in ("design", "audit_verdict")),
 )
 
 
-class _Part:
+class _PrivateObject:
     """Stands for a private class or function of 0.1, and keeps the attributes that were pickled."""
 
 
@@ -200,7 +192,7 @@ class _Unpickler(pickle.Unpickler):
                 f"This result of aliaskit 0.1 holds frames of pandas 3, and pandas {pd.__version__} cannot open those. "
                 "Open it once under pandas 3, and pickle it again from there."
             )
-        return _Part if path.startswith(_PARTS_OF_0_1) else super().find_class(module, name)
+        return _PrivateObject if path.startswith(_PRIVATE_TO_0_1) else super().find_class(module, name)
 
 
 def load_pickle(path: str | os.PathLike[str]) -> Any:

@@ -1,4 +1,8 @@
-"""Keeping BLAS's own threads, which spin after each call, off the cores that ours need."""
+"""Keep BLAS to one thread while aliaskit runs threads of its own.
+
+NumPy's linear algebra library starts a thread for each core, and those keep spinning for a while after each call. They
+would take the cores from the threads that fit models side by side.
+"""
 
 import os
 import threading

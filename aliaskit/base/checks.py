@@ -1,6 +1,9 @@
-"""Checks of arguments. Each error names the argument, what arrived and what to do."""
+"""Check the arguments that users pass, and return them in a plain type.
 
-from collections.abc import Collection, Iterable, Iterator
+Each error names the argument, says what arrived, and says what to pass instead.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -64,6 +67,14 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if isinstance(value, str) and value in options:
         return value
     raise InputError(f"Unknown {name} {quoted(value)}. {suggestion(value, options)}")
+
+
+def for_each_feature(argument: str, given: Mapping[Any, Any], features: Collection[str], noun: str) -> dict[str, Any]:
+    """A dict that must have a value for each feature and for nothing else, by name and in its own order."""
+    found = {choice(f"feature in {option(argument)}:", str(name), features): value for name, value in given.items()}
+    if absent := [quoted(name) for name in features if name not in found]:
+        raise InputError(f"{option(argument)} gives no {noun} for {listing(absent)}. Give each feature one.")
+    return found
 
 
 def suggestion(value: object, options: Collection[str]) -> str:

@@ -1,4 +1,7 @@
-"""Compiling kernels, and handing them the memory of Arrow and object arrays."""
+"""Compile inner loops (kernels) with numba, and let them read Arrow and object arrays without a copy.
+
+numba is imported only when a module with a kernel is, so work that needs none never waits for it.
+"""
 
 import os
 from collections.abc import Callable

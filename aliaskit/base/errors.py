@@ -1,4 +1,8 @@
-"""The error for bad input, and the names that its messages give to arguments."""
+"""Define `InputError`, which every fault in a user's input raises.
+
+One message serves both Python and the command line. It names arguments through `option`, which spells them as the user
+typed them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

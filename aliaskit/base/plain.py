@@ -1,4 +1,7 @@
-"""Users' arguments in Python's own types, for writing as code or as JSON."""
+"""Turn users' arguments into Python's own types, so that they can be written as code or as JSON.
+
+An argument may arrive as a NumPy array, a NumPy scalar or a set, and neither `repr` nor `json` writes those usably.
+"""
 
 from collections.abc import Mapping, Set, ValuesView
 from typing import Any

@@ -1,4 +1,8 @@
-"""Spreading work over threads."""
+"""Run a function over many items on all cores, with progress reported and Ctrl-C obeyed.
+
+Threads are enough, because NumPy, Arrow and the compiled kernels release the GIL. Work that is already one of many
+parallel jobs starts no threads of its own. The variable NUMBA_NUM_THREADS sets how many cores are used.
+"""
 
 import os
 import threading
@@ -17,8 +21,8 @@ _thread = threading.local()
 
 
 def n_threads() -> int:
-    """The cores to spread over: one, for work that is itself part of a job on all of them."""
-    if getattr(_thread, "is_one_of_many", False):
+    """How many threads to start. Inside a worker whose pool already uses every core, it is 1."""
+    if getattr(_thread, "pool_fills_the_cores", False):
         return 1
     if asked := os.environ.get("NUMBA_NUM_THREADS", "").strip():
         if not asked.isdecimal() or int(asked) < 1:
@@ -44,8 +48,8 @@ def in_threads(work: Callable[[Item], Done], items: Iterable[Item], task: str = 
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(is_one_of_many: bool, abandoned: threading.Event) -> None:
-    _thread.is_one_of_many = is_one_of_many
+def _start_worker(pool_fills_the_cores: bool, abandoned: threading.Event) -> None:
+    _thread.pool_fills_the_cores = pool_fills_the_cores
     _thread.abandoned = abandoned
 
 

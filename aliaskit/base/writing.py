@@ -1,4 +1,8 @@
-"""Files that appear whole or not at all."""
+"""Write a file so that it appears whole or not at all.
+
+The content goes to a temporary file in the same folder, which then takes the target's name. So a crash or a full disk
+never leaves half a report, or half an encoder in place of a good one.
+"""
 
 import errno
 import secrets

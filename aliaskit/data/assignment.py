@@ -74,12 +74,12 @@ class Assignment:
 
     @property
     def column(self) -> Array:
-        """Each level's first column; -1 if it writes nothing."""
+        """Each level's first column; -1 if it is encoded as all zeros."""
         return self.columns[:, 0]
 
     @cached_property
     def sign(self) -> Array:
-        """The sign of each level's first entry; 0 if it writes nothing."""
+        """The sign of each level's first entry; 0 if it is encoded as all zeros."""
         return self.values[:, 0] if self.is_single else np.sign(self.values[:, 0]).astype(np.int8)
 
     def take(self, positions: Array | slice) -> "Assignment":
@@ -87,15 +87,7 @@ class Assignment:
 
     def matrix(self) -> Sparse:
         """Levels by columns. Entries of one level in one column add up."""
-        from scipy import sparse
-
-        is_entry = self.columns >= 0
-        ends = np.append(0, np.cumsum(is_entry.sum(axis=1)))
-        parts = self.values[is_entry].astype(float), self.columns[is_entry], ends
-        found = sparse.csr_array(parts, (len(self), self.n_columns))
-        found.sum_duplicates()
-        found.eliminate_zeros()
-        return found
+        return self.encode(Cells(np.arange(len(self))))
 
     def encode(self, cells: Cells) -> Sparse:
         """The product of cells over these levels and this matrix.

@@ -52,7 +52,8 @@ class Feature:
         )
 
     @classmethod
-    def quantity(cls, name: str) -> "Feature":
+    def numeric(cls, name: str) -> "Feature":
+        """A feature that is a number. Its one level is its name, and each row has a value for that."""
         return cls(name, pa.array([name], TEXT), is_quantity=True)
 
     @cached_property
@@ -92,7 +93,7 @@ class Feature:
         if self.parents:
             return Feature.crossing([parent.renamed(names) for parent in self.parents], self.parent_codes)
         name = names.get(self.name, self.name)
-        return Feature.quantity(name) if self.is_quantity else replace(self, name=name)
+        return Feature.numeric(name) if self.is_quantity else replace(self, name=name)
 
     def united(self, other: "Feature") -> tuple["Feature", Array, Array]:
         """The levels of both, and where this feature's and the other's stand among them."""
@@ -113,8 +114,6 @@ class Feature:
 
     def find(self, other: "Feature") -> Array:
         """Where each of the other's levels stands in this feature; -1 if it is not there."""
-        if len(other) == 1 and not other.parents and not other.has_missing:  # A scan is cheaper than a table.
-            return np.array([pc.index(self.levels, other.levels[0]).as_py()])
         union, mine, theirs = self.united(other)
         position = np.full(len(union), -1, np.int32)
         position[mine] = np.arange(len(self))

@@ -25,7 +25,7 @@ from aliaskit.base.types import Array, Frame, Output
 from aliaskit.data.plan import Plan
 from aliaskit.encoders import naming
 from aliaskit.encoders.few_rows import UnusualError, few_rows
-from aliaskit.encoders.matrix import Part, build_matrix, part_of, small_matrix
+from aliaskit.encoders.matrix import FeatureEntries, build_matrix, entries_by_level, small_matrix
 from aliaskit.encoders.serving import Serving, ServingLookup
 from aliaskit.encoders.storage import spec
 from aliaskit.encoders.storage.fields import Fields
@@ -161,7 +161,7 @@ class Encoder(Serving, TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ends = np.array([0, *accumulate(row.column.size for row in entries)], np.int32)
         return small_matrix(column, value, ends, self.n_columns_, self.dtype, self._is_dense())
 
-    def _output(self, parts: Sequence[Part], n_rows: int) -> Output:
+    def _output(self, parts: Sequence[FeatureEntries], n_rows: int) -> Output:
         in_order = isinstance(self, AllocatingEncoder) and self.lookup_.is_in_order
         return build_matrix(parts, n_rows, self.n_columns_, self.dtype, self._is_dense(), in_order)
 
@@ -225,7 +225,7 @@ class AllocatingEncoder(Encoder, ServingLookup):
 
     def _encode(self, table: Table) -> Output:
         coded = enumerate(code_features(table, self.plan_, self.lookup_.spelling_for(self.plan_)))
-        parts = [part_of(cells, self.lookup_.place(at, feature)) for at, (feature, cells) in coded]
+        parts = [entries_by_level(cells, self.lookup_.place(at, feature)) for at, (feature, cells) in coded]
         return self._output(parts, table.n_rows)
 
     def _column_names(self, features: list[str]) -> list[str]:

@@ -19,7 +19,7 @@ from aliaskit.data.outcome import as_series
 from aliaskit.data.response import read_response, read_weights
 from aliaskit.encoders.allocation import checked_budget
 from aliaskit.encoders.base import AllocatingEncoder
-from aliaskit.encoders.matrix import Part
+from aliaskit.encoders.matrix import FeatureEntries
 from aliaskit.io.coding import code_rows
 from aliaskit.io.covariates import Covariate, Terms, covariate_forms
 from aliaskit.io.frames import Table
@@ -158,7 +158,7 @@ class EffectAwareEncoder(AllocatingEncoder):
         """
         return self._output(self._learn(X, y, groups, sample_weight), self.lookup_.levels.n_rows)
 
-    def _learn(self, X: Frame, y: Column, groups: Column, sample_weight: Column) -> list[Part]:
+    def _learn(self, X: Frame, y: Column, groups: Column, sample_weight: Column) -> list[FeatureEntries]:
         from aliaskit.encoders.effect.cross_fitting import CrossFit  # Serving never needs numba.
 
         table = self._table_to_fit(X)

@@ -79,7 +79,7 @@ def _names_and_rows(X: Frame) -> tuple[list[Any], list[Sequence[Any]]]:
     raise UnusualError
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """The entries of any row whose cells have certain numbers of items, feature after feature."""
 
     inputs: list[str]  # For each item, the column that holds it.
@@ -89,10 +89,10 @@ class Layout(NamedTuple):
     runs: list[tuple[int, slice]]  # Neighbouring entries that have the same number of parents, and that number.
 
 
-class Entries(NamedTuple):
+class RowEntries(NamedTuple):
     """Entries by hashes: what one row writes. Column -1 is no entry."""
 
-    layout: Layout
+    layout: RowLayout
     column: Array
     value: Array
     has_lists: bool
@@ -115,7 +115,7 @@ class RowEncoder:
         self._parents = [list(map(self.inputs.index, parents)) for parents in plan.apart.parents]
         self._layout = lru_cache(256)(self._make_layout)
 
-    def encode(self, row: Sequence[Any], is_for_bags: bool = False) -> Entries:
+    def encode(self, row: Sequence[Any], is_for_bags: bool = False) -> RowEntries:
         try:
             levels, values, lengths, has_lists = self._read(row)
             layout = self._layout(tuple(lengths))
@@ -126,9 +126,9 @@ class RowEncoder:
             by_item = np.ones(len(levels) + 1)
             by_item[list(values)] = list(values.values())
             value = value * by_item[layout.items].prod(axis=0)[:, None]
-        return Entries(layout, column, value, has_lists)
+        return RowEntries(layout, column, value, has_lists)
 
-    def _place(self, layout: Layout, levels: list[str | None], is_for_bags: bool) -> tuple[Array, Array]:
+    def _place(self, layout: RowLayout, levels: list[str | None], is_for_bags: bool) -> tuple[Array, Array]:
         raise NotImplementedError
 
     def _read(self, row: Sequence[Any]) -> tuple[list[str | None], dict[int, float], list[int], bool]:
@@ -153,7 +153,7 @@ class RowEncoder:
             lengths.append(len(levels) - n_before)
         return levels, values, lengths, has_lists
 
-    def _make_layout(self, lengths: tuple[int, ...]) -> Layout:
+    def _make_layout(self, lengths: tuple[int, ...]) -> RowLayout:
         sizes = [math.prod(lengths[at] for at in parents) for parents in self._parents]
         if not 0 < sum(sizes) <= _MOST_ENTRIES:
             raise UnusualError
@@ -167,7 +167,7 @@ class RowEncoder:
             runs.append((n_parents, slice(start, start + len(alike))))
             items[:n_parents, runs[-1][1]] = np.transpose(alike)
         inputs = [name for name, length in zip(self.inputs, lengths, strict=True) for _ in range(length)]
-        return Layout(inputs, items, np.repeat(np.arange(len(sizes)), sizes), np.cumsum([0, *sizes]), runs)
+        return RowLayout(inputs, items, np.repeat(np.arange(len(sizes)), sizes), np.cumsum([0, *sizes]), runs)
 
 
 def _items(cell: Any, separator: str | None) -> Sequence[Any]:
@@ -179,7 +179,7 @@ def _items(cell: Any, separator: str | None) -> Sequence[Any]:
 
 
 def _valued(numbers: dict[Any, Any]) -> list[tuple[Any, float]]:
-    """Without the numbers that are zero or missing, which write nothing."""
+    """Without the numbers that are zero or missing, which are encoded as all zeros."""
     given = {item: number for item, number in numbers.items() if number is not None}
     are_numbers = all(type(number) in (int, float) and not math.isinf(number) for number in given.values())
     if not (are_numbers and _ITEMS.issuperset(map(type, given))):
@@ -198,7 +198,7 @@ class HashedRows(RowEncoder):
         super().__init__(plan, hasher, hasher.spelling, hasher.writes_missing)
         self._prefixes = {name: scheme.prefix(self.tables[name], name in plan.numeric) for name in plan.inputs}
 
-    def _place(self, layout: Layout, levels: list[str | None], _is_for_bags: bool) -> tuple[Array, Array]:
+    def _place(self, layout: RowLayout, levels: list[str | None], _is_for_bags: bool) -> tuple[Array, Array]:
         hasher = self.rule
         words = crossing.wide_digests_of_items(layout.inputs, levels) if self.plan.crosses else None
         column = np.empty((len(layout.feature), hasher.n_entries), np.int32)
@@ -266,7 +266,7 @@ class LookedUpRows(RowEncoder):
         self._columns, self._trained = (np.append(each, -1)[level] for each in (lookup.column, lookup.trained_column))
         self._unseen = np.array([lookup.unseen[at].start if len(lookup.unseen[at]) == 1 else -1 for at in fitted])
 
-    def _place(self, layout: Layout, levels: list[str | None], is_for_bags: bool) -> tuple[Array, Array]:
+    def _place(self, layout: RowLayout, levels: list[str | None], is_for_bags: bool) -> tuple[Array, Array]:
         digits = [self._positions[name].get(level, -1) + 1 for name, level in zip(layout.inputs, levels, strict=True)]
         by_entry = np.array([*digits, 0])[layout.items] * self._place_values.take(layout.feature, axis=1)
         key = self._firsts[layout.feature] + by_entry.sum(axis=0)

@@ -18,7 +18,7 @@ from aliaskit.base.errors import InputError, option
 from aliaskit.base.progress import showing_progress
 from aliaskit.base.text_columns import text_column
 from aliaskit.base.types import Array, Column, Frame, Output
-from aliaskit.base.wording import listing, quoted
+from aliaskit.base.wording import quoted
 from aliaskit.data.crosses import Coded
 from aliaskit.data.levels import Levels
 from aliaskit.data.outcome import as_series
@@ -28,7 +28,7 @@ from aliaskit.data.spelling import PYTHON, Spelling
 from aliaskit.encoders.allocation import DEFAULT_BANDS, TAILS, allocate, checked_budget, recency, side_by_side
 from aliaskit.encoders.base import AllocatingEncoder
 from aliaskit.encoders.lookup import Change, Lookup
-from aliaskit.encoders.matrix import part_of
+from aliaskit.encoders.matrix import entries_by_level
 from aliaskit.encoders.updating import updated
 from aliaskit.io.coding import code_features, code_rows
 from aliaskit.io.counting import count_levels
@@ -121,10 +121,10 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         """The table that a fit makes from these counts. `recent` is each level's sum of weight times `recency`."""
         if not isinstance(self.n_columns, Mapping):
             return self._table_of(levels, self.n_columns, recent)
-        widths = _checked_widths(self.n_columns, levels.names)
+        widths = checks.for_each_feature("n_columns", self.n_columns, levels.names, "width")
         parts = [
-            self._table_of(levels.only([at]), widths[at], None if recent is None else recent[span])
-            for at, span in enumerate(levels.spans)
+            self._table_of(levels.only([at]), widths[name], None if recent is None else recent[span])
+            for at, (name, span) in enumerate(zip(levels.names, levels.spans, strict=True))
         ]
         return side_by_side(levels, parts)
 
@@ -185,7 +185,7 @@ class FrequencyAwareEncoder(AllocatingEncoder):
         rows = code_rows(table, plan)
         self._learn(table, plan, self.lookup_for(rows.levels))
         pairs = zip(rows.cells, rows.levels.spans, strict=True)
-        return self._output([part_of(cells, self.lookup_.column[span]) for cells, span in pairs], table.n_rows)
+        return self._output([entries_by_level(cells, self.lookup_.column[span]) for cells, span in pairs], table.n_rows)
 
     def partial_fit(self, X: Frame, y: Column = None, sample_weight: Column = None) -> Self:
         """Add a chunk's counts. The result equals `fit` on all chunks so far, so any column may move.
@@ -323,10 +323,3 @@ def _recency_of_rows(table: Table, time: str, is_counted: Array) -> Array:
     _, position = np.unique(np.nan_to_num(times, nan=-np.inf), return_inverse=True)
     share_so_far = np.cumsum(np.bincount(position, is_counted)) / is_counted.sum()
     return np.asarray(is_counted * recency(1 - share_so_far)[position])
-
-
-def _checked_widths(n_columns: Mapping[str, int], features: list[str]) -> list[int]:
-    given = {checks.choice(f"feature in {option('n_columns')}:", str(name), features): name for name in n_columns}
-    if absent := [quoted(name) for name in features if name not in given]:
-        raise InputError(f"{option('n_columns')} gives no width for {listing(absent)}. Give each feature one.")
-    return [n_columns[given[name]] for name in features]

@@ -26,7 +26,7 @@ from aliaskit.data.spelling import TEXT
 from aliaskit.encoders import naming
 from aliaskit.encoders.base import Encoder
 from aliaskit.encoders.few_rows import UnusualError
-from aliaskit.encoders.matrix import LEAST_FOR_KERNEL, Part, part_of
+from aliaskit.encoders.matrix import LEAST_FOR_KERNEL, FeatureEntries, entries_by_level
 from aliaskit.hashing import digests
 from aliaskit.hashing.assignment import Hasher
 from aliaskit.hashing.options import HashOptions
@@ -68,7 +68,7 @@ class HashEncoder(Encoder):
         triple.
     numeric : list of names or None
         Features that are numbers and not categories: the number is written in the column that the name hashes
-        to. Zero and missing numbers write nothing.
+        to. A zero or a missing number is encoded as all zeros.
     split : dict or None
         For features that are joined lists, the text between the levels, such as `{"tags": ","}`.
     shared : list of tuples of names or None
@@ -80,7 +80,7 @@ class HashEncoder(Encoder):
     n_hashes : int
         The columns that each level writes to, with 1 / sqrt(n_hashes) in each. The first is its usual one.
     missing : {"skip", "hash"}
-        Whether a missing value writes nothing, unless the tool hashes it, or is a level like any other.
+        Whether a missing value is encoded as all zeros, unless the tool hashes it, or is a level like any other.
     salt : int, pair of ints or None
         Keras's `salt`.
     mask : str, int or None
@@ -199,7 +199,7 @@ class HashEncoder(Encoder):
         inputs = read_inputs(table, list(dict.fromkeys(chain(plan.crossed, *plan.shared))), plan, hasher.spelling)
         crosses.check_size(plan.crosses, inputs)
 
-        def parts(parents: tuple[str, ...]) -> list[Part]:
+        def parts(parents: tuple[str, ...]) -> list[FeatureEntries]:
             if len(parents) > 1:
                 return _entry_by_entry(hasher, *crosses.every_entry([inputs[name] for name in parents]))
             if parents[0] in inputs:
@@ -209,7 +209,7 @@ class HashEncoder(Encoder):
         by_feature = each_feature(parts, table, plan.parents)
         return self._output([part for found in by_feature for part in found], table.n_rows)
 
-    def _parts_of_column(self, name: str, column: Column) -> list[Part]:
+    def _parts_of_column(self, name: str, column: Column) -> list[FeatureEntries]:
         hasher, plan = self.hasher_, self.plan_
         if name in plan.numeric:
             return _level_by_level(hasher, *read_cells(name, column, plan))
@@ -261,15 +261,15 @@ def _declared_types(table: Table, names: list[str]) -> dict[str, HashedType | No
     return found
 
 
-def _entry_by_entry(hasher: Hasher, entries: Feature, cells: Cells) -> list[Part]:
+def _entry_by_entry(hasher: Hasher, entries: Feature, cells: Cells) -> list[FeatureEntries]:
     """`entries` has a level for each entry of `cells`, which is quicker than finding the distinct ones."""
     placers = [hasher.placer(entries, which) for which in range(hasher.n_entries)]
-    return [Part(place, cells.ends, cells.values, hasher.scale) for place in placers]
+    return [FeatureEntries(place, cells.ends, cells.values, hasher.scale) for place in placers]
 
 
-def _level_by_level(hasher: Hasher, feature: Feature, cells: Cells) -> list[Part]:
+def _level_by_level(hasher: Hasher, feature: Feature, cells: Cells) -> list[FeatureEntries]:
     if hasher.scheme.cuts_at:
         written = hasher.assign_feature(feature).encode(cells)
-        return [Part(lambda span: (written.indices[span], 1), written.indptr, written.data)]
+        return [FeatureEntries(lambda span: (written.indices[span], 1), written.indptr, written.data)]
     placed = [hasher.placer(feature, which)(slice(None)) for which in range(hasher.n_entries)]
-    return [replace(part_of(cells, column, sign), scale=hasher.scale) for column, sign in placed]
+    return [replace(entries_by_level(cells, column, sign), scale=hasher.scale) for column, sign in placed]

@@ -81,7 +81,7 @@ class Indexer:
 
 
 def _by_row(column: Array, cells: Cells, is_list: bool) -> pa.Array:
-    """From the column of each level. A row that writes nothing has -1, or an empty list."""
+    """From the column of each level. A row that is encoded as all zeros has -1, or an empty list."""
     by_entry = column.astype(np.int64)[cells.codes]
     if is_list:
         return _lists(Cells(by_entry, cells.ends).where(by_entry >= 0))

@@ -123,6 +123,15 @@ class Lookup:
             uses_outcome=self.uses_outcome,
         )
 
+    def assign_beyond(self, levels: Levels, seen: Array) -> Assignment:
+        """`assign`, for a table that was fitted on `levels.take(seen)`. No level has to be looked up by its text."""
+        column = np.full(len(levels), -1, np.int32)
+        column[seen] = self.column
+        for feature, span, unseen in zip(levels.features, levels.spans, self.unseen, strict=True):
+            is_new = column[span] < 0
+            column[span][is_new] = spread(feature.take(np.flatnonzero(is_new)), unseen)
+        return Assignment.single(column, None, self.n_columns)
+
     def table(self) -> pd.DataFrame:
         weights = {} if self.levels.squares is None else {"weight": self.levels.weight}
         return self.levels.table(self.levels.ranking(), column=self.column.astype(np.int64), **weights, **self.details)

@@ -31,8 +31,8 @@ _MOST_SLOTS = 4096  # Longer rows would leave most of a tile empty, and need a h
 
 
 @dataclass(frozen=True)
-class Part:
-    """Entries of one feature. `place` gives the columns and signs of a run of them; column -1 writes nothing.
+class FeatureEntries:
+    """Entries of one feature. `place` gives the columns and signs of a run of them; column -1 is no entry.
 
     `ends` and `values` are as in `Cells`, and every entry is multiplied by `scale`.
     """
@@ -55,20 +55,28 @@ class Part:
         return scaled if self.values is None else scaled * self.values[span]
 
 
-def part_of(cells: Cells, column: Array, sign: Array | None = None) -> Part:
+def entries_by_level(cells: Cells, column: Array, sign: Array | None = None) -> FeatureEntries:
     """From the column and the sign of each level."""
 
     def place(span: slice) -> tuple[Array, Array | int]:
         level = cells.codes[span].astype(np.intp)
         return column.take(level), 1 if sign is None else sign.take(level)
 
-    return Part(place, cells.ends, cells.values)
+    return FeatureEntries(place, cells.ends, cells.values)
 
 
 def build_matrix(
-    parts: Sequence[Part], n_rows: int, n_columns: int, dtype: DTypeLike, dense: bool = False, in_order: bool = False
+    parts: Sequence[FeatureEntries],
+    n_rows: int,
+    n_columns: int,
+    dtype: DTypeLike,
+    dense: bool = False,
+    in_order: bool = False,
 ) -> Output:
-    """The sum of the parts. `in_order` promises that each part's columns come after those of the part before it."""
+    """The sum of `parts`, each some entries of one feature.
+
+    `in_order` promises that each part's columns come after those of the part before it.
+    """
     _check_size(n_rows, n_columns, dense)
     n_entries = sum(part.span(slice(0, n_rows)).stop for part in parts)
     if n_entries > MAX_ENTRIES:
@@ -79,7 +87,7 @@ def build_matrix(
         raise InputError("dtype is an integer, and some levels have fractional values. Use a float.")
     has_values = any(part.values is not None or part.scale != parts[0].scale for part in parts)
     is_regular = not has_values and all(part.ends is None for part in parts)
-    make_block: Callable[[Sequence[Part], slice], _Block]
+    make_block: Callable[[Sequence[FeatureEntries], slice], _Block]
     if is_regular and (in_order or len(parts) == 1):
         make_block = _in_turn
     elif is_worth_a_kernel(n_entries, LEAST_FOR_KERNEL):
@@ -137,7 +145,7 @@ def _assembled(
     return data[: ends[-1]], indices[: ends[-1]], ends
 
 
-def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:
+def _in_turn(parts: Sequence[FeatureEntries], rows: slice) -> _Block:
     """Each part has one entry a row, and its columns come after those of the part before."""
     columns, signs = parts[0].place(rows)
     if len(parts) > 1:  # Only tables of levels promise an order, and they have no signs.
@@ -149,7 +157,7 @@ def _in_turn(parts: Sequence[Part], rows: slice) -> _Block:
     return _Block(columns[writes], np.broadcast_to(signs, len(writes))[writes], ends_of(writes)[ends], parts[0].scale)
 
 
-def _sorted_by_network(has_values: bool, parts: Sequence[Part], rows: slice) -> _Block:
+def _sorted_by_network(has_values: bool, parts: Sequence[FeatureEntries], rows: slice) -> _Block:
     """Any parts. Each list is padded to the longest, unless that would waste most of the work."""
     from aliaskit.encoders import merging
 
@@ -175,7 +183,7 @@ def _sorted_by_network(has_values: bool, parts: Sequence[Part], rows: slice) -> 
     return _Block(*merging.merged(packed, values, n_rows), 1.0 if has_values else parts[0].scale)
 
 
-def _sorted_by_scipy(parts: Sequence[Part], rows: slice) -> _Block:
+def _sorted_by_scipy(parts: Sequence[FeatureEntries], rows: slice) -> _Block:
     """Any parts, with no kernel."""
     every_row = np.arange(rows.stop - rows.start, dtype=np.int32)
     entries = []

@@ -1,4 +1,4 @@
-"""Putting each row's entries in column order, and adding up those in one column.
+"""Sort each row's entries by column and add up those in one column, as a CSR matrix needs, faster than SciPy does.
 
 An entry is packed in one word: its column above, and below that a tag, which is its position in a table of values.
 Where all values are 1 or -1 the tag takes one bit and the word 32, so that twice as many are compared at once.
@@ -55,12 +55,12 @@ def _network(size: int) -> Array:
     top = 1 << max((size - 1).bit_length() - 1, 0)
     stride = top
     while stride:
-        span, offset, gap = top, 0, stride
+        span, offset, distance = top, 0, stride
         while True:
-            pairs += [(at, at + gap) for at in range(size - gap) if at & stride == offset]
+            pairs += [(at, at + distance) for at in range(size - distance) if at & stride == offset]
             if span == stride:
                 break
-            gap, offset, span = span - stride, stride, span // 2
+            distance, offset, span = span - stride, stride, span // 2
         stride //= 2
     return np.array(pairs, np.uint32).reshape(-1, 2)
 

@@ -1,4 +1,9 @@
-"""The names of output columns: distinct, readable, and accepted by LightGBM and XGBoost."""
+"""Name an encoder's output columns, so that a model's coefficients can be read.
+
+A level's own column is `feature=level`, and a shared one is `feature__description`. Characters that LightGBM or XGBoost
+refuse are replaced, and names that would be equal are numbered. Encoders that 0.1 pickled keep their "verbatim" names,
+since models were trained on those.
+"""
 
 import re
 from collections import Counter

@@ -85,8 +85,8 @@ class Serving:
         frame or array
             In the library of `X`, with a column for each feature and cross. A list feature has lists of indices, and
             so has any feature under "r-textrecipes". A level that writes several columns has `feature_0`,
-            `feature_1` and so on. Where a hash writes nothing, as for a missing value under `missing="skip"`, the index
-            is -1.
+            `feature_1` and so on. The index is -1 for a value that is encoded as all zeros, such as a missing one
+            under `missing="skip"`.
 
         Examples
         --------

@@ -1,4 +1,8 @@
-"""Hash functions over arrays of keys, and the ways that tools reduce a hash to a column."""
+"""Hash arrays of keys, and reduce the hashes to columns, in each of the ways that other tools do.
+
+The hash functions are MurmurHash3, SipHash, FarmHash and MD5. Tools that use the same one can still give different
+columns, because they read a hash as signed or as unsigned before they take its remainder by the width.
+"""
 
 import hashlib
 import struct

@@ -1,7 +1,8 @@
-"""Tallies of many hashed tables at once, for the simulator and the search over seeds.
+"""Count collisions in thousands of hashed tables quickly, for the simulator and for the search over seeds.
 
-Levels are counted on bit sets. A table has, for each sign and each 64 columns, one word for
-"holds a level" and one for "holds several".
+These kernels give the counts that the measures of aliasing are made of: the columns in use, and the levels that share
+one. Where only levels are counted, a table is a bit set. For each sign and each 64 columns it has one word for "holds a
+level" and one for "holds several".
 """
 
 import numpy as np

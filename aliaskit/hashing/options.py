@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
-from aliaskit.base.wording import listing, quoted
+from aliaskit.base.wording import quoted
 
 if TYPE_CHECKING:
     from aliaskit.data.plan import Plan
@@ -139,10 +139,8 @@ class HashOptions:
         is_per_feature = checks.flag("per_feature", self.per_feature) or scheme.is_per_feature
         if not isinstance(self.n_columns, Mapping):
             return tuple(names) if is_per_feature else (), ()
-        blocks = tuple(checks.choice(f"feature in {option('n_columns')}:", str(name), names) for name in self.n_columns)
-        if absent := [quoted(name) for name in names if name not in blocks]:
-            raise InputError(f"{option('n_columns')} gives no width for {listing(absent)}. Give each feature one.")
-        return blocks, tuple(_width(width, scheme) for width in self.n_columns.values())
+        widths = checks.for_each_feature("n_columns", self.n_columns, names, "width")
+        return tuple(widths), tuple(_width(width, scheme) for width in widths.values())
 
     def _signed(self, scheme: "Scheme") -> bool:
         signed = scheme.signed if self.signed is None else checks.flag("signed", self.signed)

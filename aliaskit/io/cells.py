@@ -50,7 +50,7 @@ def may_repeat(values: Column, levels: pa.Array, kind: str) -> bool:
 def read_cells(name: str, column: Column, plan: Plan, spelling: Spelling = PYTHON) -> Coded:
     """A missing list is the missing level, and an empty one has no entries."""
     if name in plan.numeric:
-        return Feature.quantity(name), _numbers(name, column)
+        return Feature.numeric(name), _numbers(name, column)
     if not is_list(name, column, plan):
         feature, codes = code_feature(name, column, spelling)
         return feature, Cells(codes)
@@ -193,7 +193,7 @@ def _not_levels(name: str, found: str) -> LevelTypeError:
 
 
 def _numbers(name: str, column: Column) -> Cells:
-    """A number that is zero or missing writes nothing."""
+    """A number that is zero or missing has no entry."""
     series = column.to_pandas() if isinstance(column, pa.Array | pa.ChunkedArray) else pd.Series(column)
     series = series.infer_objects()
     if series.dtype.kind not in "biuf":

@@ -1,4 +1,8 @@
-"""Any response as one or more weighted least-squares problems, on which level effects are fitted."""
+"""Turn any outcome into weighted least-squares problems, so that one method fits level effects in every family.
+
+A number is just centred. A binary or count outcome with covariates becomes the working response and weights of a GLM,
+as in one step of iteratively reweighted least squares. An outcome of several classes gives a problem for each class.
+"""
 
 from dataclasses import dataclass
 
@@ -24,9 +28,6 @@ class Working:
     weights: Array | None
     unit: float
     name: str = "effect"
-
-    def row_weights(self) -> Array:
-        return np.ones(len(self.values)) if self.weights is None else self.weights
 
 
 def working_outcomes(response: Response, terms: Terms | None) -> list[Working]:

@@ -13,7 +13,7 @@ from sklearn.feature_extraction import FeatureHasher
 import aliaskit as ak
 from aliaskit.adapters.sklearn_hashers import as_frame
 from aliaskit.encoders import few_rows, matrix
-from aliaskit.encoders.matrix import Part, build_matrix
+from aliaskit.encoders.matrix import FeatureEntries, build_matrix
 from aliaskit.hashing import digests
 
 DESIGNS = [
@@ -186,7 +186,9 @@ def test_parts_add_up_as_in_scipy(least_for_kernel, has_values, lowest, monkeypa
         values = rng.integers(1, 4, len(row)) / 4 if has_values and at < 2 else None
         np.add.at(expected, (row, offset), 0.5 * sign * (offset >= 0) * (1 if values is None else values))
         ends = np.append(0, np.cumsum(lengths)) if is_list else None
-        parts.append(Part(lambda span, column=column, sign=sign: (column[span], sign[span]), ends, values, 0.5))
+        parts.append(
+            FeatureEntries(lambda span, column=column, sign=sign: (column[span], sign[span]), ends, values, 0.5)
+        )
 
     found = build_matrix(parts, n_rows, lowest + 6, float)
     reference = sparse.csr_array(expected)

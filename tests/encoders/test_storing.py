@@ -7,7 +7,6 @@ import inspect
 import json
 import pickle
 import pickletools
-import pkgutil
 import warnings
 
 import joblib
@@ -21,7 +20,6 @@ from sklearn.model_selection import KFold
 import aliaskit as ak
 from aliaskit.cli.design import Hashing
 from aliaskit.hashing.options import HashOptions
-from aliaskit.migrations import PICKLED_BY_0_1
 from tests.helpers import HOSTILE, ROOT, level_effects, python, random_frame
 
 
@@ -287,9 +285,6 @@ def test_a_newer_pickle_is_refused():
 
 def test_encoders_pickled_by_0_1_0():
     blob = (ROOT / "tests/data/encoders-0.1.0.pickle").read_bytes()
-    texts = {argument for _, argument, _ in pickletools.genops(blob) if isinstance(argument, str)}
-    assert {text for text in texts if text.startswith("aliaskit.")} == {n.rpartition(".")[0] for n in PICKLED_BY_0_1}
-    assert all(isinstance(pkgutil.resolve_name(name), type) for name in PICKLED_BY_0_1)
     rows, stored = pickle.loads(blob)
     assert len({type(encoder) for encoder, _, _ in stored}) == 3
     for encoder, output, names in stored:

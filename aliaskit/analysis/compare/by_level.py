@@ -13,7 +13,6 @@ from aliaskit.base.types import Array, Sparse
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.encoders.frequency_aware import FrequencyAwareEncoder
-from aliaskit.encoders.lookup import Lookup, spread
 
 
 def one_hot(coded: Coded) -> Encoded:
@@ -74,15 +73,4 @@ def pooled(levels: Levels, budget: int) -> Assignment:
 
 def frequency_aware(levels: Levels, encoder: FrequencyAwareEncoder) -> Assignment:
     seen = np.flatnonzero(levels.count)
-    return over_all_levels(encoder.lookup_for(levels.take(seen)), levels, seen)
-
-
-def over_all_levels(lookup: Lookup, levels: Levels, seen: Array) -> Assignment:
-    """From a table that was learnt on the levels at `seen`. The others go where it sends unseen ones."""
-    column = np.full(len(levels), -1, np.int32)
-    column[seen] = lookup.column
-    for feature, span, columns in zip(levels.features, levels.spans, lookup.unseen, strict=True):
-        unseen = np.flatnonzero(column[span] < 0)
-        if len(unseen):
-            column[span][unseen] = spread(feature.take(unseen), columns)
-    return Assignment.single(column, None, lookup.n_columns)
+    return encoder.lookup_for(levels.take(seen)).assign_beyond(levels, seen)

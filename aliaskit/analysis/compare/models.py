@@ -204,7 +204,7 @@ class OwnModel:
         if not matrix.shape[1]:
             return _Constant(null_mean(replace(response, values=y, weights=weights, offset=None))[0])
         options = {} if weights is None else {"sample_weight": weights}
-        if _has_classes(response):  # Numbered without gaps, though a fold may lack a class.
+        if _has_classes(response):  # Numbered 0, 1, 2 and so on, though a fold may lack a class.
             classes, y = np.unique(y, return_inverse=True)
         try:
             fitted = clone(self.estimator, safe=False).fit(matrix, y, **options)

@@ -1,4 +1,7 @@
-"""Read two more inputs of `alias_structure`: the output of an encoder, and a matrix of omitted columns."""
+"""Build the model matrix of `alias_structure` from an encoder, and read omitted columns that come as a matrix.
+
+An encoder's output has no terms of its own, so each column is credited to the feature whose levels write to it.
+"""
 
 from dataclasses import replace
 from typing import Any

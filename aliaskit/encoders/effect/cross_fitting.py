@@ -21,7 +21,7 @@ from aliaskit.encoders.effect.columns import FeatureColumns
 from aliaskit.encoders.effect.grouping import optimal_centres
 from aliaskit.encoders.effect.held_out import AnySplit, FeatureEffects, cross_fit
 from aliaskit.encoders.lookup import Lookup
-from aliaskit.encoders.matrix import Part, build_matrix
+from aliaskit.encoders.matrix import FeatureEntries, build_matrix
 from aliaskit.io.covariates import Terms
 from aliaskit.models.working_response import Working, working_outcomes
 
@@ -37,7 +37,7 @@ class Grouped:
     """The table for later use, and the cross-fitted columns of the training rows."""
 
     lookup: Lookup
-    parts: list[Part]
+    parts: list[FeatureEntries]
 
     def matrix(self) -> Sparse:
         """Training rows by columns."""
@@ -113,13 +113,13 @@ class CrossFit:
                 column[levels.spans[at]] = feature.of_levels
                 pools |= {shared: (at, name) for shared, name in feature.pools(unit).items()}
                 unseen.append(range(feature.of_unseen, feature.of_unseen + 1))
-                parts.append(Part(feature.of_training, cells.ends, cells.values))
+                parts.append(FeatureEntries(feature.of_training, cells.ends, cells.values))
                 width += feature.width
             else:
                 column[levels.spans[at]] = width
                 pools[width] = at, "group_0" if len(self.outcomes) > 1 else "group_0(+0)"
                 unseen.append(range(width, width + 1))
-                parts.append(Part(partial(_one_column, width), cells.ends, cells.values))
+                parts.append(FeatureEntries(partial(_one_column, width), cells.ends, cells.values))
                 width += 1
         lookup = Lookup(
             levels, column, width, tuple(unseen), pools, on_purpose=True, uses_outcome=True, details=self._details()

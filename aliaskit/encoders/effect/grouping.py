@@ -8,6 +8,7 @@ import heapq
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.cluster.vq import vq
 
 from aliaskit.base.compiling import kernel
 from aliaskit.base.types import Array
@@ -44,7 +45,7 @@ def optimal_centres(
 def nearest(centres: Array, points: Array) -> Array:
     """The position of each point's nearest centre."""
     if centres.shape[1] > 1:
-        return _nearest_in_space(centres, points.astype(np.float32, copy=False))
+        return np.asarray(vq(points, centres, check_finite=False)[0])
     cuts = (centres[1:, 0] + centres[:-1, 0]) / 2
     return _count_cuts_below(cuts, np.ascontiguousarray(points[:, 0], np.float32))
 
@@ -66,9 +67,7 @@ class _OnALine:
     """The optimum by dynamic programming, with cuts between narrow bins of the values."""
 
     def __init__(self, values: Array, weights: Array | None) -> None:
-        bins = np.zeros((_N_BINS, 2))
-        _add_to_bins(values, weights, float(values.min()), float(values.max()), bins)
-        weight, total = bins[bins[:, 0] > 1e-12 * bins[:, 0].sum()].T
+        weight, total = _binned(values, weights)
         self.weight = np.append(0.0, np.cumsum(weight))
         self.total = np.append(0.0, np.cumsum(total))
         self.best = self.total**2 / np.maximum(self.weight, 1e-300)
@@ -147,15 +146,13 @@ class _InSpace:
         return gain, [members[~is_high], members[is_high]]
 
 
-@kernel
-def _add_to_bins(values: Array, weights: Array | None, low: float, high: float, bins: Array) -> None:
-    """The weight and the weighted total of the values in each of equal bins."""
-    scale = (_N_BINS - 1) / (high - low) if high > low else 0.0
-    for at in range(len(values)):
-        weight = 1.0 if weights is None else weights[at]
-        slot = np.uint32((values[at] - low) * scale)
-        bins[slot, 0] += weight
-        bins[slot, 1] += weight * values[at]
+def _binned(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weight and the weighted total of the values in each of equal bins, without the empty ones."""
+    slot = ((values - values.min()) / (np.ptp(values) or 1) * (_N_BINS - 1)).astype(np.intp)
+    weight = np.bincount(slot, weights)
+    total = np.bincount(slot, values if weights is None else weights * values)
+    is_used = weight > 1e-12 * weight.sum()
+    return weight[is_used], total[is_used]
 
 
 @kernel
@@ -196,19 +193,4 @@ def _count_cuts_below(cuts: Array, values: Array) -> Array:
         for at in range(len(values)):
             found[at] += half * (cuts[np.uint32(found[at] + half - 1)] < values[at])
         left -= half
-    return found
-
-
-@kernel
-def _nearest_in_space(centres: Array, points: Array) -> Array:
-    found = np.zeros(len(points), np.int32)
-    for at in range(len(points)):
-        least = np.inf
-        for group in range(len(centres)):
-            distance = 0.0
-            for axis in range(centres.shape[1]):
-                distance += (points[at, axis] - centres[group, axis]) ** 2
-            if distance < least:
-                least = distance
-                found[at] = group
     return found

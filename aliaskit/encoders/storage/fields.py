@@ -1,4 +1,8 @@
-"""Reading plain data that may be damaged: every value is checked as it is taken, and a fault says where it is."""
+"""Read the fields of a stored encoder, which may have been damaged or edited by hand.
+
+`Fields` wraps one JSON object. It checks each value's type and range as the value is taken, and its error gives the
+path to the field, such as `features[2].columns`.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
