@@ -7,11 +7,11 @@ import math
 from collections.abc import Sequence
 
 
-def printable(text: str, most: int | None = None) -> str:
-    """Text with its control characters spelled out, so that it cannot drive a terminal."""
-    if most is not None and len(text) > most:
+def printable(text: str, max_length: int | None = None) -> str:
+    """Text with its control characters spelled out, so that it cannot drive a terminal. Long text loses its middle."""
+    if max_length is not None and len(text) > max_length:
         # Identifiers and URLs often differ only at the end.
-        text = f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"
+        text = f"{text[: max_length * 2 // 3]}…{text[-(max_length // 3 - 1) :]}"
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
@@ -21,8 +21,8 @@ def quoted(value: object) -> str:
     return f"'{printable(value, 60)}'" if isinstance(value, str) else printable(str(value), 60)
 
 
-def level_text(level: object, most: int | None = 60) -> str:
-    return printable(level, most) if isinstance(level, str) else "(missing)"
+def level_text(level: object, max_length: int | None = 60) -> str:
+    return printable(level, max_length) if isinstance(level, str) else "(missing)"
 
 
 def level_phrase(feature: str, level: object) -> str:
@@ -30,6 +30,7 @@ def level_phrase(feature: str, level: object) -> str:
 
 
 def listing(items: Sequence[str], most: int = 4, total: int | None = None) -> str:
+    """Such as "a, b and 3 more", naming at `most` so many. `total` counts them all, if `items` are only the first."""
     shown = list(items[:most])
     rest = (total or len(items)) - len(shown)
     if rest:
@@ -51,7 +52,7 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def told_apart(first: float, second: float) -> tuple[str, str]:
+def format_pair(first: float, second: float) -> tuple[str, str]:
     """Two numbers to the same decimal place: three digits of the larger, or more if they would look equal."""
     size = max(abs(first), abs(second), 1e-300)
     difference = max(abs(first - second), 1e-300)

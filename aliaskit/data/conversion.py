@@ -33,24 +33,24 @@ from aliaskit.data.spelling import INTEGERS, KINDS, PYTHON, Spelling
 BOOLEAN_WORDS = {"true": 1, "t": 1, "yes": 1, "false": 0, "f": 0, "no": 0}
 NUMBER = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-2]?[0-9]?[0-9])?"
 _DATE, _TIME = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
-MOMENT = f"{_DATE}({_TIME})?"
-ZONED_MOMENT = f"{_DATE}{_TIME} ?(Z|UTC|[-+][0-9]{{2}}(:?[0-9]{{2}})?)"
+DATETIME = f"{_DATE}({_TIME})?"
+ZONED_DATETIME = f"{_DATE}{_TIME} ?(Z|UTC|[-+][0-9]{{2}}(:?[0-9]{{2}})?)"
 EXACT_BELOW = {"float32": 2**24, "float64": 2**53}  # A float holds every integer below this.
 
-_MOMENTS = {"moment", "zoned moment"}
+_DATETIMES = {"datetime", "zoned datetime"}
 _START_OF_A_VALUE = f"(?i)^ *([-+.0-9]|({'|'.join(BOOLEAN_WORDS)}) *$)"
-_PATTERN = re.compile(f"(?P<number>{NUMBER})|(?P<moment>{MOMENT})|(?P<zoned>{ZONED_MOMENT})")
+_PATTERN = re.compile(f"(?P<number>{NUMBER})|(?P<datetime>{DATETIME})|(?P<zoned>{ZONED_DATETIME})")
 
 
 class Value(NamedTuple):
     """What a level stands for. Two levels have the same value if these are equal."""
 
-    family: Literal["number", "long number", "moment", "zoned moment"]
+    family: Literal["number", "long number", "datetime", "zoned datetime"]
     key: Any
 
 
 def value_of(level: str) -> Value | None:
-    """The number or the moment that a level is written for, if any. A boolean is 1 or 0, and a date is its midnight."""
+    """The number or datetime that a level is written for, if any. A boolean is 1 or 0, and a date is its midnight."""
     text = level.strip(" ")
     if (truth := BOOLEAN_WORDS.get(text.lower())) is not None:
         return Value("number", float(truth))
@@ -59,23 +59,24 @@ def value_of(level: str) -> Value | None:
     if match["number"]:
         is_short = abs(float(text)) < EXACT_BELOW["float64"]
         return Value("number", float(text)) if is_short else Value("long number", Decimal(text))
-    if match["moment"]:  # Each field has a fixed place, so the zeros at the end can go.
-        return Value("moment", text.replace("T", " ").rstrip("0:. "))
+    if match["datetime"]:  # Each field has a fixed place, so the zeros at the end can go.
+        return Value("datetime", text.replace("T", " ").rstrip("0:. "))
     with suppress(ValueError):
-        return Value("zoned moment", pd.Timestamp(text))
+        return Value("zoned datetime", pd.Timestamp(text))
     return None
 
 
 def _as_kind(level: str, value: Value, kind: str) -> object:
     """The level as an object of that kind, or None if that kind cannot hold its value."""
-    if value.family in _MOMENTS:
+    if value.family in _DATETIMES:
         try:
-            moment = pd.Timestamp(level)
+            timestamp = pd.Timestamp(level)
         except ValueError:
             return None
-        if value.family == "zoned moment":
-            return moment if kind == "zoned timestamp" else None
-        return {"timestamp": moment, "date": moment.date() if moment == moment.normalize() else None}.get(kind)
+        if value.family == "zoned datetime":
+            return timestamp if kind == "zoned timestamp" else None
+        is_midnight = timestamp == timestamp.normalize()
+        return {"timestamp": timestamp, "date": timestamp.date() if is_midnight else None}.get(kind)
     if value.family == "long number":
         is_whole = value.key == int(value.key)
         return int(value.key) if is_whole and kind in (*INTEGERS, "float64", "decimal") else None
@@ -141,7 +142,7 @@ class Vocabulary:
     @cached_property
     def too_fine_for(self) -> dict[str, list[float]]:
         """For each kind of float, the levels that it may be unable to hold."""
-        numbers = [float(key) for family, key in self.by_value if family not in _MOMENTS]
+        numbers = [float(key) for family, key in self.by_value if family not in _DATETIMES]
         return {kind: [number for number in numbers if may_have_lost_digits(number, kind)] for kind in EXACT_BELOW}
 
     @cached_property
@@ -168,7 +169,7 @@ class Vocabulary:
             reason = f"which could be any of the levels {listing(list(map(quoted, matches)), 3)}"
         elif kind in EXACT_BELOW and value in self._rounded[kind]:
             reason = "which may be a fitted level that has lost digits"
-        elif value.family in _MOMENTS and self.families & _MOMENTS == _MOMENTS - {value.family}:
+        elif value.family in _DATETIMES and self.families & _DATETIMES == _DATETIMES - {value.family}:
             reason = "and times with and without a zone cannot be matched"
         else:
             return _written_as(name, level, value, fitted) or level
@@ -214,7 +215,7 @@ class HashedType:
             return level
         if self.written_as is None or kind in self.hashed_otherwise:
             is_moved = True
-        elif value.family in _MOMENTS and self.written_as in ("date", "timestamp", "zoned timestamp"):
+        elif value.family in _DATETIMES and self.written_as in ("date", "timestamp", "zoned timestamp"):
             is_moved = _written_as(name, level, value, self.written_as, self.spelling) != level
         else:
             is_moved = _written_as(name, level, value, self.written_as, self.spelling) not in (level, None)

@@ -93,7 +93,7 @@ def _prior_of(levels: Levels) -> _Prior:
         trained = weight * (1 - 1 / np.maximum(levels.rows[probes], 1))
         probed = variance[probes]
         one_hot = {
-            penalty: multiplicity * weight * _gain_a_row(probed, trained, 1 / penalty, 0.0)
+            penalty: multiplicity * weight * _gain_per_row(probed, trained, 1 / penalty, 0.0)
             for penalty in _penalties(probed)
         }
         penalty = max(one_hot, key=lambda penalty: one_hot[penalty].sum())
@@ -146,7 +146,7 @@ def _probes(levels: Levels) -> tuple[Array, Array]:
     return probes, 1 / np.minimum(chance[probes], 1)
 
 
-def _gain_a_row(variance: Array, trained: Array, freedom: Array | float, interference: Array | float) -> Array:
+def _gain_per_row(variance: Array, trained: Array, freedom: Array | float, interference: Array | float) -> Array:
     """A level's variance less the expected squared error of its fitted effect, with noise of variance 1.
 
     Without the level, the fit at its columns would have the posterior variance `freedom`, and an estimate that varies
@@ -199,7 +199,7 @@ class _Graph:
             others = self._others(freedom.sum(axis=0) - freedom, interference.sum(axis=0) - interference)
             freedom, interference = self._from_columns(penalty, *others)
         prior = self._prior
-        a_row = _gain_a_row(self._variance, prior.trained, freedom.sum(axis=0), interference.sum(axis=0))
+        a_row = _gain_per_row(self._variance, prior.trained, freedom.sum(axis=0), interference.sum(axis=0))
         return np.where(self._is_skipped, prior.one_hot, prior.multiplicity * self._weight * a_row)
 
     def _from_columns(self, penalty: float, precision: Array, scatter: Array) -> tuple[Array, Array]:

@@ -151,9 +151,9 @@ def min_learning_rate(training: Training, step: float) -> float:
     prior = _STEP**step
     peak = max(1 / training.curvature.mean(), 1)  # At the row of a rare event, h is far above its mean, and nears 1.
     later = peak * np.log1p((levels.count - 1) * prior / (1 + prior / 2)).sum() / levels.n_rows
-    new_a_row = len(levels) / levels.n_rows
-    with_new = min(new_a_row, 1)  # At most this share of the rows is the first of some level.
-    first = peak * prior * new_a_row / with_new
+    new_per_row = len(levels) / levels.n_rows
+    with_new = min(new_per_row, 1)  # At most this share of the rows is the first of some level.
+    first = peak * prior * new_per_row / with_new
     rate = with_new / (1 + first + later) + (1 - with_new) / (1 + later)
     return min(
         float(rate * (1 + training.singleton_squares * prior)), 1.0

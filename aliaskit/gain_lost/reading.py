@@ -29,7 +29,7 @@ from aliaskit.io.roles import Chunk, Roles
 from aliaskit.io.streaming import Recorder, fingerprints
 from aliaskit.models.holdout import HoldOut
 
-ENTRIES_A_BLOCK = 2**22
+ENTRIES_PER_BLOCK = 2**22
 MAX_COUNTED_ROWS = 1_000_000_000
 _MANY_CELLS = 500_000
 _TASK = "Reading rows"
@@ -66,11 +66,11 @@ class Reader:
             )
 
     @property
-    def rows_a_block(self) -> int:
+    def rows_per_block(self) -> int:
         """Each chunk is matched against all levels, so a chunk is never much smaller than they are."""
         levels = self.sources[0].levels
         entries_a_row = levels.count.sum() / levels.n_rows + 2 * len(self.covariates) + 2
-        return max(int(max(ENTRIES_A_BLOCK, len(levels) // 2) / entries_a_row), 1)
+        return max(int(max(ENTRIES_PER_BLOCK, len(levels) // 2) / entries_a_row), 1)
 
     def blocks(self) -> Iterator[Block]:
         n_read = 0
@@ -78,7 +78,7 @@ class Reader:
         for at, (roles, _) in enumerate(self.sources):
             coder = _Coder(self, at)
             n_kept = 0
-            for chunk in roles.chunks(self.encoding.plan.inputs, 2 * self.rows_a_block, coder.fingerprints):
+            for chunk in roles.chunks(self.encoding.plan.inputs, 2 * self.rows_per_block, coder.fingerprints):
                 for block in self._blocks_of(chunk, coder, at):
                     n_kept += len(block)
                     yield block
@@ -120,7 +120,7 @@ class Reader:
             yield block
             return
         ends = np.cumsum(n_copies)
-        for span in blocks(int(ends[-1]), self.rows_a_block):
+        for span in blocks(int(ends[-1]), self.rows_per_block):
             yield block.take(np.searchsorted(ends, np.arange(span.start, span.stop), side="right"))
 
 
@@ -132,7 +132,7 @@ class _Coder:
         self._reader = reader
         self._first_code = sum(len(source.levels) for source in reader.sources[:source_number])
         encoding = reader.encoding
-        is_plain = encoding.plan.is_plain and not encoding.reads_text and self.levels.n_rows > reader.rows_a_block
+        is_plain = encoding.plan.is_plain and not encoding.reads_text and self.levels.n_rows > reader.rows_per_block
         only_features = [feature for feature in self.levels.features if feature.name not in roles.named.values()]
         self.fingerprints = fingerprints(roles.table, only_features) if is_plain else {}
 

@@ -19,7 +19,7 @@ from aliaskit.data.levels import Levels
 from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
 
 _LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
-_FEW_ROWS_A_LEVEL = 3
+_FEW_ROWS_PER_LEVEL = 3
 
 
 class Share(NamedTuple):
@@ -46,7 +46,7 @@ def variance_inflation(levels: Levels, share_scored: float) -> float:
     and scores, that doubles the variance. With many rows a level, it adds nothing. This correction is our own: without
     it, intervals in `simulations.intervals` hold as rarely as 79% of the time.
     """
-    share_rare = np.minimum(levels.count, _FEW_ROWS_A_LEVEL).sum() / levels.count.sum()
+    share_rare = np.minimum(levels.count, _FEW_ROWS_PER_LEVEL).sum() / levels.count.sum()
     return float(1 + share_scored * share_rare)
 
 

@@ -88,7 +88,7 @@ def _stored(blocks: Iterable[Block], hold_out: HoldOut, spills: bool) -> tuple[S
 
 
 def read_training(reader: Reader, rng: np.random.Generator) -> Training:
-    n_buckets = math.ceil(reader.n_rows / reader.rows_a_block)
+    n_buckets = math.ceil(reader.n_rows / reader.rows_per_block)
     blocks = shuffled(reader.blocks(), n_buckets, reader.hold_out, rng)
     first: list[Block] = []
     while sum(map(len, first)) < _SAMPLE_ROWS and (block := next(blocks, None)) is not None:

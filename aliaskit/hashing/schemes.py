@@ -30,7 +30,7 @@ class Scheme:
     # The text before the level in a key for MurmurHash3, with {} for the feature's name; or the tool's own digest.
     key: str | Callable[[Feature, Array], Array]
     reduce: Callable[[Array, Any], Array]
-    width_code: str  # How the tool sets its width.
+    width_code: str = ""  # How the tool sets its width, unless it `is_in_python`.
     seed: int | None = None  # The tool's own seed; None if its hash takes none.
     has_signs: bool = False
     sign_seed: int | None = None  # The seed of a second hash for the sign, if the first does not give it.
@@ -159,7 +159,6 @@ _SKLEARN = Scheme(
     Spelling("scikit-learn"),
     "{}=",
     digests.absolute_remainder,
-    "feature_hasher.set_params(n_features={width})",
     seed=0,
     has_signs=True,
     signed=True,
@@ -206,7 +205,6 @@ _MODULO = Scheme(
     Spelling("a remainder", booleans=None, floats=_whole_float, dates=False, reads_integers=True),
     _integers,
     digests.remainder,
-    "identifier % {width}",
     is_remainder=True,
     key_is_level=True,
     is_in_python=True,
@@ -268,7 +266,6 @@ SCHEMES = {
         Spelling("category_encoders", floats=None, dates=False, missing=False),
         lambda feature, _seeds: digests.md5(feature.levels),
         digests.wide_remainder,
-        "hashing_encoder.set_params(n_components={width})",
         is_in_python=True,
         is_fast=False,
     ),
@@ -282,5 +279,5 @@ SCHEMES = {
         is_in_python=False,
     ),
     "modulo": _MODULO,
-    "quotient-remainder": replace(_MODULO, width_code="two tables of {half} rows", writes_quotient=True),
+    "quotient-remainder": replace(_MODULO, writes_quotient=True),
 }

@@ -21,7 +21,7 @@ _ANY = ord(":")
 _MOST_BITS = 30
 _MOST_FILLINGS = 100_000
 _INTERACTIONS = {"quadratic": 2, "cubic": 3, "interactions": None}  # The namespaces that each names.
-_ONE_MODEL_A_CLASS = ("oaa", "csoaa", "multilabel_oaa")
+_ONE_MODEL_PER_CLASS = ("oaa", "csoaa", "multilabel_oaa")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class VwJob:
     @classmethod
     def of(cls, command: Command, text: str) -> "VwJob":
         hashing = checks.choice("Vowpal Wabbit --hash", command.one("hash", "strings"), ("strings", "all"))
-        n_classes = max(command.whole_number(name, 0, 0, 2**_MOST_BITS) for name in _ONE_MODEL_A_CLASS)
+        n_classes = max(command.whole_number(name, 0, 0, 2**_MOST_BITS) for name in _ONE_MODEL_PER_CLASS)
         return cls(
             text=text,
             command=command,

@@ -25,7 +25,7 @@ _PARTS_OF_YEARS = (
     r"^Q(?P<part>\d)[-/ ]?(?P<year>\d{4})$",
     r"^(?P<part>0?[1-9]|1[0-2])\.(?P<year>(?:19|20)\d\d)$",
 )
-# Formats that pandas reads and does not always guess, mostly for want of a century.
+# Formats that pandas can read but does not always guess, mostly because their year has only two digits.
 _DAY_FORMATS = (
     *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m-%d-%y", "%d-%m-%y", "%y-%m-%d"),
     *("%d-%b-%y", "%d%b%Y", "%b-%y", "%m/%Y", "%B %Y", "%b %Y", "%Y %b"),
@@ -111,7 +111,11 @@ def _parsed(text: pd.Series, form: str) -> Array:
 
 
 def _candidate_formats(text: pd.Series) -> list[str]:
-    """Formats with a year, which a day never follows. Several values are used: "May" is a full name and a short one."""
+    """The formats that pandas guesses, and then the usual ones.
+
+    A guess must have a year, and must not put the day straight after it, since nobody writes year, day, month. Several
+    values are guessed from, because one can be ambiguous: "May" is both a month's full name and its short one.
+    """
     examples = text.iloc[:: max(len(text) // 8, 1)]
     with warnings.catch_warnings(action="ignore"):  # pandas warns when a date contradicts `dayfirst`.
         guesses = [guess_datetime_format(value, dayfirst) for value, dayfirst in product(examples, (False, True))]

@@ -150,8 +150,8 @@ def _stack(entries: Design, members: Array) -> Stack:
     shown = members[:5]
     shares = entries.sharing.column_share
     segments = [Segment(levels.phrase(at), entries.assignment.sign[at] < 0, shares[at]) for at in shown]
-    is_one_a_row = len(np.unique(levels.feature_index[members])) == 1
-    size = counted(levels.count[members].sum(), count_unit(levels) if is_one_a_row else "occurrence")
+    is_one_per_row = len(np.unique(levels.feature_index[members])) == 1
+    size = counted(levels.count[members].sum(), count_unit(levels) if is_one_per_row else "occurrence")
     return Stack(int(entries.assignment.column[members[0]]), size, segments, len(members) - len(shown))
 
 

@@ -37,7 +37,7 @@ def test_a_gain_is_called_negligible_only_if_it_is(rng):
 @pytest.mark.parametrize("copied", [1, 0.6])
 @pytest.mark.parametrize("entries_a_block", [2**22, 3000])
 def test_repeated_rows_are_no_gain_and_hide_none(rng, copied, entries_a_block, monkeypatch):
-    monkeypatch.setattr(reading, "ENTRIES_A_BLOCK", entries_a_block)
+    monkeypatch.setattr(reading, "ENTRIES_PER_BLOCK", entries_a_block)
     rows = pd.DataFrame({"a": rng.integers(1000, size=2000), "y": rng.normal(size=2000)})
     repeated = pd.concat([rows, rows[: int(2000 * copied)]])
     audit = ak.audit(repeated, y="y", encoder=HASH)

@@ -114,7 +114,7 @@ def test_any_form_of_time_in_any_engine_gives_one_figure(clicks, form, carrier, 
 @pytest.mark.parametrize("hold_out", [{"time": "day"}, {"groups": "user"}])
 def test_rows_that_wait_on_disk_give_the_same_figure(clicks, hold_out, monkeypatch):
     whole = audited(clicks, **hold_out).summary
-    monkeypatch.setattr(reading, "ENTRIES_A_BLOCK", 6000)
+    monkeypatch.setattr(reading, "ENTRIES_PER_BLOCK", 6000)
     streamed = audited(clicks, **hold_out).summary
     assert streamed["gain_lost"] == pytest.approx(whole["gain_lost"], abs=2 * streamed["gain_lost_se"])
     assert streamed["gain"] == pytest.approx(whole["gain"], abs=2 * streamed["gain_se"])

@@ -21,7 +21,7 @@ ENCODER = ak.HashEncoder(512, crosses=2)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(reading, "ENTRIES_A_BLOCK", 16_000)
+    monkeypatch.setattr(reading, "ENTRIES_PER_BLOCK", 16_000)
     monkeypatch.setattr(training_rows, "_SAMPLE_ROWS", 3000)
 
 
@@ -85,7 +85,7 @@ def test_sorted_rows_and_rows_in_one_block_agree_within_the_error(data, monkeypa
 
 def test_memory_does_not_follow_the_rows_and_no_file_is_left(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(reading, "ENTRIES_A_BLOCK", 50_000)
+    monkeypatch.setattr(reading, "ENTRIES_PER_BLOCK", 50_000)
 
     def peak(n_rows):
         rows = duckdb.sql(f"select hash(i) % 50 as a, a + hash(i + 1) % 99 as y from range({n_rows}) as t(i)")

@@ -189,7 +189,7 @@ def test_labels_weights_and_tags():
 def test_several_files_in_many_blocks(monkeypatch):
     text = random_lines(np.random.default_rng(1), is_shuffled=False)
     whole = ak.read_vw(save(text * 2))
-    monkeypatch.setattr(vw, "_BYTES_A_BLOCK", 1)
+    monkeypatch.setattr(vw, "_BYTES_PER_BLOCK", 1)
     parts = ak.read_vw([save(gzip.compress(text.encode()), "a.gz"), save("\ufeff" + text, "b.txt")])
     pd.testing.assert_frame_equal(parts, whole)
     with pytest.raises(ak.InputError, match="Line 3 of"):
@@ -366,7 +366,7 @@ def test_the_jobs_above_use_each_accepted_option():
 def test_shared_features_join_each_action(monkeypatch, line_end):
     lines = "shared |U u |A s\n0:1:0.5 |A a\n|A b\n\n|A c\n\nshared |U v\n\nshared 'tag|U w\n|\n"
     for size in (2**20, 1):
-        monkeypatch.setattr(vw, "_BYTES_A_BLOCK", size)
+        monkeypatch.setattr(vw, "_BYTES_PER_BLOCK", size)
         rows = ak.read_vw(save(lines.replace("\n", line_end)))
         assert rows["U"].tolist() == [["u"], ["u"], [], ["w"]]
         assert rows["A"].tolist() == [["a", "s"], ["b", "s"], ["c"], []]

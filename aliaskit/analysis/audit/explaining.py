@@ -43,7 +43,7 @@ def explain(design: Design, encoding: Encoding, row_numbers: Array, name: str, l
     if is_seen:
         return found
     places = listing([str(column) for column in columns], most=8)
-    fate = f"would go to column{'s' * (len(columns) > 1)} {places}" if len(columns) else "would write nothing"
+    fate = f"would go to column{'s' * (len(columns) > 1)} {places}" if len(columns) else "would be encoded as all zeros"
     return found.rename_axis(columns=f"{asked.phrase(0)} is unseen and {fate}:")
 
 

@@ -26,7 +26,7 @@ from aliaskit.gain_lost.trials import ByFrequency, Fixed
 from aliaskit.hashing.assignment import Hasher
 
 _MANY_LEVELS = 1_000_000
-_MOST_COLUMNS_A_LEVEL = 1024  # Wider than this, a hash leaves a thousandth of the levels aliased.
+_MOST_COLUMNS_PER_LEVEL = 1024  # Wider than this, a hash leaves a thousandth of the levels aliased.
 _MOVES = (16, 4, 2, 2, 2**0.5)  # In each round of measuring, a feature's share of the budget may change by this factor.
 _TASK = "Sizing tables"
 
@@ -140,9 +140,9 @@ def size_tables(resizer: Resizer, budget: float, cost: Mapping[str, float]) -> t
 def _by_forecast(tables: _Tables) -> Array:
     """The widths on a grid that the forecast likes best."""
     sizes = np.diff(tables.levels.starts)
-    widest = max(min(_MOST_COLUMNS_A_LEVEL * sizes.max(), tables.most.max()), tables.least)
-    steps_a_doubling = 2 if sizes.sum() > _MANY_LEVELS else 4  # Each step hashes every level.
-    n_steps = int(np.log2(widest / tables.least) * steps_a_doubling) + 1
+    widest = max(min(_MOST_COLUMNS_PER_LEVEL * sizes.max(), tables.most.max()), tables.least)
+    steps_per_doubling = 2 if sizes.sum() > _MANY_LEVELS else 4  # Each step hashes every level.
+    n_steps = int(np.log2(widest / tables.least) * steps_per_doubling) + 1
     grid = np.unique(np.geomspace(tables.least, widest, n_steps + 1).astype(np.int64) // tables.unit * tables.unit)
     grid = grid.clip(tables.least)
 

@@ -28,7 +28,7 @@ _TUNING_FOLDS = 3
 _ENOUGH_HELD_OUT = 8_000  # With this many held-out rows, more folds would choose the same penalty.
 # The best penalty is about the ratio of the noise to the effects' variance, which more rows do not change.
 _ENOUGH_ROWS = 300_000
-_ENOUGH_ROWS_A_LEVEL = 2
+_ENOUGH_ROWS_PER_LEVEL = 2
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Fold:
             return every
         rarity = len(every) / max(self._evidence(every), 1)
         n_levels = max(map(len, self.coded.train.levels.features))
-        n_wanted = int(max(_ENOUGH_ROWS * rarity, _ENOUGH_ROWS_A_LEVEL * n_levels))
+        n_wanted = int(max(_ENOUGH_ROWS * rarity, _ENOUGH_ROWS_PER_LEVEL * n_levels))
         if n_wanted >= len(every):
             return every
         if self.nesting.in_time_order:

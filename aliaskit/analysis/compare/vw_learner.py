@@ -40,7 +40,7 @@ from aliaskit.hashing.vw_options import VwJob, parse_vw_options
 _CONSTANT = 11650396  # The hash of Vowpal Wabbit's intercept.
 # A job is scored by the loss that it minimises. The squared loss stays squared even where the labels are -1 and 1.
 _FAMILY_OF_LOSS = {"squared": "gaussian", "classic": "gaussian", "logistic": "binomial", "poisson": "poisson"}
-_ROWS_A_BLOCK = 50_000
+_ROWS_PER_BLOCK = 50_000
 _EACH_RUN = """import json, sys, vowpalwabbit
 for arguments in json.loads(sys.argv[1]):
     vowpalwabbit.Workspace(arg_list=["--quiet", "--no_stdin", *arguments]).finish()"""
@@ -181,8 +181,8 @@ def _write(path: Path, matrix: Sparse, response: Response) -> None:
         heads.append(response.offset)
     space, colon, bar, line_end = (pa.scalar(text, TEXT) for text in " :|\n")
     with path.open("w", encoding="ascii", newline="") as file:
-        for start in range(0, len(response), _ROWS_A_BLOCK):
-            rows = slice(start, start + _ROWS_A_BLOCK)
+        for start in range(0, len(response), _ROWS_PER_BLOCK):
+            rows = slice(start, start + _ROWS_PER_BLOCK)
             block = matrix[rows]
             entries = _text(block.indices)
             if (block.data != 1).any():

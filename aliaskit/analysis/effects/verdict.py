@@ -11,7 +11,7 @@ import pandas as pd
 
 from aliaskit.analysis.effects.significance import FALSE_ALARM_RATE
 from aliaskit.analysis.records import Advice
-from aliaskit.base.wording import counted, listing, percent, printable, quoted, told_apart
+from aliaskit.base.wording import counted, format_pair, listing, percent, printable, quoted
 
 # A loss is shown to be small if its upper bound is within this share, and so is the move of a covariate.
 SMALL_SHARE = 0.1
@@ -73,7 +73,7 @@ def _only_term(row: "pd.Series[Any]", terms: pd.DataFrame) -> "pd.Series[Any]":
 def _move(row: "pd.Series[Any]", terms: pd.DataFrame) -> str:
     if row["n_terms"] == 1:
         term = _only_term(row, terms)
-        before, after = told_apart(term["reference"], term["encoded"])
+        before, after = format_pair(term["reference"], term["encoded"])
         return f"The coefficient of {printable(str(term.name), 40)} moves from {before} to {after}"
     name = printable(str(row.name), 40)
     if row["move"] >= row["reference_size"]:

@@ -2,7 +2,7 @@
 
 An engine's own equality will not do: a collation can make Paris equal paris, and a column's type may not be the fitted
 one. So both sides of the join are turned into keys, which are text. The key of text is its bytes in hexadecimal, and
-the key of a number or a moment is its value in one fixed form. Where an engine cannot be sure to agree with Python,
+the key of a number or a datetime is its value in one fixed form. Where an engine cannot be sure to agree with Python,
 the key is an expression that stops the query with a message.
 """
 
@@ -46,11 +46,13 @@ class Column:
 
     @property
     def is_missing(self) -> str:
-        return f"{self.sql} IS NULL OR ({self.test('converted')} AND LOWER({self.text}) = 'nan')"
+        return f"{self.sql} IS NULL OR ({self.condition('converted')} AND LOWER({self.text}) = 'nan')"
 
-    def test(self, name: str) -> str:
-        """Never true of a class of types that the engine lacks."""
-        return f"({self.dialect.test(name, self.sql)})" if name in self.dialect.tests else "1 = 0"
+    def condition(self, name: str) -> str:
+        """SQL for one of the dialect's conditions. It is never true of a class of types that the engine lacks."""
+        sql = self.dialect.conditions.get(name)
+        # Not by `format`, since patterns have braces of their own.
+        return "1 = 0" if sql is None else f"({sql.replace('{0}', self.sql)})"
 
     def failure(self, problem: str) -> str:
         shown = re.sub("[^A-Za-z0-9_ ]", "?", self.name)
@@ -58,14 +60,17 @@ class Column:
 
     def identifier(self) -> str:
         """The integer that the value is. The query fails for any other value, as `transform` does."""
-        limit = f"CASE WHEN {self.test('float32')} THEN {EXACT_BELOW['float32']} ELSE {EXACT_BELOW['float64']} END"
+        limit = f"CASE WHEN {self.condition('float32')} THEN {EXACT_BELOW['float32']} ELSE {EXACT_BELOW['float64']} END"
         whole = f"CAST({self.double} AS BIGINT)"
         failure = self.failure("holds a value that is no integer identifier")
         if_number = (
             f"CASE WHEN ABS({self.double}) < {limit} AND {self.double} = {whole} THEN {whole} ELSE {failure} END"
         )
         return _case(
-            [(self.test("identifier"), self.dialect.integer.format(self.text)), (self.test("number"), if_number)],
+            [
+                (self.condition("identifier"), self.dialect.integer.format(self.text)),
+                (self.condition("number"), if_number),
+            ],
             failure,
         )
 
@@ -101,7 +106,7 @@ class Matcher:
         levels = vocabulary.feature.levels.drop_null()
         self.is_text = feature.kind == "text" or _all_match(levels, _UUID)
         matches = vocabulary.by_value.values()
-        self.is_ambiguous = "zoned moment" in vocabulary.families or any(len(found) > 1 for found in matches)
+        self.is_ambiguous = "zoned datetime" in vocabulary.families or any(len(found) > 1 for found in matches)
         if not self.is_text and (self.is_ambiguous or len({found[0] for found in matches}) < len(levels)):
             raise InputError(
                 f"SQL cannot match the levels of {quoted(feature.name)}: engines have no common way to write mixed "
@@ -132,18 +137,18 @@ class Matcher:
                 if self.dialect.misreads_short_floats and not key.is_integer():
                     yield "number", f"{key:.18e}", position
             else:
-                yield "key", key if family == "moment" else _long_key(key), position
+                yield "key", key if family == "datetime" else _long_key(key), position
 
     def key(self, column: Column) -> str:
         """SQL for the key of the column's value. It is null for a value that can be no level."""
         as_text = self.dialect.hexadecimal.format(column.sql)
-        problems = [(column.test(name), problem) for name, problem in self._problems()]
+        problems = [(column.condition(name), problem) for name, problem in self._problems()]
         branches = [(column.is_missing, f"'{_MISSING}'")]
-        branches += [(test, self.dialect.text.format(column.failure(problem))) for test, problem in problems]
+        branches += [(condition, self.dialect.text.format(column.failure(problem))) for condition, problem in problems]
         if self.is_text and (self.is_ambiguous or not self.vocabulary.by_value):
             return _case(branches, as_text)
         if self.is_text:
-            branches.append((f"NOT {column.test('converted')}", as_text))
+            branches.append((f"NOT {column.condition('converted')}", as_text))
         return _case(branches + list(self._by_value(column)))
 
     def _problems(self) -> Iterator[tuple[str, str]]:
@@ -152,7 +157,7 @@ class Matcher:
         yield "nested", "holds lists, which only indices and bags can encode"
         if self.is_ambiguous:
             yield "converted", "is not text, so its values could match several levels. Cast it to text as at training"
-        if "moment" in vocabulary.families:
+        if "datetime" in vocabulary.families:
             yield "zoned", "has a time zone, and the fitted levels have none. Cast it to a type with no zone"
         if self.is_text and pc.any(pc.ends_with(vocabulary.feature.levels, " ")).as_py():
             yield "padded", "is CHAR(n), which hides the spaces at the end of some levels. Trim it before the fit"
@@ -164,21 +169,21 @@ class Matcher:
         """The branches that give the key of what `value_of` reads. Only those that some level needs are written."""
         vocabulary, dialect, text = self.vocabulary, self.dialect, column.text
         if vocabulary.feature.kind == "float32":  # Engines write its digits differently, and all widen it alike.
-            yield column.test("float32"), _number_key(dialect.double.format(f"CAST({text} AS REAL)"), dialect)
+            yield column.condition("float32"), _number_key(dialect.double.format(f"CAST({text} AS REAL)"), dialect)
         if vocabulary.families & {"number", "long number"}:
             key = _number_key(column.double, dialect)
             if "long number" in vocabulary.families:
                 is_short = f"ABS({column.double}) < {EXACT_BELOW['float64']}"
                 key = f"CASE WHEN {is_short} THEN {key} ELSE {_long_key_sql(column)} END"
-            yield column.test("number"), key
+            yield column.condition("number"), key
         for truth in (0, 1):
             if ("number", truth) in vocabulary.by_value:
                 words = ", ".join(f"'{word}'" for word, value in BOOLEAN_WORDS.items() if value == truth)
                 yield f"LOWER({text}) IN ({words})", _number_key(dialect.double.format(truth), dialect)
-        if "moment" in vocabulary.families:
+        if "datetime" in vocabulary.families:
             problem = "has a time zone, and the fitted levels have none"
-            yield column.test("zoned moment"), dialect.text.format(column.failure(problem))
-            yield column.test("moment"), dialect.trim_end.format(f"REPLACE({text}, 'T', ' ')", "0:. ")
+            yield column.condition("zoned datetime"), dialect.text.format(column.failure(problem))
+            yield column.condition("datetime"), dialect.trim_end.format(f"REPLACE({text}, 'T', ' ')", "0:. ")
 
 
 def _all_match(levels: pa.Array, pattern: str) -> bool:
@@ -201,7 +206,7 @@ def _long_key(number: Decimal) -> str:
 def _long_key_sql(column: Column) -> str:
     dialect, text = column.dialect, column.text
     without_zeros = dialect.trim_end.format(dialect.trim_end.format(text, "0"), ".")
-    digits = dialect.unsigned.format(
+    digits = dialect.trim_sign.format(
         f"CASE WHEN REPLACE({text}, '.', '') = {text} THEN {text} ELSE {without_zeros} END"
     )
     failure = dialect.text.format(column.failure("holds a long number with an exponent"))

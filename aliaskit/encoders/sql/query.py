@@ -65,7 +65,7 @@ class _Query:
     def packed(self, columns: Sequence[pa.Array]) -> str:
         """A query that unpacks rows from long literals, in which | parts the rows and a comma their fields."""
         lines = pc.binary_join_element_wise(*(pc.cast(column, pa.string()) for column in columns), ",").to_pylist()
-        literals = [f"('{'|'.join(lines[chunk])}')" for chunk in blocks(len(lines), self.dialect.rows_a_literal)]
+        literals = [f"('{'|'.join(lines[chunk])}')" for chunk in blocks(len(lines), self.dialect.rows_per_literal)]
         selected = ", ".join(map(self.dialect.field.format, range(len(columns))))
         items = self.dialect.rows.format(",\n".join(literals))
         return f"\n  SELECT {selected}\n  FROM ({items}) AS items"
@@ -97,10 +97,10 @@ def write_sql(plan: Plan, rule: Hasher | Lookup, table: str | Sequence[str], dia
         by_feature = _looked_up(query, plan, rule)
     else:
         by_feature = {name: _remainders(query, plan, rule, name) for name in plan.apart.names}
-    if len(query.joins) > query.dialect.most_joins:
+    if len(query.joins) > query.dialect.max_joins:
         raise InputError(
             f"The query needs {len(query.joins):,} joins, one for each feature and cross, past {dialect}'s limit of "
-            f"{query.dialect.most_joins:,}. Use fewer crosses."
+            f"{query.dialect.max_joins:,}. Use fewer crosses."
         )
     names = [shown for name, found in by_feature.items() for shown in index_names(name, len(found), suffix)]
     _check_distinct([*plan.inputs, *names], query.dialect)
@@ -115,10 +115,10 @@ def _table_parts(table: object) -> list[str]:
 
 
 def _check_distinct(names: list[str], dialect: Dialect) -> None:
-    as_read = [name.encode()[: dialect.longest_name] if dialect.longest_name else name.lower() for name in names]
+    as_read = [name.encode()[: dialect.max_name_bytes] if dialect.max_name_bytes else name.lower() for name in names]
     for repeated in (name for name, n_uses in Counter(as_read).items() if n_uses > 1):
         alike = [quoted(name) for name, read in zip(names, as_read, strict=True) if read == repeated]
-        reason = f"keeps only {dialect.longest_name} bytes of a name" if dialect.longest_name else "ignores case"
+        reason = f"keeps only {dialect.max_name_bytes} bytes of a name" if dialect.max_name_bytes else "ignores case"
         raise InputError(
             f"The result's columns {listing(alike)} would have one name in {dialect.name}, which {reason}. Rename the "
             "features, or pass another suffix."

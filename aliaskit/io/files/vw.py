@@ -41,7 +41,7 @@ from aliaskit.io.files.source import no_column
 from aliaskit.io.files.vw_lines import NUMBER, SHARED, Block, Lines, parse
 
 MAX_NAMESPACES = 2000
-_BYTES_A_BLOCK = 2**20
+_BYTES_PER_BLOCK = 2**20
 
 
 def read_vw(
@@ -151,7 +151,7 @@ def _blocks(part: Part) -> Iterator[Block]:
         raise InputError(f"{part.shown} is not in Vowpal Wabbit's text format.")
     n_lines, opens_group = 0, True
     with explained(part.shown, "text"), part.path.open("rb") as file:
-        while text := file.read(_BYTES_A_BLOCK) + file.readline():
+        while text := file.read(_BYTES_PER_BLOCK) + file.readline():
             yield Block(text, n_lines, part.shown, opens_group)
             n_lines += text.count(b"\n")
             opens_group = (b"\n" + text[-3:]).endswith((b"\n\n", b"\n\r\n"))
