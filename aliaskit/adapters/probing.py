@@ -162,7 +162,7 @@ def _writes_counts(encoder: Estimator, frame: pd.DataFrame) -> bool:
     """Fitted to every row twice, an encoder of counts doubles its output. One of indices does not change it."""
     if not hasattr(encoder, "get_params") or needs_outcome(encoder):
         return False
-    once, twice = (np.asarray(clone(encoder).fit(pd.concat([frame] * n)).transform(frame)) for n in (1, 2))
+    once, twice = (np.asarray(clone(encoder).fit(pd.concat([frame] * n), None).transform(frame)) for n in (1, 2))
     return bool(((twice == 2 * once).all(axis=0) & once.any(axis=0)).any())
 
 
