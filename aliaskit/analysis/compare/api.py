@@ -149,7 +149,7 @@ def compare(
     }
     # The audit runs later, so it gets a copy of the rows, which the caller cannot change meanwhile.
     kept = roles.table.to_pandas(list(dict.fromkeys([*roles.features, *roles.named.values(), *roles.covariates])))
-    arguments = {argument: roles.given(argument) for argument in given}
+    arguments: dict[str, Any] = {argument: roles.given(argument) for argument in given}
     arguments |= {"covariates": roles.covariates, "family": family, "event": event, "random_state": seed or 0}
     arguments["model"] = model
     if nesting.time is not None and time is None:
