@@ -1,4 +1,7 @@
-"""A design is levels with their assignment. This module measures one."""
+"""Measure the aliasing in a design, which is some levels together with the columns that an encoder gives them.
+
+A `Design` says which levels share a column, totals that for each feature, and gives what an ideal hash would do.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -61,6 +64,10 @@ class Design:
     def entry_level(self) -> Array:
         """For each level of `by_entry`, its position in `levels`."""
         return np.arange(len(self.levels)) if self.assignment.is_single else self._entries[0]
+
+    def levels_of(self, entries: Array) -> Array:
+        """The same for some of them."""
+        return entries if self.assignment.is_single else self._entries[0][entries]
 
     def mean_of_entries(self, values: Array) -> Array:
         """From a value for each level of `by_entry` to one for each level."""
@@ -160,32 +167,33 @@ class Design:
         """The levels of an occupied column, heaviest first."""
         return self.members(int(np.argmax(self.assignment.column == column)))
 
-    def costliest(self, most: int, cost: Array | None = None) -> list[Array]:
+    def costliest(self, most: int, cost: Array | None = None, span: slice = slice(None)) -> list[Array]:
         """The members of the columns whose levels cost most, costliest column and heaviest level first.
 
-        `cost` has a value for each level, by default the signal that it loses.
+        Only the levels in `span` count. `cost` has a value for each of those, by default the signal that it loses.
         """
         sharing = self.sharing
-        total = np.bincount(sharing.group, sharing.lost if cost is None else cost * sharing.aliased)
+        total = sharing.by_group(sharing.lost(span) if cost is None else cost, span) * sharing.is_shared
         # Rounding lets ties go by column, whatever the order in which the sums ran.
         total = (total / max(total.max(), 1e-300)).round(10)
         shared = np.flatnonzero(total > 0)
         if len(shared) > most:
             shared = shared[total[shared] >= np.partition(total[shared], -most)[-most]]
         code = np.empty(len(total), np.int64)
-        code[sharing.group] = self.codes()
+        code[sharing.group[span]] = self.codes(span)
         return self.members_of(shared[np.lexsort((code[shared], -total[shared]))[:most]], self.levels.weight)
 
-    def codes(self) -> Array:
+    def codes(self, span: slice = slice(None)) -> Array:
         """Each level's column, or a negative number for its feature's all-zero code."""
-        return np.where(self.assignment.column < 0, -1 - self.levels.feature_index, self.assignment.column)
+        column = self.assignment.column[span]
+        return np.where(column < 0, -1 - self.levels.feature_index[span], column)
 
     def members_of(self, groups: Array, score: Array) -> list[Array]:
         """The levels of each of these groups of `sharing` in turn, highest score first."""
         group = self.sharing.group
-        rank = np.full(group.max() + 1, -1)
+        rank = np.full(self.sharing.n_groups, -1, np.int32)
         rank[groups] = np.arange(len(groups))
-        found = np.flatnonzero(rank[group] >= 0)
+        found = np.flatnonzero((rank >= 0)[group])
         found = self.levels.heaviest(found, score[found], len(found))
         ranks = rank[group[found]]
         return np.split(found[np.argsort(ranks, kind="stable")], np.cumsum(np.bincount(ranks)))[:-1]

@@ -44,7 +44,7 @@ class Gates:
 
         figures: dict[str, tuple[str, float]] = {}
         if self.max_gain_lost is not None:
-            standing = found.first_standing
+            standing = found.bare_standing
             if standing.basis in ("no repeats", "uses outcome"):
                 raise InputError(f"{option('max_gain_lost')} cannot be checked, since this design has no gain_lost.")
             figures["max_gain_lost"] = (

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.progress import showing_progress
 from aliaskit.base.types import Frame
 from aliaskit.base.wording import listing, quoted
 from aliaskit.cli.options import Model, Reading
@@ -97,23 +98,30 @@ class Job:
         self._vw_columns: list[str] = []  # Later rows need not use all of those that earlier ones did.
         self._data_name: str | None = None  # For a page: the files that were read first.
         self._resources = ExitStack()
+        self._bar = ExitStack()
         inputs = input_files(patterns)
         if output is not None:
             exports.checked_output(output, inputs)
 
     def __enter__(self) -> Self:
-        self._resources.enter_context(terminal.progress())
+        self._resources.enter_context(terminal.announcing_compilation())
+        self._bar.enter_context(showing_progress("Working", delay=0))
         return self
 
     def __exit__(self, *failure: Any) -> None:
+        self._bar.close()
         # A result may make its tables only when asked, so the files stay open until it is written.
         if failure[0] is not None or self.result is None:
             self._resources.__exit__(*failure)
             return
         with self._resources:
-            written = self.output and write_report(self.output, self.result, data=self._data_name)
-            text = exports.as_json(self.result) if self.as_json else terminal.describe(self.result)
-        print(text)
+            if not self.as_json:  # A page takes longer, since it has every alternative.
+                terminal.show(self.result)
+            with showing_progress("Writing", delay=0.3):
+                written = self.output and write_report(self.output, self.result, data=self._data_name)
+                text = exports.as_json(self.result) if self.as_json else None
+        if text:
+            print(text)
         if written:
             terminal.say(f"Wrote {written.resolve()}", stderr=self.as_json)
 

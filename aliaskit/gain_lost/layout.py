@@ -17,6 +17,7 @@ from aliaskit.data.assignment import Assignment
 from aliaskit.data.key_index import KeyIndex
 from aliaskit.data.rows import Cells
 from aliaskit.gain_lost.row_blocks import Block, encode
+from aliaskit.measures.tallies import distinct_columns
 
 Matrix: TypeAlias = tuple[Array, Array, Array]  # The ends, columns and values of a CSR matrix.
 
@@ -67,8 +68,8 @@ class Layout:
 
 def _read_again(columns: Array, is_singleton: Array | None) -> Array:
     """The distinct columns that are written to; less, if singletons are marked, those that only one of them has."""
-    if is_singleton is not None:
-        ordered = np.sort(columns, axis=None)
-        columns = np.concatenate([columns[~is_singleton].ravel(), ordered[1:][ordered[1:] == ordered[:-1]]])
+    if is_singleton is None:
+        return distinct_columns(columns)
     ordered = np.sort(columns, axis=None)
-    return np.asarray(ordered[(np.diff(ordered, prepend=np.int32(-1)) > 0)])
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    return distinct_columns(np.concatenate([columns[~is_singleton].ravel(), shared]))

@@ -186,15 +186,11 @@ class Validator:
 
     def costs(self, assignment: Assignment, gain_lost: float) -> Array:
         """`gain_lost`, divided among the levels in proportion to the signal that each loses."""
-        by_level = signal_lost(self.levels.weight, self._effects, assignment)
-        # Rounding hides the order in which the levels came.
-        return np.asarray(np.round(by_level * max(gain_lost, 0) / (by_level.sum() or 1.0), 13))
-
-    @cached_property
-    def _effects(self) -> Array:
-        """Targets by levels: one-hot's coefficients, in units of a row's noise."""
-        coefficients = Passes(self.training, self._own_columns(1)).effects(self._folds[0], self._usual.step)
-        return np.asarray(coefficients[:, : len(self.levels)] * np.sqrt(self.training.curvature)[:, None])
+        effects = Passes(self.training, self._own_columns(1)).effects(self._folds[0], self._usual.step)
+        effects *= np.sqrt(self.training.curvature)[:, None]  # In units of a row's noise.
+        by_level = signal_lost(self.levels.weight, effects[:, : len(self.levels)], assignment)
+        by_level *= max(gain_lost, 0) / (by_level.sum() or 1.0)
+        return np.round(by_level, 13, out=by_level)  # Rounding hides the order in which the levels came.
 
     @cached_property
     def _known_positions(self) -> list[Array]:
@@ -215,13 +211,15 @@ class Validator:
         To an exact ridge that makes no difference. The online model learns a little more slowly from several columns,
         so several hashes are set against a one-hot with the same handicap.
         """
-        level = np.concatenate([np.arange(len(self.levels)), *self._known_positions], dtype=np.int32)[:, None]
-        columns = np.maximum(level * n_entries + np.arange(n_entries, dtype=np.int32), -1)
+        columns = np.arange(len(self.levels) * n_entries, dtype=np.int32).reshape(-1, n_entries)
+        if later := [np.where(position[:, None] < 0, -1, columns[position]) for position in self._known_positions]:
+            columns = np.concatenate([columns, *later])
         return Assignment(columns, np.broadcast_to(n_entries**-0.5, columns.shape), len(self.levels) * n_entries)
 
     @property
     def _no_columns(self) -> Assignment:
-        return Assignment.single(np.full(self.training.n_levels, -1, np.int32), None, 0)
+        shape = (self.training.n_levels, 1)
+        return Assignment(np.broadcast_to(np.int32(-1), shape), np.broadcast_to(np.int8(0), shape), 0)
 
     def _first_guess(self) -> float:
         """One block can spare a pass over all of them. It cannot settle the prior, since few of its levels repeat."""

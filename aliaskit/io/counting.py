@@ -45,12 +45,10 @@ def count_levels(
     A row whose weight is 0 or missing is left out.
     """
     plan = Plan.of(wanted).apart
-    if table.is_lazy and _is_better_collected(table, plan):
-        table = table.with_rows([*plan.inputs, *filter(None, [counts, weights])], _TASK)
-    if not table.is_lazy:
-        levels = _count_in_memory(table, plan, spelling, counts, weights)
+    columns = list(dict.fromkeys([*plan.inputs, *filter(None, [counts, weights])]))
+    if not table.is_lazy or _is_better_collected(table, plan):
+        levels = _count_in_memory(table.with_rows(columns, _TASK), plan, spelling, counts, weights)
     elif grouping.needs_partitions(table, plan):
-        columns = list(dict.fromkeys([*plan.inputs, *filter(None, [counts, weights])]))
         parts = grouping.map_partitions(
             table, columns, lambda part: _count_in_memory(part, plan, spelling, counts, weights)
         )

@@ -1,4 +1,8 @@
-"""Who shares a column with whom, and the measures that follow."""
+"""Find which levels share a column, and count what the measures of aliasing are made from.
+
+A design can have a hundred million levels. So what is kept here has an entry for each column, and what concerns single
+levels is worked out for one feature at a time.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from aliaskit.base.threads import in_threads, in_turn
+from aliaskit.base.threads import blocks, in_threads, in_turn
 from aliaskit.base.types import Array
 
 MEASURES = (
@@ -19,6 +23,7 @@ MEASURES = (
     "rows_aliased",
     "signal_lost",
 )
+_LEVELS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -68,86 +73,82 @@ class Sharing:
     @cached_property
     def group(self) -> Array:
         """Columns as small numbers, so that time and memory follow the levels and not the width."""
-        group = self.column.astype(np.intp)
-        top = int(group.max())
-        if group.min() < 0:
-            group = np.where(group < 0, self.feature_index.astype(np.intp) + top + 1, group)
-        if top <= 4 * len(group):
+        group = renumbered(self.column)
+        if self.column.min() >= 0:
             return group
-        # One sort of each column packed with its position is several times quicker than a hash table.
-        packed = np.sort(group.astype(np.uint64) << 32 | np.arange(len(group), dtype=np.uint64))
-        column = packed >> 32
-        group[packed.astype(np.uint32)] = np.cumsum(np.append(False, column[1:] != column[:-1]))
-        return group
+        return np.where(group < 0, self.feature_index.astype(np.int32) + group.max() + 1, group)
 
     @cached_property
-    def _has_silent(self) -> bool:
-        return bool(self.column.min() < 0)
+    def n_groups(self) -> int:
+        return int(self.group.max()) + 1
+
+    def by_group(self, values: Any, span: slice = slice(None)) -> Array:
+        """For each group, the sum of `values` over its levels in `span`. `np.bincount` would copy both arrays."""
+        total = np.zeros(self.n_groups, values.dtype)
+        np.add.at(total, self.group[span], values)
+        return total
 
     @cached_property
     def _group_levels(self) -> Array:
-        return np.bincount(self.group)
+        return self.by_group(np.int32(1))
 
     @cached_property
-    def _group_weight(self) -> Array:
-        return np.bincount(self.group, self.weight)
+    def group_weight(self) -> Array:
+        return self.by_group(self.weight.astype(float, copy=False))
 
     @cached_property
-    def _is_shared(self) -> Array:
+    def is_shared(self) -> Array:
+        """For each group, whether it has several levels."""
         return self._group_levels > 1
 
-    @cached_property
-    def _slot(self) -> Array:
+    def _slot(self, span: slice) -> Array:
         """A column with a sign."""
-        return self.group if self.sign is None else 2 * self.group + (self.sign < 0)
+        return self.group[span] if self.sign is None else 2 * self.group[span].astype(np.intp) + (self.sign[span] < 0)
 
     @cached_property
     def _slot_is_shared(self) -> Array:
-        return self._is_shared if self.sign is None else np.bincount(self._slot) > 1
+        if self.sign is None:
+            return self.is_shared
+        n_levels = np.zeros(2 * self.n_groups, np.int32)
+        for span in blocks(len(self.column), _LEVELS_AT_ONCE):
+            np.add.at(n_levels, self._slot(span), np.int32(1))
+        return n_levels > 1
 
     @property
     def column_levels(self) -> Array:
-        return self._group_levels.take(self.group)
-
-    @cached_property
-    def column_weight(self) -> Array:
-        return self._group_weight.take(self.group)
+        return np.asarray(self._group_levels[self.group])
 
     @cached_property
     def aliased(self) -> Array:
-        return self._is_shared.take(self.group)
+        return np.asarray(self.is_shared[self.group])
 
     @cached_property
     def identical(self) -> Array:
-        return self._slot_is_shared.take(self._slot)
+        return self._slot_is_shared.take(self._slot(slice(None)))
 
     @property
     def column_share(self) -> Array:
-        return np.asarray(self.weight / self.column_weight)
+        return np.asarray(self.weight / self.group_weight[self.group])
 
-    @cached_property
-    def lost(self) -> Array:
+    def lost(self, span: slice = slice(None)) -> Array:
         """Each level's weight times the share of its column that belongs to others."""
-        return np.asarray(self.weight * (1 - self.column_share))
+        weight = self.weight[span]
+        return np.asarray(weight * (1 - weight / self.group_weight[self.group[span]]))
 
     def column_counts(self, span: slice = slice(None)) -> tuple[int, int]:
         """The columns that some levels occupy, and how many of those hold several levels."""
-        is_used = np.zeros(len(self._group_levels), bool)
-        is_used[self.group[span]] = True
-        if self._has_silent:
-            is_used[self.group[span][self.column[span] < 0]] = False
-        return int(np.count_nonzero(is_used)), int(np.count_nonzero(is_used & self._is_shared))
+        used = distinct_columns(self.group[span][self.column[span] >= 0])
+        return len(used), int(np.count_nonzero(self.is_shared[used]))
 
     def tallies(self, spans: Sequence[slice]) -> list[Tally]:
         """The tally of each run of levels. Their partners may be any levels."""
-        _ = self._group_weight, self._is_shared, self._slot_is_shared, self._has_silent  # Once, not in each thread.
+        _ = self.group_weight, self.is_shared, self._slot_is_shared  # Once, not in each thread.
         return (in_threads if len(self.column) > 200_000 else in_turn)(self.tally, spans)
 
     def tally(self, span: slice = slice(None)) -> Tally:
         weight = self.weight[span]
-        group = self.group[span]
-        aliased = self._is_shared.take(group)
-        identical = aliased if self.sign is None else self._slot_is_shared.take(self._slot[span])
+        aliased = self.is_shared.take(self.group[span])
+        identical = aliased if self.sign is None else self._slot_is_shared.take(self._slot(span))
         n_used, n_shared = self.column_counts(span)
         return Tally(
             levels=len(weight),
@@ -157,8 +158,28 @@ class Sharing:
             levels_aliased=np.count_nonzero(aliased),
             levels_identical=np.count_nonzero(identical),
             weight_aliased=ordered_sum(weight * aliased),
-            weight_lost=ordered_sum(weight * (1 - weight / self._group_weight.take(group))),
+            weight_lost=ordered_sum(self.lost(span)),
         )
+
+
+def renumbered(columns: Array) -> Array:
+    """Columns in the same order, with numbers that are at most a few times as many as the entries. -1 stays -1."""
+    if columns.max(initial=0) <= 4 * columns.size:
+        return columns
+    # One sort of each column packed with its position is several times quicker than a hash table.
+    packed = columns.ravel().astype(np.int64) << 32
+    packed |= np.arange(columns.size, dtype=np.uint32)
+    packed.sort()
+    ordered = (packed >> 32).astype(np.int32)
+    found = np.empty(columns.size, np.int32)
+    found[packed.astype(np.uint32)] = np.cumsum(np.diff(ordered, prepend=np.int32(-1)) != 0, dtype=np.int32) - 1
+    return found.reshape(columns.shape)
+
+
+def distinct_columns(columns: Array) -> Array:
+    """In order, and without -1. A sort is many times quicker than `np.unique`."""
+    ordered = np.sort(columns, axis=None)
+    return np.asarray(ordered[np.diff(ordered, prepend=np.int32(-1)) != 0])
 
 
 def ordered_sum(values: Array) -> float:

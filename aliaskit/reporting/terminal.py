@@ -7,6 +7,7 @@ data cannot drive the terminal.
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 from rich import box
@@ -82,14 +83,21 @@ def _advice(case: Case) -> Iterator[Block]:
 
 
 def _blocks(result: Any) -> Iterator[Block]:
-    # Each alternative costs as much to measure as the audit did, so only a page or JSON waits for them.
-    case = Case(result, [], decide(result.first_standing)) if result.kind == "audit" else Case.of(result)
-    yield [case.decision.sentence, *case.remarks]
-    if leading := case.scores if result.kind == "audit" else main_grid(result):
-        yield [leading]
-    if result.kind == "structure":
-        yield [*result.short_equations[:8], *result.alias_chains[:16]]
-    yield from _advice(case)
+    """Each block is worked out only when it is asked for, so that none waits for a later one."""
+    if result.kind == "audit":
+        case = Case(result, [], decide(result.bare_standing))
+        yield [case.decision.sentence, *case.remarks]
+        # Each alternative costs as much to measure as the audit did, so only a page or JSON waits for them.
+        case = Case(result, [], decide(result.first_standing))
+        yield from _advice(case)
+        yield [scores] if (scores := case.scores) else []
+    else:
+        case = Case.of(result)
+        yield [case.decision.sentence, *case.remarks]
+        yield [main_grid(result)]
+        if result.kind == "structure":
+            yield [*result.short_equations[:8], *result.alias_chains[:16]]
+        yield from _advice(case)
     yield [*case.drift]
     yield [f"- {sentence}" for sentence in case.findings]
     if result.kind == "audit":
@@ -97,29 +105,34 @@ def _blocks(result: Any) -> Iterator[Block]:
         yield [unseen_grid(result)] if result.has_new_rows else []
 
 
-def describe(result: Any) -> str:
-    """A result as text: the verdict, the figures behind it and what to do, and then the details."""
+def passages(result: Any) -> Iterator[str]:
+    """A result as text: the verdict, what to do and the figures behind it, and then the details."""
     console = _console()
-    with console.capture() as captured:
-        for block in _blocks(result):
-            items = [item for item in block if not isinstance(item, Grid) or item.rows]
-            for item in items:
-                if isinstance(item, Grid):
+    for block in _blocks(result):
+        with console.capture() as captured:
+            for item in block:
+                if isinstance(item, Text):
+                    console.print(item, soft_wrap=True)
+                elif isinstance(item, str):
+                    console.print(printable(item), soft_wrap=not console.is_terminal)
+                elif item.rows:
                     if item.title:
                         console.print(item.title)
                     console.print(_table(item, console.width))
-                elif isinstance(item, Text):
-                    console.print(item, soft_wrap=True)
-                else:
-                    console.print(printable(item), soft_wrap=not console.is_terminal)
-            if items:
-                console.print()
-    return captured.get().rstrip()
+        if text := captured.get():
+            yield text.removesuffix("\n")
+
+
+def show(result: Any) -> None:
+    """Print each passage as soon as it is known. The progress bar is cleared before each."""
+    next_passage = showing_progress("Working", delay=0.3)(partial(next, passages(result), None))
+    for at, passage in enumerate(iter(next_passage, None)):
+        print("\n" * bool(at) + passage, flush=True)
 
 
 @contextmanager
-def progress() -> Iterator[None]:
-    """For a command: say once if code is being compiled, and show progress with no delay."""
+def announcing_compilation() -> Iterator[None]:
+    """For a command: say once if code is being compiled."""
     announced: set[str] = set()
 
     def announce(task: str, _done: int, _total: int) -> None:
@@ -127,5 +140,5 @@ def progress() -> Iterator[None]:
             announced.add(task)
             say("Compiling, which takes a few seconds. Later runs reuse the compiled code.", stderr=True)
 
-    with watching(announce), showing_progress("Working", delay=0):
+    with watching(announce):
         yield

@@ -24,7 +24,7 @@ from aliaskit.reporting.glossary import Glossary
 from aliaskit.reporting.style import row_labels
 from aliaskit.reporting.summaries import biased_levels, main_grid
 from aliaskit.reporting.tables import grid
-from aliaskit.reporting.terminal import describe
+from aliaskit.reporting.terminal import passages
 from simulations.advice import pasted
 from tests.helpers import ROOT, level_effects, random_frame
 
@@ -45,6 +45,10 @@ def page_of(monkeypatch):
     """A page whose charts are drawn but not laid out, which is most of their cost."""
     monkeypatch.setattr(layout, "inline_svg", lambda chart, _: chart.drawing(Figure().subplots()) or "")
     return lambda *results, **options: layout.render_page(results, **options)
+
+
+def describe(result):
+    return "\n\n".join(passages(result))
 
 
 def words(page, tag="main"):
@@ -84,14 +88,16 @@ def test_each_statement_stays_with_its_own_design(data, page_of):
     assert words(page, "title") == "Two widths"
 
 
-def test_the_scores_stand_before_the_advice(data, page_of):
+def test_the_scores_are_shown_with_the_advice(data, page_of):
     audit = ak.audit(data, "f0", encoder=ak.HashEncoder(32), y="y")
     for text in (words(page_of(audit), "header"), " ".join(describe(audit).split())):
         shown = re.search(
-            r"features (\S+) .*One-hot (\S+) .*Yours (\S+) .*As advised (\S+) .*What to do",
+            r"features (\S+) .*One-hot (\S+) .*Yours (\S+) .*As advised (\S+)",
             text[text.index("Held-out") :],
         )
         assert list(map(float, shown.groups())) == pytest.approx(audit.scores["test_score"].tolist(), abs=0.001)
+    header = words(page_of(audit), "header")
+    assert header.index("Held-out") < header.index("What to do")  # In the terminal, the advice does not wait for them.
 
 
 def test_a_comparisons_alternatives_are_one_step_away(results, page_of):

@@ -22,6 +22,7 @@ from aliaskit.analysis.advice.variants import MAX_BITS, TableVariant, Variant, f
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding, Remedy, Standing
 from aliaskit.base.checks import MAX_COLUMNS
 from aliaskit.base.errors import InputError
+from aliaskit.base.memory import machine_memory
 from aliaskit.encoders.allocation import allocate
 from aliaskit.gain_lost.shares import Share
 from aliaskit.gain_lost.trials import ByEffect, ByFrequency, Trial
@@ -34,19 +35,41 @@ _SEVERAL_HASHES = 3
 # The columns at which grouping by effect is tried.
 _LEAST_GROUPS = 32
 _GROUPS_A_FEATURE = 8
+# The most memory that an audit takes while it tries the remedies that need much more than the audited design did.
+_BYTES_A_LEVEL = {"hashes": 180, "frequency": 150}
+_LEAST_MEMORY = 2**29  # Any machine has this much, so it need not be asked.
 
 
 def find_remedies(resizer: Resizer, findings: Sequence[Finding], standing: Standing) -> Iterator[Remedy]:
-    """`findings` are the faults that no width would mend."""
+    """`findings` are the faults that no width would mend. A remedy that does not fit in memory `is_left_out`."""
     if standing.basis == "no repeats":
         yield from _wider_by_aliasing(resizer, findings)
         return
     leads = list(_one_hot_in_branches(resizer) if isinstance(resizer.encoding, SideBySide) else _by_table(resizer))
     if resizer.variant:
-        leads += _by_hashing(_repaired(resizer, findings), standing)
-    for _, attempt in sorted(leads, key=lambda lead: order_of_trial(lead[0], standing)):
-        if (remedy := attempt()) is not None:
+        try:
+            repair = _repaired(resizer, findings)
+        except MemoryError:
+            repair = _Repair(resizer)
+            yield _left_out(Remedy(("repair",), standing.n_columns))
+        leads += _by_hashing(repair, standing)
+    for sketch, attempt in sorted(leads, key=lambda lead: order_of_trial(lead[0], standing)):
+        try:
+            remedy = attempt() if _may_fit(sketch, resizer) else _left_out(sketch)
+        except MemoryError:
+            remedy = _left_out(sketch)
+        if remedy is not None:
             yield remedy
+
+
+def _may_fit(sketch: Remedy, resizer: Resizer) -> bool:
+    """A container kills a process that takes too much memory, with no error to catch. So some are never tried."""
+    n_bytes = len(resizer.design.levels) * _BYTES_A_LEVEL.get(sketch.kind, 0)
+    return n_bytes < _LEAST_MEMORY or n_bytes < machine_memory()
+
+
+def _left_out(sketch: Remedy) -> Remedy:
+    return replace(sketch, figures={"is_left_out": True})
 
 
 def _wider_by_aliasing(resizer: Resizer, findings: Sequence[Finding]) -> Iterator[Remedy]:

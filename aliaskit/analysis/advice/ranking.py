@@ -41,7 +41,9 @@ class Decision:
 def decide(standing: Standing) -> Decision:
     remedies = ranked(standing)
     advice = [sentences.advice(remedy, standing, is_alternative=at > 0) for at, remedy in enumerate(remedies)]
-    return Decision(tuple(sentences.verdict(standing)), tuple(advice), tuple(remedies), standing)
+    return Decision(
+        tuple(sentences.verdict(standing)), (*advice, *sentences.left_out(standing)), tuple(remedies), standing
+    )
 
 
 def ranked(standing: Standing) -> list[Remedy]:

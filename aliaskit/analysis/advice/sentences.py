@@ -295,3 +295,20 @@ def advice(remedy: Remedy, standing: Standing, is_alternative: bool) -> Advice:
         None if remedy.kind == "keep" and not standing.is_hashed else remedy.table_levels,
         is_alternative,
     )
+
+
+def left_out(standing: Standing) -> list[Advice]:
+    """A last step that names the remedies which did not fit in memory, if there are any."""
+    names = {
+        "repair": "repairs to the hash",
+        "wider": "more columns",
+        "hashes": "three hashes",
+        "frequency": "own columns for the most frequent levels",
+        "effect": "grouping the levels by their effect",
+        "one-hot": "one-hot encoding",
+    }
+    untried = [names.get(kind, names["repair"]) for kind in standing.figures.get("left_out", ())]
+    if not untried:
+        return []
+    text = f"There was too little memory to try {listing(untried, 6)}. Audit fewer rows, or use a larger machine."
+    return [Advice(text, is_alternative=True)]

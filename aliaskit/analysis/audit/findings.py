@@ -1,7 +1,10 @@
-"""What is wrong with how a design's levels share its columns, as records. Levels are given by their positions."""
+"""Find what is wrong with how a design's levels share its columns, as records that give levels by their positions.
+
+There can be a hundred million levels, so figures are worked out for one feature at a time, from its span of levels.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -24,14 +27,14 @@ def of_collisions(design: Design, cost: Array | None) -> Iterator[Finding]:
         yield from _across_features(design)
     yield from _empty_columns(design)
     if design.hasher is None and (is_silent := design.assignment.column < 0).any():
-        share, at = worst_share(design, is_silent * design.levels.count, design.levels.count)
+        share, at = worst_rows(design, is_silent)
         silent = np.flatnonzero(is_silent & (design.levels.feature_index == at))
         yield Finding("silent", share, {"feature": at, "share": share, **heaviest_of(design, silent)})
 
 
 def of_pooling(design: Design) -> Iterator[Finding]:
     if design.worst_loss >= TOLERABLE_LOSS:
-        share, at = worst_share(design, design.aliased * design.levels.count, design.levels.count)
+        share, at = worst_rows(design, design.aliased)
         yield Finding("pooled", 0.999, {"feature": at, "share": share})
 
 
@@ -44,16 +47,21 @@ def of_the_hash(design: Design) -> Iterator[Finding]:
     yield from _vanishing(design.by_entry)
 
 
-def worst_share(design: Design, values: Array, of: Array | None = None) -> tuple[float, int]:
-    """The largest share of a feature's weight, or of `of`, that `values` add up to; and that feature."""
-    levels = design.levels
-    shares = (levels.by_feature(values) / levels.by_feature(levels.weight if of is None else of)).round(12)
+def worst_share(design: Design, values: Callable[[slice], Array], of: Array) -> tuple[float, int]:
+    """The largest share of a feature's total in `of` that the `values` of its span add up to; and that feature."""
+    shares = np.round([values(span).sum() / of[span].sum() for span in design.levels.spans], 12)
     return float(shares.max()), int(shares.argmax())
 
 
-def top(design: Design, is_candidate: Array, score: Array | None = None) -> int:
-    found = np.flatnonzero(is_candidate)
-    return int(design.levels.heaviest(found, (design.levels.weight if score is None else score)[found], 1)[0])
+def worst_rows(design: Design, is_counted: Array) -> tuple[float, int]:
+    """The largest share of a feature's rows that some levels have, and that feature."""
+    count = design.levels.count
+    return worst_share(design, lambda span: count[span][is_counted[span]], count)
+
+
+def top(design: Design, positions: Array, score: Array | None = None) -> int:
+    """Of some levels, the one with the highest score, which by default is its weight."""
+    return int(design.levels.heaviest(positions, design.levels.weight[positions] if score is None else score, 1)[0])
 
 
 def heaviest_of(design: Design, positions: Array) -> dict[str, object]:
@@ -65,38 +73,45 @@ def heaviest_of(design: Design, positions: Array) -> dict[str, object]:
 def _heaviest(design: Design, cost: Array | None) -> Iterator[Finding]:
     """The collisions of the feature that costs most or, without an outcome, that is most mixed."""
     entries = design.by_entry
+    at = design.worst
     if cost is not None:  # What a level costs by writing nothing is no cost of collisions.
-        cost = cost * (design.assignment.column >= 0)
-    at = design.worst if cost is None else int(design.levels.by_feature(cost).argmax())
-    is_mine = entries.levels.feature_index == at
-    stake = (entries.sharing.lost if cost is None else np.maximum(cost, 0)[design.entry_level]) * is_mine
-    members = next(iter(entries.costliest(1, stake)), None)
+        writes = design.assignment.column >= 0
+        by_feature = np.array([cost[span][writes[span]].sum() for span in design.levels.spans])
+        at = int(by_feature.argmax())
+    span = entries.levels.spans[at]
+    mine = design.levels_of(np.arange(span.start, span.stop))
+    stake = entries.sharing.lost(span) if cost is None else np.maximum(cost[mine], 0) * writes[mine]
+    members = next(iter(entries.costliest(1, stake, span)), None)
     if members is None:
         return
-    victim = members[np.argmax(stake[members])]
-    shown = design.entry_level[[victim, *members[members != victim][:2]]].tolist()
+    suspects = members[(members >= span.start) & (members < span.stop)]
+    victim = suspects[np.argmax(stake[suspects - span.start])]
+    shown = design.levels_of(np.append(victim, members[members != victim][:2])).tolist()
     measures = design.tallies[at].measures()
     figures = {"feature": at, **{name: measures[name] for name in ("signal_lost", "rows_aliased")}}
     figures |= {"column": int(entries.assignment.column[victim]), "levels": shown, "n_levels": len(members)}
     if cost is not None:
-        figures["cost"] = float(design.levels.by_feature(cost)[at])
+        figures["cost"] = float(by_feature[at])
     yield Finding("collisions", 0.999, figures)
 
 
 def _swamping(design: Design) -> Iterator[Finding]:
     sharing = design.sharing
-    heaviest = np.zeros(sharing.group.max() + 1)
+    levels = design.levels
+    heaviest = np.zeros(sharing.n_groups)
     np.maximum.at(heaviest, sharing.group, sharing.weight)
-    partner = heaviest[sharing.group]
-    is_swamped = (partner >= SWAMPING_RATIO * sharing.weight) & (partner > sharing.column_weight / 2)
-    is_swamped &= design.assignment.column >= 0
-    share, at = worst_share(design, is_swamped * sharing.lost)
+    heaviest *= heaviest > sharing.group_weight / 2
+    is_swamped = design.assignment.column >= 0
+    for span in levels.spans:
+        is_swamped[span] &= heaviest[sharing.group[span]] >= SWAMPING_RATIO * sharing.weight[span]
+    share, at = worst_share(design, lambda span: is_swamped[span] * sharing.lost(span), levels.weight)
     if share >= TOLERABLE_LOSS / 2 or is_swamped.mean() >= 0.05:
-        victim = top(design, is_swamped & (design.levels.feature_index == at), sharing.lost)
+        span = levels.spans[at]
+        victim = top(design, span.start + np.flatnonzero(is_swamped[span]), sharing.lost(span)[is_swamped[span]])
         figures = {
-            "n_levels": int(is_swamped.sum()),
+            "n_levels": int(np.count_nonzero(is_swamped)),
             "level": victim,
-            "column_share": float(sharing.weight[victim] / sharing.column_weight[victim]),
+            "column_share": float(sharing.weight[victim] / sharing.group_weight[sharing.group[victim]]),
             "partner": int(design.members(victim, 1)[0]),
         }
         yield Finding("swamping", share, figures)
@@ -107,14 +122,18 @@ def _across_features(design: Design) -> Iterator[Finding]:
     levels = design.levels
     if len(levels.features) == 1:
         return
-    own = np.concatenate(
-        [np.bincount(sharing.group[span], sharing.weight[span])[sharing.group[span]] for span in levels.spans]
-    )
-    foreign = sharing.weight * (1 - own / sharing.column_weight)
-    share, at = worst_share(design, foreign)
+
+    def foreign(span: slice) -> Array:
+        """Each level's weight times the share of its column that belongs to other features."""
+        group = sharing.group[span]
+        own = sharing.by_group(sharing.weight[span], span)[group]
+        return np.asarray(sharing.weight[span] * (1 - own / sharing.group_weight[group]))
+
+    share, at = worst_share(design, foreign, levels.weight)
     if share >= TOLERABLE_LOSS:
-        level = top(design, levels.feature_index == at, foreign)
-        other = next(found for found in design.members(level) if levels.feature_index[found] != at)
+        span = levels.spans[at]
+        level = top(design, np.arange(span.start, span.stop), foreign(span))
+        other = next(found for found in design.members(level) if not span.start <= found < span.stop)
         figures = {"feature": at, "share": share, "level": level, "partner": int(other)}
         yield Finding("across features", share * 0.99, figures)
 
@@ -179,8 +198,8 @@ def _equal_keys(design: Design) -> Iterator[Finding]:
     has_twin = np.zeros(len(levels), bool)
     has_twin[suspects] = is_repeated(key[suspects])
     if has_twin.any():
-        share, at = worst_share(design, has_twin * levels.count, levels.count)
-        twins = np.flatnonzero(key == key[top(design, has_twin)])
+        share, at = worst_rows(design, has_twin)
+        twins = np.flatnonzero(key == key[top(design, np.flatnonzero(has_twin))])
         figures = {"feature": at, "share": share, "n_twins": int(has_twin.sum()), **heaviest_of(design, twins)}
         figures["is_across"] = len(set(levels.feature_index[twins])) > 1
         yield Finding("equal keys", share + (share >= TOLERABLE_LOSS), figures, "keys")
@@ -205,17 +224,19 @@ def _constant(design: Design) -> Iterator[Finding]:
     name, _ = hasher.scheme.constant
     lands = entries.assignment.column == hasher.constant_column
     if lands.any():
-        share, at = worst_share(entries, lands * entries.levels.count, entries.levels.count)
+        share, at = worst_rows(entries, lands)
         figures = {"name": name, "column": hasher.constant_column, "feature": at, "share": share}
-        yield Finding("constant", share, figures | heaviest_of(design, design.entry_level[lands]), "constant")
+        yield Finding(
+            "constant", share, figures | heaviest_of(design, design.levels_of(np.flatnonzero(lands))), "constant"
+        )
 
 
 def _vanishing(design: Design) -> Iterator[Finding]:
     levels = design.levels
-    column_rows = np.bincount(design.sharing.group, levels.rows)
-    is_fragile = chance_zero_in_bootstrap(column_rows, levels.n_rows) >= 0.1
-    rows = is_fragile[design.sharing.group] * (design.assignment.column >= 0) * levels.count
-    shares = levels.by_feature(rows) / levels.by_feature(levels.count)
-    shares *= [not feature.parents for feature in levels.features]  # Nobody reads a rare combination's coefficient.
-    if shares.max() >= _MATERIAL_ROWS:
-        yield Finding("vanishing", shares.max() / 10, {"feature": int(shares.argmax()), "share": shares.max()}, "none")
+    is_fragile = chance_zero_in_bootstrap(design.sharing.by_group(levels.rows), levels.n_rows) >= 0.1
+    is_counted = is_fragile[design.sharing.group] & (design.assignment.column >= 0)
+    for feature, span in zip(levels.features, levels.spans, strict=True):
+        is_counted[span] &= not feature.parents  # Nobody reads a rare combination's coefficient.
+    share, at = worst_rows(design, is_counted)
+    if share >= _MATERIAL_ROWS:
+        yield Finding("vanishing", share / 10, {"feature": at, "share": share}, "none")

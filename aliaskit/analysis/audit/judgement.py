@@ -121,7 +121,10 @@ class Judgement:
                 self._tried.clear()
                 del vars(self)["_untried"]
                 raise
-        standing = replace(standing, remedies=tuple(self._tried), code=self.resizer.code_as_it_is())
+        remedies = tuple(remedy for remedy in self._tried if not remedy.figures.get("is_left_out"))
+        left_out = [remedy.kind for remedy in self._tried if remedy.figures.get("is_left_out")]
+        figures = {**standing.figures, "left_out": left_out}
+        standing = replace(standing, remedies=remedies, figures=figures, code=self.resizer.code_as_it_is())
         return judge.checked(standing) if judge else standing
 
     def _figures(self) -> dict[str, Any]:

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from aliaskit.adapters.encoding import Encoding
 from aliaskit.adapters.objects import branches_of
-from aliaskit.analysis.audit.findings import heaviest_of, top, worst_share
+from aliaskit.analysis.audit.findings import heaviest_of, top, worst_rows
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.records import TOLERABLE_LOSS, Finding
 from aliaskit.analysis.structure.relations import find_relations
+from aliaskit.base.types import Array
 from aliaskit.data import distinct
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.data.rows import runs
@@ -64,20 +65,24 @@ def _missing(design: Design, encoding: Encoding) -> Iterator[Finding]:
     if design.hasher is None or design.hasher.writes_missing or _failing_on_gaps(levels, encoding):
         return
     if any(feature.has_missing for feature in levels.features):
-        shares = levels.by_feature(levels.is_missing() * levels.count) / levels.n_rows
+        shares = _n_missing(levels) / levels.n_rows
         shares *= [not feature.parents for feature in levels.features]
         if shares.max() > 0:
             figures = {"feature": int(shares.argmax()), "share": min(float(shares.max()), 1.0)}
             yield Finding("missing", float(shares.max()), figures, "missing")
 
 
+def _n_missing(levels: Levels) -> Array:
+    """For each feature, the entries whose level is missing."""
+    pairs = zip(levels.features, levels.spans, strict=True)
+    return np.array([levels.count[span][feature.is_missing()].sum() for feature, span in pairs])
+
+
 def _identifiers(levels: Levels) -> Iterator[Finding]:
     """Features in which a new row would almost never have a known level, while some other feature has repeats."""
-    present = levels.count
-    if any(feature.has_missing for feature in levels.features):
-        present = present * ~levels.is_missing()
-    n_once = levels.by_feature(present == 1)
-    is_identifier = (n_once >= 0.99 * levels.by_feature(present)) & (n_once >= _LEAST_IDENTIFIERS)
+    n_once = levels.by_feature((levels.count == 1) & ~levels.is_missing())
+    n_present = levels.by_feature(levels.count) - _n_missing(levels)
+    is_identifier = (n_once >= 0.99 * n_present) & (n_once >= _LEAST_IDENTIFIERS)
     if is_identifier.any() and not is_identifier.all():
         names = [name for name, is_one in zip(levels.names, is_identifier, strict=True) if is_one]
         n_levels = int(n_once[is_identifier].sum())
@@ -144,8 +149,8 @@ def look_alikes(design: Design) -> Iterator[Finding]:
         has_twin = np.zeros(len(levels), bool)
         has_twin[span] = np.bincount(form)[form] > 1
         if has_twin.any():
-            share, at = worst_share(design, has_twin * levels.count, levels.count)
-            twins = span.start + np.flatnonzero(form == form[top(design, has_twin) - span.start])
+            share, at = worst_rows(design, has_twin)
+            twins = span.start + np.flatnonzero(form == form[top(design, np.flatnonzero(has_twin)) - span.start])
             figures = {"feature": at, "share": share, "n_twins": int(has_twin.sum()), **heaviest_of(design, twins)}
             yield Finding("look-alikes", min(share, TOLERABLE_LOSS * 0.9), figures, "normalise")
 

@@ -232,8 +232,13 @@ class Audit(Result):
 
     @property
     @showing_progress("Finding the loss")
+    def bare_standing(self) -> Standing:
+        """`standing` without any remedy, which is all that the verdict needs."""
+        return self._judgement.as_it_is
+
+    @property
     def verdict(self) -> list[str]:
-        return sentences.verdict(self._judgement.as_it_is)
+        return sentences.verdict(self.bare_standing)
 
     @property
     def advice(self) -> list[Advice]:

@@ -91,14 +91,16 @@ def column_table(design: Design, frequency_ratio: float, n_folds: int) -> pd.Dat
 
 def entry_costs(design: Design, level_costs: Array | None) -> Array | None:
     """Each level's cost, split evenly between its entries."""
-    return None if level_costs is None else (level_costs / np.bincount(design.entry_level))[design.entry_level]
+    if level_costs is None or design.assignment.is_single:
+        return level_costs
+    return np.asarray((level_costs / np.bincount(design.entry_level))[design.entry_level])
 
 
 def collision_table(design: Design, level_costs: Array | None) -> pd.DataFrame:
     entries = design.by_entry
     cost = entry_costs(design, level_costs)
     costliest = entries.costliest(_MOST_COLLISIONS, cost)
-    lost = entries.sharing.lost
+    lost = entries.sharing.lost()
     names = [listing(list(map(entries.levels.phrase, members[:3])), 3, len(members)) for members in costliest]
     return pd.DataFrame(
         {

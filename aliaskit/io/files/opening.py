@@ -14,6 +14,7 @@ import duckdb
 import pandas as pd
 
 from aliaskit.base.errors import InputError
+from aliaskit.base.memory import machine_memory
 from aliaskit.base.progress import tracked
 from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Frame
@@ -136,10 +137,7 @@ def budget(n_cores: int, machine_memory: float) -> tuple[int, int]:
 def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     settings = {"temp_directory": str(scratch / "spill"), "autoinstall_known_extensions": False, "threads": 1}
     connection = duckdb.connect(config=settings)  # type: ignore[arg-type]
-    # DuckDB's default is 80% of the memory, and it knows the limits of containers and batch schedulers.
-    [(default,)] = connection.execute("SELECT current_setting('memory_limit')").fetchall()
-    size, unit = default.split()
-    threads, memory = budget(n_threads(), float(size) * 1024 ** "bKMGTP".index(unit[0]) / 0.8)
+    threads, memory = budget(n_threads(), machine_memory())
     connection.execute(f"SET memory_limit = '{memory}B'; SET threads = {threads}; SET enable_progress_bar = false")
     return connection
 
