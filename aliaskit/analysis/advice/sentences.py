@@ -13,7 +13,7 @@ from aliaskit.base.errors import is_on_command_line, option
 from aliaskit.base.wording import counted, listing, percent, quoted
 from aliaskit.gain_lost.shares import Share
 
-_SMALL_LOSS = 0.05  # An interval that holds both 0 and more than this leaves the question open.
+_SMALL_LOSS = 0.05  # An interval that holds both 0 and more than twice this leaves the question open.
 _FEW_GROUPS = 30
 _THE_GAIN = "what these features add"
 
@@ -97,7 +97,9 @@ def _measured(standing: Standing) -> list[str]:
         return [_unaliased(standing), *method]
     if share.low <= 0 <= share.high:
         headline = f"{subject} costs little or nothing."
-        if share.high > _SMALL_LOSS:
+        if _SMALL_LOSS < share.high <= 2 * _SMALL_LOSS:
+            headline = f"{subject} loses at most {share.high:.0%} of {_THE_GAIN}, and perhaps nothing."
+        elif share.high > _SMALL_LOSS:
             headline = f"There are too few rows to tell whether {_subject(standing)} costs anything."
         return [headline, f"The estimated loss is {estimate} of {_THE_GAIN} ({interval}).", *method]
     change = _change_in_score(standing.figures.get("scores"))
@@ -243,7 +245,7 @@ def _change(change: str, remedy: Remedy) -> str:
 def _consequence(remedy: Remedy, standing: Standing) -> str:
     if remedy.kind == "keep":
         if standing.gain_lost > TOLERABLE_LOSS:
-            return f"The loss stays at {about(standing.gain_lost)}."
+            return f"It goes on losing {about(standing.gain_lost)} of {_THE_GAIN}."
         if standing.basis == "uses outcome":
             return "Its loss is not known, so measure that before you rely on it."
         return "Audit it again as new levels arrive."
@@ -254,8 +256,8 @@ def _consequence(remedy: Remedy, standing: Standing) -> str:
             "rows, and not a list of levels, this is an identifier with nothing to learn from, so drop it."
         )
     if remedy.kind == "one-hot":
-        how = " With room for every level, FrequencyAwareEncoder is one-hot." * remedy.figures.get("is_ours", False)
-        return f"Then nothing is lost.{how}{table}"
+        how = "FrequencyAwareEncoder is one-hot at this width, which has spare columns for new levels. "
+        return f"{how * remedy.figures.get('is_ours', False)}Then nothing is lost.{table}"
     if remedy.is_refuted:
         return f"But with {standing.figures['model']}, that still loses {about(remedy.gain_lost)}.{table}"
     by_ridge = " That is a ridge model's figure." * (remedy.is_unconfirmed and remedy.is_measured)
@@ -268,16 +270,16 @@ def _loss_after(remedy: Remedy) -> str:
     if math.isnan(share.gain_lost):
         return ""
     if not remedy.is_measured:
-        return f"The forecast loss is then {about(share.gain_lost)}."
+        return f"It is then forecast to lose {about(share.gain_lost)} of {_THE_GAIN}."
     if not share.high - share.low > 2 * TOLERABLE_LOSS:
-        return f"The loss is then {about(share.gain_lost)}."
+        return f"It then loses {about(share.gain_lost)} of {_THE_GAIN}."
     if share.high == math.inf:
-        return "There are too few rows to tell what the loss is then."
+        return "There are too few rows to tell what it then loses."
     if share.low > 0:
-        return f"The loss is then between {share.low:.0%} and {share.high:.0%} (95% interval)."
+        return f"It then loses between {share.low:.0%} and {share.high:.0%} of {_THE_GAIN} (95% interval)."
     if share.high < 0.005:
         return "It then predicts at least as well as one-hot."
-    return f"The loss is then at most {share.high:.0%} (the top of a 95% interval)."
+    return f"It then loses at most {share.high:.0%} of {_THE_GAIN} (the top of a 95% interval)."
 
 
 def advice(remedy: Remedy, standing: Standing, is_alternative: bool) -> Advice:
