@@ -169,7 +169,7 @@ def _folds(
         hold_out = read_hold_out(roles, rng)
         place = hold_out.places(roles)[sample.is_kept]
         splits = lazy_splits(hold_out.splits(place, rng), sample.response.values, None, rng)
-        nesting = Nesting(None, int(rng.integers(2**31)), place, cross_fits_shuffled=True)
+        nesting = Nesting(None, int(rng.integers(2**31)), place, is_one_cut=True)
         return splits, nesting, hold_out.describe() | {"cv": "one cut in time"}
     groups = group_codes(sample.groups, n_rows)
     splits = lazy_splits(cv, sample.response.values, groups, rng, sample.is_kept)

@@ -21,6 +21,7 @@ from aliaskit.linalg.solver import factorise
 from aliaskit.models.contrasts import is_zero
 from aliaskit.models.folds import LazySplit, Nesting, Split
 from aliaskit.models.glm import count_events
+from aliaskit.models.holdout import N_FOLDS
 from aliaskit.models.ridge import Problem
 
 _CROSS_FITTING_FOLDS = 5
@@ -102,13 +103,15 @@ class Fold:
         """For encoders that learn from the outcome; none if nothing can be learnt without leaking."""
         if np.ptp(self.train.response.values) == 0:
             return []
-        nesting = replace(self.nesting, time=None) if self.nesting.cross_fits_shuffled else self.nesting
+        nesting = replace(self.nesting, time=None) if self.nesting.is_one_cut else self.nesting
         return nesting.splits(self.train.rows, _CROSS_FITTING_FOLDS)
 
     @cached_property
     def tuning_splits(self) -> list[Split]:
         """Positions among the training rows: as few folds, of as few rows, as choose the penalty well."""
         used = self._rows_to_tune_on()
+        if self.nesting.is_one_cut and len(used) >= N_FOLDS:
+            return [(used[: -len(used) // N_FOLDS], used[-len(used) // N_FOLDS :])]
         splits: list[Split] = []
         for make in self.nesting.splits(self.train.rows[used], _TUNING_FOLDS)[::-1]:  # The latest is the longest.
             inner, held_out = make()
