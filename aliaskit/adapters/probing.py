@@ -183,7 +183,7 @@ def _single_entries(whole: Sparse, changes: Sequence[Sparse]) -> list[Sparse] | 
         cells = change[[int(np.diff(change.indptr).argmax())]]
         options = [_entry(whole, column, -value) for column, value in zip(cells.indices[:2], cells.data, strict=False)]
         fitting = [
-            entry for entry in [*options, nothing] if _has_one_entry_a_row(change + _repeat(entry, change.shape[0]))
+            entry for entry in [*options, nothing] if _has_one_entry_per_row(change + _repeat(entry, change.shape[0]))
         ]
         if not fitting:
             return None
@@ -230,13 +230,13 @@ def _rounded(matrix: Sparse) -> Sparse:
     return found
 
 
-def _has_one_entry_a_row(matrix: Sparse) -> bool:
+def _has_one_entry_per_row(matrix: Sparse) -> bool:
     return bool(np.diff(matrix.indptr).max() <= 1 and (np.abs(matrix.data) == 1).all())
 
 
 def _are_indicators(entries: Sparse) -> bool:
     """Whether levels write a few units each. Two units of one level can meet in a column; a number is no unit."""
-    if _has_one_entry_a_row(entries):
+    if _has_one_entry_per_row(entries):
         return True
     units = np.abs(entries.data) / np.abs(entries.data).min()
     is_whole = np.allclose(units, units.round(), atol=1e-4)

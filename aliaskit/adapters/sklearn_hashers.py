@@ -71,7 +71,7 @@ def of_feature_hasher(encoder: FeatureHasher, table: Table, names: list[str]) ->
     hasher, plan = options.resolve(names)
     spelling = hasher.spelling
     if not is_bare:
-        spelling = replace(spelling, tool="FeatureHasher in dict or pair mode", numbers_are_quantities=True)
+        spelling = replace(spelling, tool="FeatureHasher in dict or pair mode", numbers_are_numeric_features=True)
     # The levels will show whether a category is ever missing, but they count a missing number as a zero.
     may_fail = [name for name in names if name not in numeric or _has_missing(table, name)]
     label = "hashing (FeatureHasher)"

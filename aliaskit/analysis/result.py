@@ -1,4 +1,8 @@
-"""What every result shares: immutability, plain-data export and pickles, a plot and a notebook view."""
+"""The base class of every result, such as an `Audit`: its export as plain data, its pickle, its plot and notebook view.
+
+A result cannot be changed. Its tables are computed on first use and handed out as copies. Its pickle holds only
+builtins and arrays, so that it still opens after aliaskit's private classes or pandas have changed.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self

@@ -1,4 +1,8 @@
-"""The response: an outcome with its family, and each row's weight, offset and cluster."""
+"""Read what a model predicts: the outcome, with each row's weight, offset and cluster.
+
+The outcome's family (gaussian, binomial, poisson or multinomial) is taken from its values unless the user names it.
+Values that the family cannot have are refused here, so that no fit has to check them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

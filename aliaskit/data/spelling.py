@@ -99,7 +99,7 @@ class Spelling:
     floats: Callable[[float], str | None] | None = python_float
     dates: bool = True
     missing: bool = True
-    numbers_are_quantities: bool = False
+    numbers_are_numeric_features: bool = False
     reads_integers: bool = False  # Its key is the integer itself, however that is written.
     fitted: Mapping[str, Fitted] = field(default_factory=dict, compare=False)
 
@@ -110,7 +110,7 @@ class Spelling:
         value has been converted.
         """
         levels, kind = self._spell_all(feature, values)
-        if self.numbers_are_quantities and kind != "text":
+        if self.numbers_are_numeric_features and kind != "text":
             raise InputError(
                 f"{self.tool} reads the values of {quoted(feature)} as numbers, not as categories, so they all "
                 "land in one column. Cast them to text (strings) first, with .astype('str')."

@@ -199,8 +199,8 @@ class _Graph:
             others = self._others(freedom.sum(axis=0) - freedom, interference.sum(axis=0) - interference)
             freedom, interference = self._from_columns(penalty, *others)
         prior = self._prior
-        a_row = _gain_per_row(self._variance, prior.trained, freedom.sum(axis=0), interference.sum(axis=0))
-        return np.where(self._is_skipped, prior.one_hot, prior.multiplicity * self._weight * a_row)
+        per_row = _gain_per_row(self._variance, prior.trained, freedom.sum(axis=0), interference.sum(axis=0))
+        return np.where(self._is_skipped, prior.one_hot, prior.multiplicity * self._weight * per_row)
 
     def _from_columns(self, penalty: float, precision: Array, scatter: Array) -> tuple[Array, Array]:
         """For each entry, its column's freedom F = 1 / (penalty + precision) and interference F^2 scatter."""

@@ -1,4 +1,8 @@
-"""Which levels lose their signal under an assignment, given one-hot's estimates of their effects."""
+"""Find which levels are to blame for a design's loss, so that an audit can name the costliest collisions.
+
+Levels that share a column get one coefficient between them. Given each level's effect as one-hot estimates it, the
+squared error which that causes is known for each column, and is divided among its levels.
+"""
 
 from collections.abc import Callable
 

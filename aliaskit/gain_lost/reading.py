@@ -69,8 +69,8 @@ class Reader:
     def rows_per_block(self) -> int:
         """Each chunk is matched against all levels, so a chunk is never much smaller than they are."""
         levels = self.sources[0].levels
-        entries_a_row = levels.count.sum() / levels.n_rows + 2 * len(self.covariates) + 2
-        return max(int(max(ENTRIES_PER_BLOCK, len(levels) // 2) / entries_a_row), 1)
+        entries_per_row = levels.count.sum() / levels.n_rows + 2 * len(self.covariates) + 2
+        return max(int(max(ENTRIES_PER_BLOCK, len(levels) // 2) / entries_per_row), 1)
 
     def blocks(self) -> Iterator[Block]:
         n_read = 0

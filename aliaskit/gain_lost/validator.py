@@ -109,12 +109,12 @@ class Validator:
         if self._share_of_known_levels() < NEGLIGIBLE_GAIN:
             return True
         none = self.deviances.none
-        a_row = none.sum() / sum(len(fold.scored) for fold in self._folds) / len(self.training.curvature)
-        if not a_row > 1e-12 * self.deviances.constant.mean():  # The covariates leave nothing to explain.
+        per_row = none.sum() / sum(len(fold.scored) for fold in self._folds) / len(self.training.curvature)
+        if not per_row > 1e-12 * self.deviances.constant.mean():  # The covariates leave nothing to explain.
             return True
-        dispersion = a_row if self.training.family == "gaussian" else 1.0
-        entries_a_row = self.levels.count.sum() / self.levels.n_rows
-        steps = np.full(N_LANES, step_of(NEGLIGIBLE_GAIN * a_row / dispersion / entries_a_row))
+        dispersion = per_row if self.training.family == "gaussian" else 1.0
+        entries_per_row = self.levels.count.sum() / self.levels.n_rows
+        steps = np.full(N_LANES, step_of(NEGLIGIBLE_GAIN * per_row / dispersion / entries_per_row))
         # Scored from the first row on, shuffled rows give the likelihood ratio of the two models.
         every_row = Fold((), range(self.training.n_rows), goes_on_learning=True)
         folds = (every_row,) if self.training.hold_out.kind == "shuffled" else self._folds

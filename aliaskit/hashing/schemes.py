@@ -54,7 +54,7 @@ class Scheme:
     reads_numbers_as_numeric: bool = False  # The tool does not take a column of integers for categories.
     without_constant: str = ""  # The tool's setting that drops its constant.
     hashing_digits: str | None = None  # If the tool takes digits as their own hash, the scheme that hashes them too.
-    tables_part_keys: bool = False  # A table for each feature is the first remedy for keys that features share.
+    tables_separate_keys: bool = False  # A table for each feature is the first remedy for keys that features share.
     key_is_level: bool = False  # `key` reads only the level's text, so it can take several features' at once.
     type_in_key: Literal["never", "in crosses", "always"] = "never"  # Whether 7 and "7" are hashed differently.
 
@@ -212,7 +212,7 @@ _MODULO = Scheme(
 )
 
 SCHEMES = {
-    "sklearn": replace(_SKLEARN, tables_part_keys=True),
+    "sklearn": replace(_SKLEARN, tables_separate_keys=True),
     "sklearn-string": replace(_SKLEARN, key=""),
     "r-featurehashing": _R,
     "r-text2vec": _TEXT2VEC,
@@ -260,7 +260,7 @@ SCHEMES = {
         key_is_level=True,
         has_salt_and_mask=True,
         has_layers=True,
-        tables_part_keys=True,
+        tables_separate_keys=True,
     ),
     "category-encoders": Scheme(
         Spelling("category_encoders", floats=None, dates=False, missing=False),

@@ -1,4 +1,8 @@
-"""What an ideal hash would give: closed forms, and their inverse."""
+"""Work out in closed form the aliasing under an ideal hash, which sends each level to a column at random.
+
+That is the yardstick for a real hash: one that does much worse has systematic collisions. The same formulas, searched
+over the width, give the number of columns that a limit on aliasing needs.
+"""
 
 import math
 from bisect import bisect_left

@@ -1,4 +1,8 @@
-"""Near-zero variance, and the chance that resampling leaves a column all zero."""
+"""Measure how fragile a rarely used column is, from the number of rows in which it is not zero.
+
+Such a column has near-zero variance. A fold of cross-validation or a bootstrap sample can miss all of its rows, and a
+model that is trained there has no coefficient for it.
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""Closed forms for an ideal hash that gives each level several columns, drawn independently."""
+"""Closed forms for an ideal hash that gives each level several columns, drawn independently.
+
+Such a level is aliased only if other levels write to every one of its columns, and identical to another only if they
+have all columns and signs in common. Its own draws can repeat, so both chances are sums over the ways that they can.
+"""
 
 import math
 from collections import Counter

@@ -1,4 +1,8 @@
-"""Gaussian, binomial and Poisson models with canonical links and a ridge on the sparse columns."""
+"""Fit a generalised linear model (gaussian, binomial or Poisson, with its canonical link) by Newton's method.
+
+The columns of levels carry a ridge penalty, and the intercept and the covariates do not. Each step is solved by
+conjugate gradients unless the caller brings a solver, so the number of levels is not limited by a dense matrix.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

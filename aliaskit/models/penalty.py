@@ -1,4 +1,8 @@
-"""The ridge of a binomial or Poisson model, estimated from the spread of its level effects."""
+"""Choose the ridge penalty of a binomial or Poisson model by empirical Bayes, with no cross-validation.
+
+A ridge is a normal prior on the levels' effects. The penalty that is chosen is the one under which the spread of the
+fitted effects is most likely.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""A ridge model of any response, and the choice of its penalty on held-out rows."""
+"""Fit a ridge model to any outcome, and choose its penalty by the deviance of held-out rows.
+
+A number takes one linear solve, a binary or count outcome takes Newton steps, and several classes are fitted one
+against the rest. The caller says how precise a fit must be, since ranking penalties needs less than a coefficient does.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

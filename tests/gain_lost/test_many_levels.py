@@ -24,7 +24,7 @@ FEATURES = ["a", "b", "c", "d"]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(reading, "ENTRIES_A_BLOCK", 16_000)
+    monkeypatch.setattr(reading, "ENTRIES_PER_BLOCK", 16_000)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_crosses_that_are_read_in_chunks_are_those_of_the_whole_table(log, rng, 
     reader = reading.Reader([reading.Source(roles, levels)], encoding, HoldOut(), None, None)
     found = Block.stacked(list(reader.blocks())).cells.matrix(len(levels))
     expected = encoding.code(Table(frame)).in_table_order().matrix()
-    assert reader.rows_a_block < len(frame) / 2
+    assert reader.rows_per_block < len(frame) / 2
     assert (sparse.csr_array(found[:, levels.ranking()]) != expected).nnz == 0
 
 

@@ -34,7 +34,7 @@ _LEAST_GAIN = 0.005  # A repair that wins back less is not worth its line of cod
 _SEVERAL_HASHES = 3
 # The columns at which grouping by effect is tried.
 _LEAST_GROUPS = 32
-_GROUPS_A_FEATURE = 8
+_GROUPS_PER_FEATURE = 8
 # The most memory that an audit takes while it tries the remedies that need much more than the audited design did.
 _BYTES_A_LEVEL = {"hashes": 180, "frequency": 150}
 _LEAST_MEMORY = 2**29  # Any machine has this much, so it need not be asked.
@@ -219,7 +219,7 @@ def _changes_of_hash(variant: Variant, is_across: bool) -> Iterator[dict[str, ob
     hasher = variant.hasher
     if hasher.scheme.hashing_digits:
         yield {"scheme": hasher.scheme.hashing_digits}
-    if is_across and hasher.scheme.tables_part_keys:
+    if is_across and hasher.scheme.tables_separate_keys:
         yield {"per_feature": True}
     with_names: dict[str, object] = dict.fromkeys(("signed", "seed", "salt", "mask"))
     with_names |= {"scheme": "sklearn", "crosses": features_as_arguments(variant.encoding).get("crosses")}
@@ -300,7 +300,7 @@ def _by_table(resizer: Resizer) -> Iterator[Lead]:
         if resizer.is_possible and not resizer.variant:  # The user's own, of which only the time is new.
             trial = replace(resizer.by_frequency(width), favours_recent=favours_recent)
         yield lead("frequency", width, partial(tried, variant, f"by frequency {width}", trial))
-    narrow = min(width, max(_LEAST_GROUPS, _GROUPS_A_FEATURE * n_features))
+    narrow = min(width, max(_LEAST_GROUPS, _GROUPS_PER_FEATURE * n_features))
     if losses.is_measured and (variant := TableVariant.effect_aware(encoding, narrow, resizer.covariates)):
         yield lead("effect", narrow, partial(tried, variant, f"by effect {narrow}", ByEffect(narrow)))
 

@@ -167,7 +167,7 @@ def audit(
         from_rows += level_findings.duplicates(levels, source.table)
         from_rows += level_findings.possible_codes(encoding, source.table)
     if later_design is not None:
-        from_rows += level_findings.later_gaps(levels, later_design.levels, encoding)
+        from_rows += level_findings.missing_only_later(levels, later_design.levels, encoding)
         from_rows += unseen.find_constant_features(levels, later_design.levels)
     described = {"weighting": weighting or ("count" if levels.squares is None else "squares"), "unseen": origin}
     return Audit(design, encoding, losses, described | options, new_levels, tuple(from_rows), own_model)

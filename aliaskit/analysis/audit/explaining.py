@@ -1,4 +1,8 @@
-"""One level's columns, and who else is in them."""
+"""Answer `Audit.explain`: which columns one level is written to, and which other levels are in them.
+
+A level that the audit has not seen can be asked about too. It is then passed through the encoder, to show where it
+would go.
+"""
 
 from dataclasses import replace
 

@@ -70,7 +70,7 @@ class Judgement:
         design = self.resizer.design
         is_by_time = bool(self.resizer.losses.outcome.get("unseen_by_time"))
         drift = unseen.find_drift(design, self.new_levels, is_by_time) if self.new_levels else ()
-        return [*level_findings.fatal_gaps(design.levels, self.resizer.encoding), *self.from_rows, *drift]
+        return [*level_findings.fatal_missing(design.levels, self.resizer.encoding), *self.from_rows, *drift]
 
     @cached_property
     def _at_any_loss(self) -> list[Finding]:

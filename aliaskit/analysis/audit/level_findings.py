@@ -43,26 +43,26 @@ def _is_boolean(feature: Feature) -> bool:
     return len(feature) <= 3 and set(feature.levels.to_pylist()) <= {"true", "false", None}
 
 
-def _failing_on_gaps(levels: Levels, encoding: Encoding) -> list[str]:
+def _failing_on_missing(levels: Levels, encoding: Encoding) -> list[str]:
     suspects = [feature.name for feature in levels.features if feature.has_missing or feature.is_quantity]
     return [name for name in suspects if name in encoding.fails_on_missing]
 
 
-def fatal_gaps(levels: Levels, encoding: Encoding) -> Iterator[Finding]:
-    if failing := _failing_on_gaps(levels, encoding):
+def fatal_missing(levels: Levels, encoding: Encoding) -> Iterator[Finding]:
+    if failing := _failing_on_missing(levels, encoding):
         yield Finding("writes NaN", 3, {"feature": failing[0]}, "missing")
 
 
-def later_gaps(audited: Levels, later: Levels, encoding: Encoding) -> Iterator[Finding]:
+def missing_only_later(audited: Levels, later: Levels, encoding: Encoding) -> Iterator[Finding]:
     """Gaps that the encoder fails on, where only later rows have them."""
-    if not _failing_on_gaps(audited, encoding):
-        yield from fatal_gaps(later, encoding)
+    if not _failing_on_missing(audited, encoding):
+        yield from fatal_missing(later, encoding)
 
 
 def _missing(design: Design, encoding: Encoding) -> Iterator[Finding]:
     """Gaps that write nothing."""
     levels = design.levels
-    if design.hasher is None or design.hasher.writes_missing or _failing_on_gaps(levels, encoding):
+    if design.hasher is None or design.hasher.writes_missing or _failing_on_missing(levels, encoding):
         return
     if any(feature.has_missing for feature in levels.features):
         shares = _n_missing(levels) / levels.n_rows
@@ -162,7 +162,7 @@ def _in_company(groups: Iterable[list[_Member]]) -> list[_Member]:
 
 def possible_codes(encoding: Encoding, table: Table) -> Iterator[Finding]:
     """Whole numbers in FeatureHasher's dicts are numbers to it, though they are often meant as identifiers."""
-    branches = [branch for branch in branches_of(encoding) if branch.spelling.numbers_are_quantities]
+    branches = [branch for branch in branches_of(encoding) if branch.spelling.numbers_are_numeric_features]
     values = {name: table.series(name).dropna() for branch in branches for name in branch.plan.numeric}
     if names := [name for name, found in values.items() if (found % 1 == 0).all() and found.nunique() > 2]:
         yield Finding("whole numbers", -1, {"features": names}, "none")

@@ -1,4 +1,7 @@
-"""The tables of an audit."""
+"""Build the data frames that an `Audit` shows: its summary, and a row for each feature, level, column and collision.
+
+The measures are worked out elsewhere, as arrays with an entry for each level. This module names them and orders them.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

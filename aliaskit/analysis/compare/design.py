@@ -1,4 +1,8 @@
-"""The features that every built-in row sees, and the hash of the hashed rows."""
+"""Read the arguments of `compare` that say what is encoded, so that every encoder is given the same features.
+
+They come from the user's own `encoder`, or else from arguments such as `crosses` and `scheme`. The result also holds
+the hash and the widths at which the table's hashed rows are tried.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

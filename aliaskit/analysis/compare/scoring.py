@@ -1,4 +1,9 @@
-"""Held-out scores with paired errors. docs/methods/compare.md has the formulas."""
+"""Turn each encoder's held-out predictions into its row of `compare`'s table.
+
+A score is the share of held-out deviance that is explained, which for a number is R². All encoders are scored on the
+same rows, so the standard error of a difference comes from the differences row by row, as in a paired test.
+docs/methods/compare.md has the formulas.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""From estimates and errors to p-values, and from many p-values to decisions."""
+"""Turn estimates and standard errors into p-values, and allow for the testing of many at once.
+
+`effects` tests thousands of levels and columns, so some would pass a plain 5% test by chance alone.
+"""
 
 import numpy as np
 from scipy.special import stdtr, stdtrit

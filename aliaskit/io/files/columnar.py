@@ -17,7 +17,7 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.wording import listing, quoted
 from aliaskit.data.spelling import PYTHON, TEXT
 from aliaskit.io.files.faults import explained
-from aliaskit.io.files.parts import Part
+from aliaskit.io.files.parts import InputFile
 from aliaskit.io.files.source import Source, path_literal
 
 
@@ -38,7 +38,7 @@ class _File:
         return cls(path, tuple(field.name for field in fields.values()), tuple(values), types)
 
 
-def read_columnar(source: Source, parts: Iterable[Part]) -> str:
+def read_columnar(source: Source, parts: Iterable[InputFile]) -> str:
     files = []
     for number, part in enumerate(parts):
         with explained(part.shown, "Parquet" if part.format == "parquet" else "Arrow"):
@@ -48,7 +48,7 @@ def read_columnar(source: Source, parts: Iterable[Part]) -> str:
     return rows
 
 
-def column_names(part: Part) -> list[str]:
+def column_names(part: InputFile) -> list[str]:
     with explained(part.shown, "Parquet or Arrow"), pa.OSFile(str(part.path)) as file:
         return list(_schema(file, part).names)
 
@@ -65,7 +65,7 @@ def _scan(source: Source, files: list[_File]) -> str:
     return f"SELECT {', '.join(cells)} FROM read_parquet([{paths}], hive_partitioning = false) AS file({fields})"
 
 
-def _prepared(source: Source, part: Part, copy: Path) -> _File:
+def _prepared(source: Source, part: InputFile, copy: Path) -> _File:
     """Parquet is read in place. Arrow files, and types that DuckDB would change, are first rewritten to `copy`."""
     with pa.OSFile(str(part.path)) as file:
         schema = _schema(file, part)
@@ -86,13 +86,13 @@ def _prepared(source: Source, part: Part, copy: Path) -> _File:
     return _File.of(copy, {field.name: field for field in plain}, [renamed.get(value, value) for value in values])
 
 
-def _schema(file: pa.NativeFile, part: Part) -> pa.Schema:
+def _schema(file: pa.NativeFile, part: InputFile) -> pa.Schema:
     if part.format == "parquet":
         return parquet.read_schema(file)
     return (pa.ipc.open_file if part.format == "arrow" else pa.ipc.open_stream)(file).schema
 
 
-def _batches(file: pa.NativeFile, part: Part, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _batches(file: pa.NativeFile, part: InputFile, names: list[str]) -> Iterator[pa.RecordBatch]:
     file.seek(0)
     if part.format == "parquet":
         yield from parquet.ParquetFile(file).iter_batches(columns=names)

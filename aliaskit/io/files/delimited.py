@@ -12,7 +12,7 @@ from aliaskit.base.wording import counted, quoted
 from aliaskit.io.engines import literal
 from aliaskit.io.files.faults import explained
 from aliaskit.io.files.headers import Layout, find_layout
-from aliaskit.io.files.parts import Part
+from aliaskit.io.files.parts import InputFile
 from aliaskit.io.files.source import LONGEST_LINE, Source
 
 _TOTALS = "('total', 'totals', 'total:', 'grand total', 'sum')"
@@ -30,7 +30,7 @@ _FAULTS = {
 _OTHER_FAULT = ("is not a row of the table", f"Correct or delete it. {_PLAIN_QUOTES}")
 
 
-def read_delimited(source: Source, parts: Iterable[Part]) -> str:
+def read_delimited(source: Source, parts: Iterable[InputFile]) -> str:
     source.query(f"CREATE TABLE rows ({' VARCHAR, '.join(source.cells)} VARCHAR, skipped VARCHAR, oddity VARCHAR)")
     for part in parts:
         with explained(part.shown, "delimited text", source.dialect.encoding):
@@ -43,7 +43,7 @@ def read_delimited(source: Source, parts: Iterable[Part]) -> str:
     return "FROM rows WHERE skipped IS NULL"
 
 
-def _load(source: Source, part: Part) -> None:
+def _load(source: Source, part: InputFile) -> None:
     layout = find_layout(part, source.names, source.dialect)
     if layout is None:
         return
@@ -63,7 +63,7 @@ def _load(source: Source, part: Part) -> None:
         source.notes.append(layout.note)
 
 
-def _insert(source: Source, part: Part, layout: Layout, path: str, is_last_try: bool) -> None:
+def _insert(source: Source, part: InputFile, layout: Layout, path: str, is_last_try: bool) -> None:
     fields = [f"f{at}" for at in range(len(layout.names))]
     chosen = source.choose(part, layout.names, [f"nullif({field}, '')" for field in fields], hint=layout.hint)
     source.query(
@@ -86,7 +86,7 @@ def _insert(source: Source, part: Part, layout: Layout, path: str, is_last_try: 
         _refuse_first_reject(source, part, layout)
 
 
-def _refuse_first_reject(source: Source, part: Part, layout: Layout) -> None:
+def _refuse_first_reject(source: Source, part: InputFile, layout: Layout) -> None:
     for line, kind, text in source.query("SELECT line, error_type, csv_line FROM reject_errors ORDER BY line LIMIT 1"):
         fault, remedy = (
             words.format(columns=counted(len(layout.names), "column"), delimiter=quoted(layout.delimiter))

@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 from aliaskit.base.errors import InputError
 from aliaskit.base.wording import counted, listing, quoted
 from aliaskit.io.files.faults import not_text
-from aliaskit.io.files.parts import Part
+from aliaskit.io.files.parts import InputFile
 from aliaskit.io.files.source import LONGEST_LINE, Dialect, folded
 
 _DELIMITERS = (",", ";", "\t", "|", "::")
@@ -86,7 +86,7 @@ class _Split:
         return is_one_wider and is_certain and any(row.reach == len(row.fields) for row in rows)
 
 
-def find_layout(part: Part, wanted: Sequence[str], dialect: Dialect) -> Layout | None:
+def find_layout(part: InputFile, wanted: Sequence[str], dialect: Dialect) -> Layout | None:
     """None for a file with nothing in it."""
     with part.path.open(encoding=dialect.codec(part)) as text:
         lines = list(islice(text, dialect.n_skipped, dialect.n_skipped + _LINES_READ))
@@ -136,7 +136,9 @@ def _is_padded_title(record: _Record, after: _Record | None, table_reach: int) -
     return record.reach < table_reach and (record.reach == 1 or is_set_apart)
 
 
-def _with_header(part: Part, splits: list[_Split], lines: list[str], wanted: Sequence[str], dialect: Dialect) -> Layout:
+def _with_header(
+    part: InputFile, splits: list[_Split], lines: list[str], wanted: Sequence[str], dialect: Dialect
+) -> Layout:
     def merit(split: _Split) -> tuple[int, int, int]:
         header = split.header(wanted)
         n_named = header.n_named(wanted)
@@ -168,7 +170,7 @@ def _with_header(part: Part, splits: list[_Split], lines: list[str], wanted: Seq
     )
 
 
-def _check_header(part: Part, header: _Record, split: _Split, wanted: Sequence[str]) -> None:
+def _check_header(part: InputFile, header: _Record, split: _Split, wanted: Sequence[str]) -> None:
     """Refuse a line that holds a wanted name by chance."""
     numbers = [str(number) for number in range(len(header.fields) + 1)]
     titles = [text.strip() for text in header.fields if text]
@@ -187,7 +189,7 @@ def _check_header(part: Part, header: _Record, split: _Split, wanted: Sequence[s
             )
 
 
-def _without_header(part: Part, splits: list[_Split], lines: list[str], dialect: Dialect) -> Layout:
+def _without_header(part: InputFile, splits: list[_Split], lines: list[str], dialect: Dialect) -> Layout:
     fitting = [split for split in splits if split.n_full == len(split.records)]
     if dialect.columns:
         fitting = [split for split in fitting if split.width == len(dialect.columns)] or fitting
@@ -213,7 +215,7 @@ def _without_header(part: Part, splits: list[_Split], lines: list[str], dialect:
     )
 
 
-def _check_first_row(part: Part, split: _Split) -> None:
+def _check_first_row(part: InputFile, split: _Split) -> None:
     """With no header below it, a padded title cannot be told for sure from a row that has only its first value."""
     titles = list(takewhile(lambda record: record.reach == 1, split.records))
     rows = split.records[len(titles) :]
@@ -225,7 +227,7 @@ def _check_first_row(part: Part, split: _Split) -> None:
         )
 
 
-def _check_columns(part: Part, width: int, dialect: Dialect) -> None:
+def _check_columns(part: InputFile, width: int, dialect: Dialect) -> None:
     if width != len(dialect.columns):
         raise InputError(
             f"--columns has {counted(len(dialect.columns), 'name')}, but {part.shown} has {counted(width, 'column')}. "

@@ -11,7 +11,7 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.wording import quoted
 from aliaskit.io.engines import literal
 from aliaskit.io.files.faults import explained
-from aliaskit.io.files.parts import Part
+from aliaskit.io.files.parts import InputFile
 from aliaskit.io.files.source import LONGEST_LINE, Source, no_column
 
 _RECORD = "CASE WHEN json::VARCHAR ^@ '{' THEN json ELSE error('a line is other than a JSON object') END"
@@ -47,7 +47,7 @@ _TYPES = {
 }
 
 
-def read_json(source: Source, parts: Iterable[Part]) -> str:
+def read_json(source: Source, parts: Iterable[InputFile]) -> str:
     source.query(_MACROS)
     source.query(f"CREATE TABLE rows ({' JSON, '.join(source.cells)} JSON)")
     keys: set[str] = set()
@@ -62,7 +62,7 @@ def read_json(source: Source, parts: Iterable[Part]) -> str:
     return f"SELECT {', '.join(typed)} FROM rows"
 
 
-def _insert(source: Source, part: Part, all_keys: set[str], path: str, _is_last_try: bool) -> None:
+def _insert(source: Source, part: InputFile, all_keys: set[str], path: str, _is_last_try: bool) -> None:
     layout = "newline_delimited" if part.suffix in (".jsonl", ".ndjson") else "auto"
     objects = f"""read_json_objects({path}, format = '{layout}', hive_partitioning = false,
         compression = 'uncompressed', maximum_object_size = {LONGEST_LINE})"""

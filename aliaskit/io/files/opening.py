@@ -26,12 +26,12 @@ from aliaskit.io.files.faults import explained
 from aliaskit.io.files.headers import find_layout
 from aliaskit.io.files.json_lines import read_json
 from aliaskit.io.files.numbers import as_numbers
-from aliaskit.io.files.parts import Part, parts_of, shown
+from aliaskit.io.files.parts import InputFile, parts_of, shown
 from aliaskit.io.files.source import Dialect, Source, identifier, path_literal
 from aliaskit.io.files.vw import read_examples
 from aliaskit.io.frames import Table
 
-_READERS: dict[str, Callable[[Source, Iterable[Part]], str]] = {
+_READERS: dict[str, Callable[[Source, Iterable[InputFile]], str]] = {
     "csv": read_delimited,
     "json": read_json,
     "parquet": read_columnar,
@@ -39,7 +39,7 @@ _READERS: dict[str, Callable[[Source, Iterable[Part]], str]] = {
     "arrow-stream": read_columnar,
 }
 _LEAST_MEMORY = 2**30
-_MEMORY_A_THREAD = 2**28  # Each holds buffers of several times the longest line, which cannot spill.
+_MEMORY_PER_THREAD = 2**28  # Each holds buffers of several times the longest line, which cannot spill.
 
 
 @contextmanager
@@ -91,7 +91,9 @@ def open_files(
         yield _named(source, rows, labels, numbers), list(dict.fromkeys(source.notes))
 
 
-def _header(part: Part, wanted: Sequence[str], dialect: Dialect, connection: duckdb.DuckDBPyConnection) -> list[str]:
+def _header(
+    part: InputFile, wanted: Sequence[str], dialect: Dialect, connection: duckdb.DuckDBPyConnection
+) -> list[str]:
     """The names of a file's columns. One without a name, such as R's row names, is left out."""
     if part.format == "csv":
         layout = find_layout(part, wanted, dialect)
@@ -101,7 +103,7 @@ def _header(part: Part, wanted: Sequence[str], dialect: Dialect, connection: duc
     return column_names(part)
 
 
-def _date_column(part: Part, source: Source) -> str | None:
+def _date_column(part: InputFile, source: Source) -> str | None:
     """From the first rows alone, so that a column which was not asked for can never stop a command."""
     path = path_literal(part.path)
     scan = {"parquet": f"read_parquet({path})", "json": f"read_json({path}, compression = 'uncompressed')"}
@@ -130,8 +132,8 @@ def _named(source: Source, rows: str, labels: Sequence[str], numbers: Mapping[st
 
 def budget(n_cores: int, machine_memory: float) -> tuple[int, int]:
     """DuckDB's threads and bytes of memory. It gets at most half of the memory, and as many threads as fit in that."""
-    memory = min(max(n_cores * _MEMORY_A_THREAD, _LEAST_MEMORY), int(machine_memory / 2))
-    return min(n_cores, max(memory // _MEMORY_A_THREAD, 1)), memory
+    memory = min(max(n_cores * _MEMORY_PER_THREAD, _LEAST_MEMORY), int(machine_memory / 2))
+    return min(n_cores, max(memory // _MEMORY_PER_THREAD, 1)), memory
 
 
 def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
@@ -142,7 +144,7 @@ def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def _of_one_kind(first: Part, others: Iterable[Part]) -> Iterator[Part]:
+def _of_one_kind(first: InputFile, others: Iterable[InputFile]) -> Iterator[InputFile]:
     yield first
     for part in others:
         if _READERS.get(part.format) is not _READERS[first.format]:

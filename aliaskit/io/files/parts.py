@@ -43,8 +43,8 @@ _OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".orc", ".avro", 
 
 
 @dataclass(frozen=True)
-class Part:
-    """One file of a table."""
+class InputFile:
+    """One of the files that hold a table's rows, each of which is called a part of that table."""
 
     name: Path  # As the user knows it.
     path: Path  # Where its plain bytes are.
@@ -79,7 +79,7 @@ def shown(name: Path) -> str:
     return "Standard input" if name == STANDARD_INPUT else quoted(str(name))
 
 
-def parts_of(name: Path, scratch: Path, text_format: str | None) -> Iterator[Part]:
+def parts_of(name: Path, scratch: Path, text_format: str | None) -> Iterator[InputFile]:
     """One part, or several for a zip archive, or none for an empty file. Each is unpacked when its turn comes."""
     with explained(shown(name), "a packed file"):
         if name == STANDARD_INPUT:
@@ -92,7 +92,7 @@ def parts_of(name: Path, scratch: Path, text_format: str | None) -> Iterator[Par
         yield from _unpacked(name, path, scratch, text_format)
 
 
-def _unpacked(name: Path, path: Path, scratch: Path, text_format: str | None) -> Iterator[Part]:
+def _unpacked(name: Path, path: Path, scratch: Path, text_format: str | None) -> Iterator[InputFile]:
     if _suffix(name) in _OTHER_SUFFIXES:
         raise InputError(f"{shown(name)} is not a kind that is read. Save it as CSV, JSON Lines or Parquet.")
     with path.open("rb") as file:
@@ -111,7 +111,7 @@ def _unpacked(name: Path, path: Path, scratch: Path, text_format: str | None) ->
                         plain = _saved(stream, scratch)
                     yield from _unpacked(name / member, plain, scratch, text_format)
     elif start.strip() or len(start) < path.stat().st_size:
-        yield Part(name, path, _format(name, start, text_format), start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)))
+        yield InputFile(name, path, _format(name, start, text_format), start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)))
 
 
 def _format(name: Path, start: bytes, text_format: str | None) -> str:

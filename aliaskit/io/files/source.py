@@ -21,7 +21,7 @@ from aliaskit.base import checks
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.wording import listing, quoted
 from aliaskit.io.engines import literal
-from aliaskit.io.files.parts import Part
+from aliaskit.io.files.parts import InputFile
 
 LONGEST_LINE = 2**25  # Bytes.
 _LONGEST_DELIMITER = 4  # Bytes, which is DuckDB's limit.
@@ -62,7 +62,7 @@ class Dialect:
     def n_skipped(self) -> int:
         return self.skip_lines or 0
 
-    def codec(self, part: Part) -> str:
+    def codec(self, part: InputFile) -> str:
         """Python's name for the encoding of a file. These two drop a byte-order mark."""
         name = "utf-16" if part.has_utf16_mark else codecs.lookup(self.encoding).name
         return "utf-8-sig" if name == "utf-8" else name
@@ -90,7 +90,7 @@ class Source:
 
     def choose(
         self,
-        part: Part,
+        part: InputFile,
         header: Sequence[str],
         values: Sequence[str],
         *,
@@ -117,7 +117,7 @@ class Source:
         return chosen
 
     def load_text(
-        self, part: Part, load: Callable[[str, bool], object], n_lines_above: int = 0, escapes_quotes: bool = False
+        self, part: InputFile, load: Callable[[str, bool], object], n_lines_above: int = 0, escapes_quotes: bool = False
     ) -> None:
         """Call `load` with the SQL for a path that DuckDB can read, and whether that is the last try.
 
@@ -144,7 +144,7 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def position(name: str, header: Sequence[str], part: Part) -> int | None:
+def position(name: str, header: Sequence[str], part: InputFile) -> int | None:
     """Where a name stands: spelled exactly, or else in another case or with stray spaces."""
     found = [at for at, title in enumerate(header) if title == name]
     found = found or [at for at, title in enumerate(header) if folded(title) == folded(name)]

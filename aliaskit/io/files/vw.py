@@ -35,7 +35,7 @@ from aliaskit.data.namespaces import (
 from aliaskit.data.rows import ends_of, runs
 from aliaskit.data.spelling import TEXT
 from aliaskit.io.files.faults import explained
-from aliaskit.io.files.parts import Part, parts_of
+from aliaskit.io.files.parts import InputFile, parts_of
 from aliaskit.io.files.paths import expand
 from aliaskit.io.files.source import no_column
 from aliaskit.io.files.vw_lines import NUMBER, SHARED, Block, Lines, parse
@@ -104,7 +104,7 @@ def namespaces(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame.columns if name not in BEFORE_THE_BAR]
 
 
-def read_examples(parts: Iterable[Part], columns: Sequence[str] | None, optional: Collection[str]) -> pd.DataFrame:
+def read_examples(parts: Iterable[InputFile], columns: Sequence[str] | None, optional: Collection[str]) -> pd.DataFrame:
     """A column that is `optional` holds empty lists if no line has its namespace."""
     blocks = chain.from_iterable(map(_blocks, parts))
     parsed: list[Lines] = []
@@ -146,7 +146,7 @@ def read_examples(parts: Iterable[Part], columns: Sequence[str] | None, optional
     return frame
 
 
-def _blocks(part: Part) -> Iterator[Block]:
+def _blocks(part: InputFile) -> Iterator[Block]:
     if part.format != "vw":
         raise InputError(f"{part.shown} is not in Vowpal Wabbit's text format.")
     n_lines, opens_group = 0, True
