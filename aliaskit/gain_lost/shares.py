@@ -18,6 +18,7 @@ from aliaskit.base.types import Array
 from aliaskit.data.levels import Levels
 from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
 
+NEGLIGIBLE_GAIN = 0.01  # As a share of the deviance that the covariates leave.
 _LEAST_GAIN = 1e-9  # Below this it is rounding, as when a covariate is the outcome in other units.
 _FEW_ROWS_PER_LEVEL = 3
 

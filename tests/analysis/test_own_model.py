@@ -1,6 +1,7 @@
 """The user's own model as the judge: its figure is the one that training it by hand gives."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 import aliaskit as ak
+from aliaskit.analysis.audit.own_model import OwnModel
+from aliaskit.analysis.compare.user_models import BatchLosses
 from tests.helpers import level_effects, random_frame
 
 N_ROWS, N_TRAINED = 4000, 3200
@@ -190,3 +193,15 @@ def test_a_model_needs_an_outcome_and_must_be_an_estimator(frame):
         ak.audit(frame, PAIR, model=Ridge())
     with pytest.raises(ak.InputError, match="model must be an estimator"):
         ak.audit(frame, PAIR, y="y", model=Ridge)
+
+
+@pytest.mark.parametrize(("noise", "is_negligible"), [(0.001, True), (0.3, False)])
+def test_no_gain_is_told_from_too_few_rows(frame, rng, noise, is_negligible):
+    def losses(_task, _trial):
+        deviance = 1 + noise * rng.normal(size=255)
+        return BatchLosses(deviance / deviance.mean(), np.ones(255), {})
+
+    model = SimpleNamespace(name="a model", losses=losses, describe=lambda _: {"family": "gaussian"})
+    found = OwnModel.trained(model, SimpleNamespace(encoding=None), ak.audit(frame, PAIR).design.levels)
+    assert not found.has_gain
+    assert found.outcome["is_negligible"] == is_negligible

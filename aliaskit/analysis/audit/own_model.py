@@ -18,7 +18,7 @@ from aliaskit.analysis.records import Remedy, Standing
 from aliaskit.base.progress import report
 from aliaskit.base.types import Array
 from aliaskit.data.levels import Levels
-from aliaskit.gain_lost.shares import Deviances, Share, variance_inflation
+from aliaskit.gain_lost.shares import NEGLIGIBLE_GAIN, Deviances, Share, variance_inflation
 
 if TYPE_CHECKING:  # Training needs scikit-learn, which an audit without a model never loads.
     from aliaskit.analysis.compare.user_models import BatchLosses, Task, Trial, UserModel
@@ -62,7 +62,8 @@ class OwnModel:
         deviances = Deviances.of(*by_batch[:, has_rows], inflation=inflation)
         gain, error = deviances.gain()
         outcome = {"model": model.name, "gain": gain, "gain_se": error, "has_gain": deviances.has_gain}
-        outcome |= model.describe(task) | {"is_negligible": False}
+        outcome |= model.describe(task)
+        outcome["is_negligible"] = not deviances.has_gain and gain + 2 * error < NEGLIGIBLE_GAIN
         outcome["score"] = "R²" if outcome["family"] == "gaussian" else "deviance explained"
         scores = {label: _scores(found, deviances) for label, found in losses.items()}
         return cls(outcome, deviances.share(), scores, (model, task, deviances, has_rows))
