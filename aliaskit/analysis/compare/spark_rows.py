@@ -26,7 +26,7 @@ from aliaskit.models.holdout import N_BATCHES, N_FOLDS, ByGroup, ByTime, HoldOut
 LABEL, WEIGHT, BATCH, SCORED, KEY = (f"aliaskit_{name}" for name in ("label", "weight", "batch", "scored", "key"))
 
 _GROUP_BUCKETS = 2**14  # Groups are hashed into this many buckets, and a bucket is never split.
-_RANK_ERROR = 1e-5  # The cut in time is within this share of the rows of the exact one.
+_RANK_ERROR = 1e-4  # The cut in time is within this share of the rows of the exact one.
 
 
 @dataclass(frozen=True)
