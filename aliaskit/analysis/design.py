@@ -1,6 +1,7 @@
-"""Measure the aliasing in a design, which is some levels together with the columns that an encoder gives them.
+"""Measure the aliasing in a design: the levels of some data, together with the columns that an encoder gives them.
 
-A `Design` says which levels share a column, totals that for each feature, and gives what an ideal hash would do.
+`Design` says which levels share a column, how much of each feature that affects, and what an ideal hash of the same
+width would give. It needs only the levels' counts, and no rows or outcome.
 """
 
 from collections.abc import Mapping
@@ -44,7 +45,7 @@ class Design:
     def _entries(self) -> tuple[Array, "Design"]:
         matrix = self.assignment.matrix()
         lengths = np.diff(matrix.indptr)
-        level = np.repeat(np.arange(len(lengths)), np.maximum(lengths, 1))  # A silent level keeps one, in column -1.
+        level = np.repeat(np.arange(len(lengths)), np.maximum(lengths, 1))  # A level with none gets column -1.
         writes = lengths[level] > 0
         column = np.full(len(level), -1, np.int32)
         value = np.zeros(len(level))
@@ -148,10 +149,10 @@ class Design:
 
     @cached_property
     def occupied(self) -> tuple[Array, Array]:
-        """The occupied columns in order, and each level's position among them (-1 if it writes nothing)."""
+        """The occupied columns in order, and each level's position among them (-1 if it has no column)."""
         columns, position = np.unique(self.assignment.column, return_inverse=True)
-        n_silent = int(columns[0] < 0)
-        return columns[n_silent:].astype(np.int64), position - n_silent
+        first = int(columns[0] < 0)
+        return columns[first:].astype(np.int64), position - first
 
     def by_column(self, values: Array | None = None) -> Array:
         """Sums over the levels of each occupied column; without `values`, their number."""
@@ -201,26 +202,26 @@ class Design:
     def floor(self, span: slice, n_columns: int) -> float:
         if not self.assignment.is_single:
             return np.nan
-        is_silent = self.assignment.column[span] < 0
-        n_zero_codes = len(np.unique(self.levels.feature_index[span][is_silent]))
+        is_all_zeros = self.assignment.column[span] < 0
+        n_zero_codes = len(np.unique(self.levels.feature_index[span][is_all_zeros]))
         return signal_lost_floor(self.levels.weight[span], self._places(n_columns) + n_zero_codes)
 
     @cached_property
-    def _silent(self) -> Array:
+    def _all_zeros(self) -> Array:
         return np.flatnonzero(self.assignment.column < 0)
 
     @cached_property
     def _spectra(self) -> list[Spectrum]:
         weight = self.levels.count if self.levels.squares is None else self.levels.squares
-        if not len(self._silent):
+        if not len(self._all_zeros):
             return [Spectrum.of(weight[span]) for span in self.levels.spans]
         return [Spectrum.of(weight[span][self.assignment.column[span] >= 0]) for span in self.levels.spans]
 
     @cached_property
-    def _silent_tallies(self) -> dict[int, Tally]:
-        """No hash moves the levels that write nothing."""
-        owner = self.levels.feature_index[self._silent]
-        sharing = Sharing(self.assignment.column[self._silent], self.levels.weight[self._silent], owner)
+    def _all_zeros_tallies(self) -> dict[int, Tally]:
+        """No hash moves the levels that are encoded as all zeros."""
+        owner = self.levels.feature_index[self._all_zeros]
+        sharing = Sharing(self.assignment.column[self._all_zeros], self.levels.weight[self._all_zeros], owner)
         features, starts = np.unique(owner, return_index=True)
         spans = list(map(slice, starts, [*starts[1:], None]))
         return dict(zip(features.tolist(), sharing.tallies(spans) if len(owner) else [], strict=True))
@@ -236,7 +237,7 @@ class Design:
         """The tallies that an ideal hash would give, by feature and pooled."""
         ranges = self.ranges(n_columns)
         signed = self.assignment.signed
-        n_hashes = self._typical_entries()
+        n_hashes = self.assignment.usual_entries
         if len(ranges[0]) == n_columns:
             tallies, pooled = expected_tallies(self._spectra, self._places(n_columns), signed, n_hashes)
         else:
@@ -245,16 +246,10 @@ class Design:
                 for spectrum, block in zip(self._spectra, ranges, strict=True)
             ]
             pooled = reduce(add, tallies)
-        for at, silent in self._silent_tallies.items():
-            tallies[at] += silent
-            pooled += silent
+        for at, all_zeros in self._all_zeros_tallies.items():
+            tallies[at] += all_zeros
+            pooled += all_zeros
         return tallies, pooled
-
-    def _typical_entries(self) -> int:
-        if self.assignment.is_single:
-            return 1
-        n_entries = np.count_nonzero(self.assignment.values, axis=1)
-        return round(n_entries.sum() / max(np.count_nonzero(n_entries), 1)) or 1
 
     def take(self, order: Array) -> "Design":
         return Design(self.levels.take(order), self.assignment.take(order), self.hasher)

@@ -69,6 +69,14 @@ class Assignment:
         return int(self.columns.shape[1])
 
     @property
+    def usual_entries(self) -> int:
+        """The mean number of entries of the levels that have any, rounded."""
+        if self.n_entries == 1:
+            return 1
+        is_entry = self.columns >= 0
+        return round(is_entry.sum() / max(is_entry.any(axis=1).sum(), 1)) or 1
+
+    @property
     def is_single(self) -> bool:
         return self.n_entries == 1 and self.values.dtype.kind == "i"
 

@@ -15,7 +15,7 @@ from aliaskit.data.levels import Levels
 from aliaskit.data.response import Response
 from aliaskit.data.rows import Cells, Rows
 from aliaskit.encoders.allocation import recency
-from aliaskit.encoders.lookup import Lookup, spread
+from aliaskit.encoders.lookup import Lookup
 from aliaskit.gain_lost.folds import Fold
 from aliaskit.gain_lost.passes import Passes
 from aliaskit.gain_lost.row_blocks import FIRST_TARGET, PLACE, WEIGHT, Block
@@ -62,12 +62,7 @@ def by_frequency(training: Training, trial: ByFrequency, counted: Levels, recent
 def _served(training: Training, lookup: Lookup, seen: Array) -> Assignment:
     """The columns of all levels, under a table that was fitted to the audited levels at the positions `seen`."""
     levels, *later = training.levels
-    column = np.full(len(levels), -1, np.int32)
-    column[seen] = lookup.column
-    for feature, span, unseen in zip(levels.features, levels.spans, lookup.unseen, strict=True):
-        is_new = column[span] < 0
-        column[span][is_new] = spread(feature.take(np.flatnonzero(is_new)), unseen)
-    return Assignment.stacked([Assignment.single(column, None, lookup.n_columns), *map(lookup.assign, later)])
+    return Assignment.stacked([lookup.assign_beyond(levels, seen), *map(lookup.assign, later)])
 
 
 def can_group_by_effect(training: Training, n_columns: int) -> bool:

@@ -263,7 +263,7 @@ class Validator:
                 encoded.append(Passes(self.training, assignment))
             return encoded[0]
 
-        return _Plan(self._folds, passes, _usual_entries(assignment))
+        return _Plan(self._folds, passes, assignment.usual_entries)
 
     def _plan(self, trial: Trial) -> _Plan | None:
         training = self.training
@@ -300,10 +300,3 @@ class Validator:
             as_it_stands = self._prepared(Fixed(lambda _: fitted))
             return lambda: max(filter(None, [run(), as_it_stands()]), key=Deviances.share)
         return run
-
-
-def _usual_entries(assignment: Assignment) -> int:
-    if assignment.n_entries == 1:
-        return 1
-    n_writing = int(np.count_nonzero(assignment.column >= 0))
-    return max(round(int(np.count_nonzero(assignment.columns >= 0)) / max(n_writing, 1)), 1)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import normalize
 
 from aliaskit.base.errors import InputError
 from aliaskit.base.types import Array, Column, Sparse
@@ -58,9 +59,7 @@ def code_tokens(
 
 
 def _normalised(matrix: Sparse, values: Array, norm: str) -> Array:
-    power = 2 if norm == "l2" else 1
-    row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    return np.asarray(values / (np.bincount(row, values**power) ** (1 / power))[row])
+    return np.asarray(normalize(sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape), norm).data)
 
 
 def _token_counts(name: str, column: Column, vectorizer: HashingVectorizer) -> tuple[pa.Array, Sparse]:

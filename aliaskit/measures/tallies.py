@@ -62,7 +62,7 @@ class Tally:
 class Sharing:
     """For each level, what else its column holds.
 
-    The levels of one feature that write nothing (column -1) share the all-zero code, as if it were a column.
+    The levels of one feature that are encoded as all zeros (column -1) share that code, as if it were a column.
     """
 
     column: Array

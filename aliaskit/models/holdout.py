@@ -26,7 +26,7 @@ from aliaskit.io.roles import Roles
 from aliaskit.io.times import read_times
 
 Split: TypeAlias = tuple[Array, Array]  # The numbers of the training rows, and of the scored rows.
-Tally: TypeAlias = tuple[pd.Series, Array]  # Values of a column, and how many complete rows each stands for.
+ValueCounts: TypeAlias = tuple[pd.Series, Array]  # Values of a column, and how many complete rows each stands for.
 
 N_FOLDS = 5
 N_BATCHES = 255  # It fits in a byte, and divides evenly among the folds.
@@ -110,7 +110,7 @@ class ByGroup(HoldOut):
     counts: Array
 
     @classmethod
-    def of(cls, name: str, tallies: Iterable[Tally], rng: np.random.Generator) -> "ByGroup":
+    def of(cls, name: str, tallies: Iterable[ValueCounts], rng: np.random.Generator) -> "ByGroup":
         parts = []
         for values, count in tallies:
             codes, labels = _labelled(values, name)
@@ -171,7 +171,7 @@ class ByTime(HoldOut):
     of_text: pd.Series | None  # The time of each text, where only the whole column shows its format.
 
     @classmethod
-    def of(cls, name: str, tallies: Iterable[Tally]) -> "ByTime":
+    def of(cls, name: str, tallies: Iterable[ValueCounts]) -> "ByTime":
         times = counts = np.empty(0)
         texts = []
         for values, count in tallies:
@@ -250,7 +250,7 @@ def read_hold_out(roles: Roles, rng: np.random.Generator) -> HoldOut:
     return HoldOut()
 
 
-def _tallies(roles: Roles, argument: str) -> Iterator[Tally]:
+def _tallies(roles: Roles, argument: str) -> Iterator[ValueCounts]:
     n_rows = 0
     for chunk in roles.chunks([], _CHUNK_ROWS):
         count = chunk.n_copies() * chunk.is_complete()

@@ -1,4 +1,8 @@
-"""What is wrong with a design's levels at any width, as records: gaps, identifiers, twins and joined lists."""
+"""Find what is wrong with a design's levels at any width, so that a wider table would not help.
+
+Examples are missing values that the encoder skips or fails on, identifiers that never repeat, features that duplicate
+each other, and lists that were joined into one text. Each is given as a `Finding`, which is put into words elsewhere.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -60,7 +64,7 @@ def missing_only_later(audited: Levels, later: Levels, encoding: Encoding) -> It
 
 
 def _missing(design: Design, encoding: Encoding) -> Iterator[Finding]:
-    """Gaps that write nothing."""
+    """Missing values that are encoded as all zeros."""
     levels = design.levels
     if design.hasher is None or design.hasher.writes_missing or _failing_on_missing(levels, encoding):
         return

@@ -1,4 +1,4 @@
-"""Build the data frames that an `Audit` shows: its summary, and a row for each feature, level, column and collision.
+"""Build the data frames of an `Audit`: its measures by feature, and a row for each level, column and collision.
 
 The measures are worked out elsewhere, as arrays with an entry for each level. This module names them and orders them.
 """

@@ -15,11 +15,11 @@ from aliaskit.analysis.audit.result import Audit
 from aliaskit.analysis.compare.design import SharedDesign, Widths, code_in_order
 from aliaskit.analysis.compare.fold import Fold, Study
 from aliaskit.analysis.compare.lineup import Contender, Request, line_up
-from aliaskit.analysis.compare.models import Learner, OwnModel, Ridge
+from aliaskit.analysis.compare.models import EstimatorLearner, Learner, Ridge
 from aliaskit.analysis.compare.names import HASHES, OWN_ROW
 from aliaskit.analysis.compare.refitting import coefficient_tables
 from aliaskit.analysis.compare.result import Comparison
-from aliaskit.analysis.compare.scoring import Baseline, FoldScore, Scorer, score_table
+from aliaskit.analysis.compare.scoring import FoldScore, NullDeviance, Scorer, score_table
 from aliaskit.analysis.compare.user_encoders import reads_text
 from aliaskit.analysis.records import Standing
 from aliaskit.base.blas import serial_blas
@@ -125,7 +125,7 @@ def compare(
     table = Table(sample.features)
     shared = SharedDesign.read(table, n_columns, design, encoder, response.values)
     request = Request.read(encoders, encoder, shared)
-    own_model = None if model is None else OwnModel.checked(model, response)
+    own_model = None if model is None else EstimatorLearner.checked(model, response)
 
     splits, nesting, held_out = _folds(cv, roles, sample, rng)
     rows = code_in_order(shared.encoding, table) if request.needs_rows or encoder is not None else None
@@ -216,12 +216,12 @@ def _cross_validate(
     labels = [(contender.name, budget) for contender in contenders for budget in contender.budgets]
     n_entries = len(study.response) + (int(study.rows.levels.count.sum()) if study.rows else 0)
     batches = blocks(len(splits), _ENTRIES_AT_ONCE // n_entries)
-    baselines: list[Baseline] = []
+    baselines: list[NullDeviance] = []
     by_fold: list[list[FoldScore]] = []
     for at, batch in enumerate(batches, 1):
         task = "Cross-validating" if len(batches) == 1 else f"Cross-validating, part {at} of {len(batches)}"
         folds = [_fold(study, make) for make in splits[batch]]
-        baselines += map(Baseline.of, folds)
+        baselines += map(NullDeviance.of, folds)
         by_fold += _score_folds(folds, contenders, learner, task)
         del folds
     scorer = Scorer.of(baselines, study.response, study.nesting.groups)

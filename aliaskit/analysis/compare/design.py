@@ -15,6 +15,7 @@ from aliaskit.adapters.opening import open_encoding
 from aliaskit.base import checks
 from aliaskit.base.checks import as_list
 from aliaskit.base.errors import InputError, option
+from aliaskit.base.plain import plain
 from aliaskit.base.types import Array, Estimator
 from aliaskit.base.wording import listing
 from aliaskit.data.plan import Plan
@@ -70,25 +71,20 @@ class SharedDesign:
         """HashEncoder's arguments for this design, other than the width and the defaults, as plain data."""
         found = self.options.arguments()
         del found["n_columns"]
-        if "crosses" in found:
-            is_order = isinstance(found["crosses"], int | np.integer)
-            found["crosses"] = int(found["crosses"]) if is_order else self._named_crosses()
+        if not isinstance(found.get("crosses"), int | np.integer | None):
+            found["crosses"] = self._named_crosses()
         if "numeric" in found:
             found["numeric"] = list(self.plan.numeric)
         if "drop" in found:
             found["drop"] = list(map(str, as_list(found["drop"])))
         if "split" in found:
             found["split"] = dict(self.plan.split)
-        return {name: np.asarray(value).tolist() if _is_numpy(value) else value for name, value in found.items()}
+        return dict(plain(found))
 
     def _named_crosses(self) -> list[list[str]]:
         """Before Vowpal Wabbit's options add to them, or `drop` takes from them."""
         _, plan = replace(self.options, n_columns=2**30, vw_options=None, drop=None).resolve(self.plan.inputs)
         return list(map(list, plan.crosses))
-
-
-def _is_numpy(value: object) -> bool:
-    return isinstance(value, np.generic | np.ndarray)
 
 
 def _widths(n_columns: Widths, default: int) -> list[int]:

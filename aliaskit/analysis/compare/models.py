@@ -154,11 +154,11 @@ def _errors(problem: Problem, coef: Array, penalty: float, contrasts: Sparse, fo
 
 
 @dataclass(frozen=True)
-class OwnModel:
+class EstimatorLearner:
     estimator: Estimator
 
     @classmethod
-    def checked(cls, estimator: Estimator, response: Response) -> "OwnModel":
+    def checked(cls, estimator: Estimator, response: Response) -> "EstimatorLearner":
         method = "predict_proba" if _has_classes(response) else "predict"
         if isinstance(estimator, type) or not hasattr(estimator, method):
             raise InputError(

@@ -51,7 +51,7 @@ class FoldScore:
 
 
 @dataclass(frozen=True)
-class Baseline:
+class NullDeviance:
     """A fold's deviance under an intercept and the offset alone, fitted to each side's own rows."""
 
     rows: Array
@@ -59,7 +59,7 @@ class Baseline:
     test_deviance: Array | None  # None if the held-out rows are too few or too alike.
 
     @classmethod
-    def of(cls, fold: Fold) -> "Baseline":
+    def of(cls, fold: Fold) -> "NullDeviance":
         train = fold.train.response
         test = fold.test.response
         has_variance = len(test) >= _LEAST_ROWS and np.ptp(test.values) > 0
@@ -77,7 +77,7 @@ class Scorer:
     cluster: Array | None  # Rows of one group, or repeats of one row, are not independent.
 
     @classmethod
-    def of(cls, baselines: Sequence[Baseline], response: Response, groups: Array | None) -> "Scorer":
+    def of(cls, baselines: Sequence[NullDeviance], response: Response, groups: Array | None) -> "Scorer":
         nulls = [baseline.test_deviance for baseline in baselines if baseline.test_deviance is not None]
         if len(nulls) == len(baselines):
             scale = np.array([1 / (len(nulls) * null.sum()) for null in nulls])
@@ -117,7 +117,7 @@ def gains_beyond_noise(gain: float, error: float, n_rows: int) -> bool:
 def score_table(
     labels: Sequence[tuple[str, int | None]],
     scores: Sequence[Sequence[FoldScore]],
-    baselines: Sequence[Baseline],
+    baselines: Sequence[NullDeviance],
     scorer: Scorer,
 ) -> pd.DataFrame:
     """A row for each name and budget of `labels`. The first has no features, and the second is the reference."""

@@ -23,7 +23,7 @@ from aliaskit.adapters.objects import Layout, branches_of
 from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.compare import by_level
 from aliaskit.analysis.compare.fold import Fold, Side
-from aliaskit.analysis.compare.models import OwnModel, as_input_for
+from aliaskit.analysis.compare.models import EstimatorLearner, as_input_for
 from aliaskit.analysis.compare.user_encoders import UserEncoder
 from aliaskit.analysis.compare.user_models import BatchLosses, Task, Trial
 from aliaskit.base.errors import InputError
@@ -70,10 +70,10 @@ class SklearnModel:
         return {"family": task.sample.response.family}
 
     def losses(self, task: Task, trial: Trial) -> BatchLosses:
-        model = OwnModel.checked(self.estimator, task.sample.response)
+        model = EstimatorLearner.checked(self.estimator, task.sample.response)
         return task.held_out_losses(partial(self._predict, model, task, trial))
 
-    def _predict(self, model: OwnModel, task: Task, trial: Trial, fold: Fold) -> Array:
+    def _predict(self, model: EstimatorLearner, task: Task, trial: Trial, fold: Fold) -> Array:
         branches = branches_of(trial if isinstance(trial, Encoding) else task.encoding)
         encoded = [_encoded(task, trial, branch, fold) for branch in branches]
         layout = task.layout or Layout(tuple(Layout(branch=at) for at in range(len(branches))))

@@ -20,7 +20,7 @@ from aliaskit.base.wording import quoted
 from aliaskit.data.response import MAX_CLASSES, Response, read_response
 from aliaskit.io.frames import Table
 from aliaskit.io.grouping import check_and_count
-from aliaskit.models.holdout import N_BATCHES, N_FOLDS, ByGroup, ByTime, HoldOut, OnNewData, Tally
+from aliaskit.models.holdout import N_BATCHES, N_FOLDS, ByGroup, ByTime, HoldOut, OnNewData, ValueCounts
 
 # The columns that are added to the user's. KEY is the time or the group.
 LABEL, WEIGHT, BATCH, SCORED, KEY = (f"aliaskit_{name}" for name in ("label", "weight", "batch", "scored", "key"))
@@ -142,5 +142,5 @@ def _by_time(rows: DataFrame, name: str) -> tuple[DataFrame, HoldOut]:
     return rows.withColumn(SCORED, rows[KEY] > hold_out.cut), hold_out
 
 
-def _tallies(found: pa.Table) -> list[Tally]:
+def _tallies(found: pa.Table) -> list[ValueCounts]:
     return [(found[KEY].to_pandas(), found["count"].to_numpy())]

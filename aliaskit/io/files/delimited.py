@@ -11,7 +11,7 @@ from aliaskit.base.errors import InputError
 from aliaskit.base.wording import counted, quoted
 from aliaskit.io.engines import literal
 from aliaskit.io.files.faults import explained
-from aliaskit.io.files.headers import Layout, find_layout
+from aliaskit.io.files.headers import FileLayout, find_layout
 from aliaskit.io.files.parts import InputFile
 from aliaskit.io.files.source import LONGEST_LINE, Source
 
@@ -63,7 +63,7 @@ def _load(source: Source, part: InputFile) -> None:
         source.notes.append(layout.note)
 
 
-def _insert(source: Source, part: InputFile, layout: Layout, path: str, is_last_try: bool) -> None:
+def _insert(source: Source, part: InputFile, layout: FileLayout, path: str, is_last_try: bool) -> None:
     fields = [f"f{at}" for at in range(len(layout.names))]
     chosen = source.choose(part, layout.names, [f"nullif({field}, '')" for field in fields], hint=layout.hint)
     source.query(
@@ -86,7 +86,7 @@ def _insert(source: Source, part: InputFile, layout: Layout, path: str, is_last_
         _refuse_first_reject(source, part, layout)
 
 
-def _refuse_first_reject(source: Source, part: InputFile, layout: Layout) -> None:
+def _refuse_first_reject(source: Source, part: InputFile, layout: FileLayout) -> None:
     for line, kind, text in source.query("SELECT line, error_type, csv_line FROM reject_errors ORDER BY line LIMIT 1"):
         fault, remedy = (
             words.format(columns=counted(len(layout.names), "column"), delimiter=quoted(layout.delimiter))
@@ -95,7 +95,7 @@ def _refuse_first_reject(source: Source, part: InputFile, layout: Layout) -> Non
         raise InputError(f"Line {line:,} of {part.shown} {fault}: {quoted(text.strip())}. {remedy}")
 
 
-def _reason_to_skip(fields: list[str], layout: Layout) -> str:
+def _reason_to_skip(fields: list[str], layout: FileLayout) -> str:
     if len(fields) == 1:  # A lone column's blank line is a missing value, and any word in it may be a level.
         return "NULL"
     is_blank = " AND ".join(f"coalesce(trim({field}), '') = ''" for field in fields)
@@ -107,7 +107,7 @@ def _reason_to_skip(fields: list[str], layout: Layout) -> str:
     return f"CASE WHEN {is_blank} THEN 'blank row' WHEN {is_header} THEN 'repeated header' END"
 
 
-def _oddity(fields: list[str], layout: Layout) -> str:
+def _oddity(fields: list[str], layout: FileLayout) -> str:
     has_break = " OR ".join(f"contains({field}, chr(10))" for field in fields)
     broken = "'line break'"
     if layout.delimiter == "\t":  # Few writers of TSV quote, so a stray quotation mark is the likelier cause.

@@ -25,7 +25,7 @@ _STAND_IN = "\ud800"  # Python's reader takes a delimiter of one character, and 
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     names: list[str]
     delimiter: str
     n_lines: int  # Above the first row.
@@ -86,7 +86,7 @@ class _Split:
         return is_one_wider and is_certain and any(row.reach == len(row.fields) for row in rows)
 
 
-def find_layout(part: InputFile, wanted: Sequence[str], dialect: Dialect) -> Layout | None:
+def find_layout(part: InputFile, wanted: Sequence[str], dialect: Dialect) -> FileLayout | None:
     """None for a file with nothing in it."""
     with part.path.open(encoding=dialect.codec(part)) as text:
         lines = list(islice(text, dialect.n_skipped, dialect.n_skipped + _LINES_READ))
@@ -138,7 +138,7 @@ def _is_padded_title(record: _Record, after: _Record | None, table_reach: int) -
 
 def _with_header(
     part: InputFile, splits: list[_Split], lines: list[str], wanted: Sequence[str], dialect: Dialect
-) -> Layout:
+) -> FileLayout:
     def merit(split: _Split) -> tuple[int, int, int]:
         header = split.header(wanted)
         n_named = header.n_named(wanted)
@@ -157,7 +157,7 @@ def _with_header(
     note = f"Skipped {counted(n_titles, 'line')} above the header." if n_titles else ""
     if has_row_names and not quotes_text:
         note = "The header is one name short, so the first value of each line was taken for the row's name."
-    return Layout(
+    return FileLayout(
         list(dialect.columns) or names,
         _with_padding(split.delimiter, lines[n_titles:], len(names)),
         header.end,
@@ -189,7 +189,7 @@ def _check_header(part: InputFile, header: _Record, split: _Split, wanted: Seque
             )
 
 
-def _without_header(part: InputFile, splits: list[_Split], lines: list[str], dialect: Dialect) -> Layout:
+def _without_header(part: InputFile, splits: list[_Split], lines: list[str], dialect: Dialect) -> FileLayout:
     fitting = [split for split in splits if split.n_full == len(split.records)]
     if dialect.columns:
         fitting = [split for split in fitting if split.width == len(dialect.columns)] or fitting
@@ -206,7 +206,7 @@ def _without_header(part: InputFile, splits: list[_Split], lines: list[str], dia
         _check_columns(part, width, dialect)
     if dialect.skip_lines is None:
         _check_first_row(part, split)
-    return Layout(
+    return FileLayout(
         list(dialect.columns) or [str(number) for number in range(1, width + 1)],
         _with_padding(split.delimiter, lines, width),
         dialect.n_skipped,

@@ -38,7 +38,7 @@ from aliaskit.io.files.faults import explained
 from aliaskit.io.files.parts import InputFile, parts_of
 from aliaskit.io.files.paths import expand
 from aliaskit.io.files.source import no_column
-from aliaskit.io.files.vw_lines import NUMBER, SHARED, Block, Lines, parse
+from aliaskit.io.files.vw_lines import NUMBER, SHARED, Lines, TextBlock, parse
 
 MAX_NAMESPACES = 2000
 _BYTES_PER_BLOCK = 2**20
@@ -146,13 +146,13 @@ def read_examples(parts: Iterable[InputFile], columns: Sequence[str] | None, opt
     return frame
 
 
-def _blocks(part: InputFile) -> Iterator[Block]:
+def _blocks(part: InputFile) -> Iterator[TextBlock]:
     if part.format != "vw":
         raise InputError(f"{part.shown} is not in Vowpal Wabbit's text format.")
     n_lines, opens_group = 0, True
     with explained(part.shown, "text"), part.path.open("rb") as file:
         while text := file.read(_BYTES_PER_BLOCK) + file.readline():
-            yield Block(text, n_lines, part.shown, opens_group)
+            yield TextBlock(text, n_lines, part.shown, opens_group)
             n_lines += text.count(b"\n")
             opens_group = (b"\n" + text[-3:]).endswith((b"\n\n", b"\n\r\n"))
     part.discard()

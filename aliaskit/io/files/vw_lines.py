@@ -42,7 +42,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Whole lines of a file."""
 
     text: bytes
@@ -54,7 +54,7 @@ class Block:
         raise InputError(f"Line {self.n_lines_above + line + 1:,} of {self.where} {found}")
 
 
-def parse(block: Block) -> Lines:
+def parse(block: TextBlock) -> Lines:
     lines = pc.split_pattern(_decoded(block), "\n").values
     line_numbers = np.flatnonzero(pc.utf8_length(pc.ascii_trim_whitespace(lines)))
     n_empty_above = np.cumsum(np.asarray(pc.binary_length(lines)) == 0)[line_numbers]
@@ -104,7 +104,7 @@ def parse(block: Block) -> Lines:
     )
 
 
-def _decoded(block: Block) -> pa.Array:
+def _decoded(block: TextBlock) -> pa.Array:
     text = block.text.removeprefix(b"\xef\xbb\xbf")
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n")
@@ -169,7 +169,7 @@ def _with_unnamed_numbered(tokens: pa.Array, section: Array) -> pa.Array:
     return pc.replace_with_mask(tokens, is_unnamed, levels)
 
 
-def _refuse_word(block: Block, line: int, words: pa.Array) -> NoReturn:
+def _refuse_word(block: TextBlock, line: int, words: pa.Array) -> NoReturn:
     block.refuse(
         line,
         f"holds {quoted(words[0].as_py())}, where Vowpal Wabbit looks for a number after the colon, and so misreads "
@@ -177,7 +177,7 @@ def _refuse_word(block: Block, line: int, words: pa.Array) -> NoReturn:
     )
 
 
-def _check_last_words(block: Block, words: pa.Array, line_numbers: Array) -> None:
+def _check_last_words(block: TextBlock, words: pa.Array, line_numbers: Array) -> None:
     """Of the words that touch a bar. Vowpal Wabbit reads name:word on to the next space, through the bar."""
     has_colon = _holds(words, ":")
     words = words.filter(has_colon)
@@ -190,7 +190,7 @@ def _check_last_words(block: Block, words: pa.Array, line_numbers: Array) -> Non
         )
 
 
-def _labels(block: Block, heads: pa.Array, has_bar: Array, line_numbers: Array) -> tuple[pa.Array, Array, Array]:
+def _labels(block: TextBlock, heads: pa.Array, has_bar: Array, line_numbers: Array) -> tuple[pa.Array, Array, Array]:
     """The label, the importance weight and the initial prediction, from the text before the first bar."""
     marked = pc.if_else(has_bar, heads, pc.utf8_replace_slice(heads, 2**31, 2**31, " ")).dictionary_encode()
     # Vowpal Wabbit drops what is before a tab. The last word is a tag if it touches the bar or has an apostrophe.
