@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from aliaskit.base.threads import blocks
+from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.key_index import KeyIndex
@@ -51,9 +51,12 @@ class Layout:
             spare = -1 if is_singleton is None else len(kept)
             width = len(kept) + (spare >= 0)
             index = KeyIndex(kept)
-            for span in blocks(n_levels, _LEVELS_AT_ONCE):
+
+            def renumber(span: slice) -> None:
                 position = index.find(columns[span].ravel()).reshape(-1, assignment.n_entries)
                 of_levels["column"][span] = np.where((position < 0) & (columns[span] >= 0), spare, position)
+
+            in_threads(renumber, blocks(n_levels, _LEVELS_AT_ONCE))
         entries[n_levels:] = (-1, 1)
         entries["column"][n_levels + 1 :, 0] = width + np.arange(n_terms)
         return cls(entries, width, spare)

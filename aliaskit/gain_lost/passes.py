@@ -150,7 +150,8 @@ def min_learning_rate(training: Training, step: float) -> float:
     levels = training.levels[0]
     prior = _STEP**step
     peak = max(1 / training.curvature.mean(), 1)  # At the row of a rare event, h is far above its mean, and nears 1.
-    later = peak * np.log1p((levels.count - 1) * prior / (1 + prior / 2)).sum() / levels.n_rows
+    repeated = levels.count[levels.count > 1]
+    later = peak * np.log1p((repeated - 1) * prior / (1 + prior / 2)).sum() / levels.n_rows
     new_per_row = len(levels) / levels.n_rows
     with_new = min(new_per_row, 1)  # At most this share of the rows is the first of some level.
     first = peak * prior * new_per_row / with_new

@@ -22,12 +22,10 @@ from aliaskit.gain_lost import refits, scores
 from aliaskit.gain_lost.folds import Fold, progressive_fold, separate_folds, usual_folds
 from aliaskit.gain_lost.level_costs import signal_lost
 from aliaskit.gain_lost.passes import MOST_STEP, Passes, cross_validated, min_learning_rate, step_of
-from aliaskit.gain_lost.shares import Deviances, Share, variance_inflation
+from aliaskit.gain_lost.shares import NEGLIGIBLE_GAIN, Deviances, Share, variance_inflation
 from aliaskit.gain_lost.training_rows import Training
 from aliaskit.gain_lost.trials import ByEffect, ByFrequency, ByOwnFit, Fixed, Trial
 from aliaskit.measures.standard_errors import error_of_sum, is_beyond_noise
-
-NEGLIGIBLE_GAIN = 0.01  # As a share of the deviance that the covariates leave.
 
 _DECISIVE = 6  # A difference in deviance that is a likelihood ratio of 20.
 _USUAL_STEP = -2.5

@@ -1,7 +1,8 @@
 """Count how often each level of each feature occurs, which is all that an audit without an outcome needs.
 
 A table in memory is counted here. A lazy frame (polars, DuckDB, Dask or Spark) is counted by its own engine, with one
-group-by for each feature or cross, so that only one row for each level comes back.
+group-by for each feature or cross, so that only one row for each level comes back. With very many crosses, a local
+frame is collected instead.
 """
 
 from collections.abc import Sequence

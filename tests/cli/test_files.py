@@ -390,6 +390,15 @@ def test_threads_and_memory_fit_each_other(n_cores, gigabytes):
     assert threads == min(n_cores, gigabytes * 2)
 
 
+def test_large_text_is_kept_in_a_database_file_and_gives_the_same_result(run, monkeypatch):
+    save("a.csv", CLEAN)
+    expected = run(COMMANDS[0].format("a.csv")).json
+    monkeypatch.setattr("aliaskit.io.files.opening._MOST_HELD", 0)
+    assert run(COMMANDS[0].format("a.csv")).json == expected
+    with Job(None, False) as job:
+        assert job.read(["a.csv"], ["zip"]).project("current_database()").fetchone() == ("on_disk",)
+
+
 def test_a_vowpal_wabbit_job(run):
     text = "".join(f"{at % 3 * 0.5} {1 + at % 2} |user u{at % 7} |ad a{at % 5} price:{at}\n" for at in range(1, 90))
     rows, encoder = ak.read_vw(save("train.vw", text)), ak.HashEncoder.from_vw("-b 5 -q ua")

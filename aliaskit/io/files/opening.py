@@ -20,6 +20,7 @@ from aliaskit.base.threads import n_threads
 from aliaskit.base.types import Frame
 from aliaskit.base.wording import listing, quoted
 from aliaskit.io.date_columns import find_date_column
+from aliaskit.io.engines import literal
 from aliaskit.io.files.columnar import column_names, read_columnar
 from aliaskit.io.files.delimited import read_delimited
 from aliaskit.io.files.faults import explained
@@ -39,6 +40,7 @@ _READERS: dict[str, Callable[[Source, Iterable[InputFile]], str]] = {
     "arrow-stream": read_columnar,
 }
 _LEAST_MEMORY = 2**30
+_MOST_HELD = 0.5  # Text that is a larger share of DuckDB's memory is likely to spill.
 _MEMORY_PER_THREAD = 2**28  # Each holds buffers of several times the longest line, which cannot spill.
 
 
@@ -72,7 +74,8 @@ def open_files(
     if first.format == "vw" or labels is None:
         yield read_examples(chain([first], parts), None if labels is None else names, optional), []
         return
-    with _connect(scratch) as connection, explained(where, "a table", errors=(duckdb.Error,)):
+    text_bytes = first.path.stat().st_size * len(paths) if first.format == "csv" else 0
+    with _connect(scratch, text_bytes) as connection, explained(where, "a table", errors=(duckdb.Error,)):
         if all_columns:
             names = list(dict.fromkeys([*_header(first, names, dialect, connection), *names]))
             numbers = dict.fromkeys(names, "") | dict(numbers)
@@ -136,11 +139,20 @@ def budget(n_cores: int, machine_memory: float) -> tuple[int, int]:
     return min(n_cores, max(memory // _MEMORY_PER_THREAD, 1)), memory
 
 
-def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+def _connect(scratch: Path, text_bytes: int) -> duckdb.DuckDBPyConnection:
+    """`text_bytes` is about how much delimited text will be loaded."""
     settings = {"temp_directory": str(scratch / "spill"), "autoinstall_known_extensions": False, "threads": 1}
     connection = duckdb.connect(config=settings)  # type: ignore[arg-type]
     threads, memory = budget(n_threads(), machine_memory())
     connection.execute(f"SET memory_limit = '{memory}B'; SET threads = {threads}; SET enable_progress_bar = false")
+    if text_bytes > memory * _MOST_HELD:
+        # A table that spills is decompressed by every query. In a database file, each column is a dictionary instead,
+        # which is smaller and several times quicker to count. Nothing need be saved, so there are no checkpoints.
+        connection.execute(
+            f"""ATTACH {literal(str(scratch / "rows.duckdb"))} AS on_disk (STORAGE_VERSION 'latest'); USE on_disk;
+            SET force_compression = 'dict_fsst'; SET checkpoint_threshold = '1000 TB';
+            PRAGMA disable_checkpoint_on_shutdown"""
+        )
     return connection
 
 
