@@ -396,7 +396,7 @@ def test_large_text_is_kept_in_a_database_file_and_gives_the_same_result(run, mo
     monkeypatch.setattr("aliaskit.io.files.opening._MOST_HELD", 0)
     assert run(COMMANDS[0].format("a.csv")).json == expected
     with Job(None, False) as job:
-        assert job.read(["a.csv"], ["zip"]).project("current_database()").fetchone() == ("on_disk",)
+        assert job.read(["a.csv"], ["zip"]).project("current_database()").limit(1).fetchall() == [("on_disk",)]
 
 
 def test_a_vowpal_wabbit_job(run):
