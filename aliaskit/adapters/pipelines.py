@@ -3,13 +3,15 @@
 The object is walked from its input to its model. Steps that come before an encoder, such as imputers and functions, are
 run on the rows and never interpreted, so the audit sees exactly what the encoder is given. A branch with no encoder
 gives covariates. A step after an encoder may rescale its columns. One that mixes or drops them is refused, since
-columns would no longer stand for levels. Only copies of the user's steps are fitted or called.
+columns would no longer stand for levels. Only copies of the user's steps are fitted or called, and under `time` they
+are fitted to the earlier rows.
 """
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -31,13 +33,15 @@ from aliaskit.adapters.probing import needs_outcome
 from aliaskit.adapters.reading import columns_only_for_fit, is_fitted, read_encoder
 from aliaskit.adapters.step_inputs import Flow, as_columns, as_numbers, form_of
 from aliaskit.base.errors import InputError, option
-from aliaskit.base.types import Estimator, Frame
+from aliaskit.base.types import Array, Estimator, Frame
 from aliaskit.base.wording import quoted
 from aliaskit.data.outcome import as_series
 from aliaskit.encoders.base import Encoder
 from aliaskit.encoders.hashed import HashEncoder
 from aliaskit.io.covariates import MAX_TERMS, covariate_forms
 from aliaskit.io.frames import Table
+from aliaskit.io.roles import Roles
+from aliaskit.models.holdout import read_hold_out
 
 _VARIABLE = "pipeline"
 _HASHERS = (Encoder, FeatureHasher, HashingVectorizer)
@@ -185,11 +189,25 @@ class _Walk:
         hashed = self._encoder(path, clone(step), flow.columns(np.flatnonzero(is_hashed).tolist()), "other")
         return Layout((hashed, self._without_known_encoder([], flow.columns(np.flatnonzero(~is_hashed).tolist()))))
 
+    @cached_property
+    def _earlier_rows(self) -> Array | None:
+        """The training rows, if later ones are scored."""
+        if self.roles["time"] is None:
+            return None
+        time = as_series(self.roles["time"], "time", len(self.frame))
+        name = str(time.name or "time")
+        roles = Roles(Table(time.to_frame(name)), [], {}, {"time": name}, {"y": self.roles["y"]})
+        rng = np.random.default_rng(0)
+        hold_out = read_hold_out(roles, rng)
+        return hold_out.splits(hold_out.places(roles), rng)[0][0]
+
     def _run(self, path: str, step: Estimator, flow: Flow) -> Flow:
         if needs_outcome(step):
             reason = "it learns from the outcome, so the held-out rows would leak into its output"
             raise refusal(path, type(step).__name__, f"{reason}. compare(encoders=...) refits it in each fold.")
         with _running(path, step):
+            if self._earlier_rows is not None:  # Even an imputer would otherwise learn from the rows that are scored.
+                return flow.through(clone(step, safe=False).fit(flow.take(self._earlier_rows), None))
             return flow.through(copy.deepcopy(step) if is_fitted(step) else clone(step).fit(flow.copy(), None))
 
     def _without_known_encoder(self, steps: Sequence[Named], flow: Flow) -> Layout:

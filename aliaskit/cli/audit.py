@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from aliaskit.base.types import Estimator
 
 EXAMPLE = "Example: aliaskit audit clicks.csv --features site,device --y click --scheme spark -n 4096 -o audit.html"
-_GATES = "Gates: each exits with status 1 when it is passed"
+_GATES = "Gates: the exit status is 1 if a limit is exceeded"
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,8 @@ class Validator:
         """The settings and one-hot's gain, for a result's `parameters` and its verdict."""
         found = {"gain": self.gain, "gain_se": self.gain_se, "has_gain": self.has_gain}
         found["is_negligible"] = not self.has_gain and self._is_negligible()
+        # A binary outcome's curvature is p (1 - p).
+        found["has_rare_events"] = self.training.family == "binomial" and bool(self.training.curvature.max() < 0.09)
         found["score_one_hot"] = self.deviances.score(self.deviances.one_hot)
         found["score_none"] = self.deviances.score(self.deviances.none)
         found["constant_deviance"] = float(self.deviances.constant.sum() / self._usual.weights.sum())

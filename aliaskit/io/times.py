@@ -98,7 +98,12 @@ def _text_times(text: pd.Series, name: str) -> Array:
     if not formats:
         raise _not_a_time(name, text.iloc[0])
     readings = {form: _parsed(text, form) for form in formats}
-    plausible = [times for form, times in readings.items() if "%y" not in form or not np.ptp(times) > _HALF_A_CENTURY]
+    fewest_unread = min(np.isnan(times).sum() for times in readings.values())
+    plausible = [
+        times
+        for form, times in readings.items()
+        if np.isnan(times).sum() == fewest_unread and ("%y" not in form or not np.ptp(times) > _HALF_A_CENTURY)
+    ]
     if not plausible:
         raise InputError(
             f"The time {quoted(name)} has two-digit years whose century is unclear. Write all four digits."

@@ -181,7 +181,7 @@ class Nesting:
     seed: int
     time: Array | None = None  # Each row's place in time, if the outer folds train only on the past.
     gap: int = 0
-    is_one_cut: bool = False  # Then a penalty is tuned on one earlier cut, and encoders shuffle as by default.
+    is_one_cut: bool = False  # Then a penalty is tuned on the latest rows, and encoders shuffle as by default.
 
     @classmethod
     def like(cls, splits: list[Split], n_rows: int, groups: Array | None, seed: int) -> "Nesting":

@@ -208,6 +208,15 @@ def test_what_cannot_be_read_is_refused_by_the_name_of_its_step(frame, pipeline,
         ak.audit(frame, encoder=pipeline, y="y")
 
 
+def test_an_imputer_learns_only_from_the_earlier_rows():
+    rng = np.random.default_rng(0)
+    level = ["old"] * 80 + [np.nan] * 720 + ["new"] * 200
+    rows = pd.DataFrame({"a": level, "b": rng.choice(list("xyz"), 1000), "t": range(1000)})
+    pipeline = make_pipeline(SimpleImputer(strategy="most_frequent"), ak.HashEncoder(64)).fit(rows[["a", "b"]])
+    audit = ak.audit(rows, encoder=pipeline, y=rng.normal(size=1000), time="t")
+    assert audit.levels.set_index("level")["count"][["old", "new"]].tolist() == [800, 200]
+
+
 def test_counts_are_numbers_and_never_indices(frame):
     with pytest.raises(ak.InputError, match="count how often each level occurs"):
         ak.audit(frame, PAIR, encoder=CountEncoder())

@@ -74,6 +74,7 @@ def test_day_and_month_may_be_unclear_if_the_order_is_not():
         (["2024-03-25", "soon"], "'soon'"),
         (["1", "2", "?"], r"'\?'"),
         (["12/25/65", "12/25/75"], "century"),
+        (["1/11/64", "1/13/68", "1/2/75"], "century"),
         (["March", "April"], "not a date or a number"),
         (["10:30", "11:30"], "not a date or a number"),
         ([True, False], "not a date or a number"),

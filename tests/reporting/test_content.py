@@ -283,7 +283,12 @@ def test_a_command_names_its_file_and_not_its_folder(data, tmp_path):
 @pytest.mark.parametrize(
     ("basis", "loss", "figures", "said"),
     [
-        ("measured", -0.06, {}, "add 6% more than they do under one-hot (95% interval 4% to 8%)"),
+        (
+            "measured",
+            -0.06,
+            {},
+            "better than one-hot, by 6% of what these features add under one-hot (95% interval 4% to 8%)",
+        ),
         ("measured", 0.0, {"is_unaliased": True}, "nothing is lost to collisions"),
         ("no gain", np.nan, {"is_negligible": False}, "too few rows to measure"),
         ("no gain", np.nan, {"is_negligible": True}, "add almost nothing"),

@@ -105,7 +105,7 @@ def _measured(standing: Standing) -> list[str]:
     change = _change_in_score(standing.figures.get("scores"))
     if share.high < 0:
         estimate, interval = with_interval(Share(-share.gain_lost, share.se, -share.high, -share.low))
-        detail = f"These features add {estimate} more than they do under one-hot ({interval})."
+        detail = f"That is better than one-hot, by {estimate} of {_THE_GAIN} under one-hot ({interval})."
         return [f"{subject} {change or 'predicts better than one-hot'}.", detail, *method]
     if not change:
         return [f"{subject} loses {estimate} of {_THE_GAIN} ({interval}).", *method]
@@ -174,12 +174,12 @@ def _no_gain(standing: Standing) -> list[str]:
     if found.get("is_negligible"):
         headline = "These features add almost nothing to the predictions, even with a column for each level."
         return [headline, f"So {_subject(standing)} has almost nothing to lose.", *_method(found, "Tested")]
-    evidence = "events" if found.get("family") == "binomial" else "rows"
+    evidence = "events" if found.get("has_rare_events") else "rows"
     if found.get("n_groups", math.inf) < _FEW_GROUPS:
         evidence = "groups"
     lines = [
         f"There are too few {evidence} to measure what {_subject(standing)} costs.",
-        "They show no clear gain from these features, but they cannot rule one out.",
+        "These features show no clear gain, but a gain cannot be ruled out.",
     ]
     if not math.isnan(standing.gain_lost):
         lines.append(

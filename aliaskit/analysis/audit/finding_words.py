@@ -185,9 +185,16 @@ class _Sentences:
         )
 
     def rows_left_out(self, found: Figures) -> str:
+        roles = {
+            "time": "the time",
+            "covariates": "a covariate",
+            "offset": "the offset",
+            "weights": "a positive weight",
+        }
+        needed = ["the outcome", *(words for role, words in roles.items() if found.get(role))]
         return (
-            f"The measurement leaves out {counted(found['n_dropped'], 'row')} with no outcome, a missing input of the "
-            f"model, or no weight. It uses the other {found['n_rows']:,}."
+            f"The measurement leaves out {counted(found['n_dropped'], 'row')} without {' or '.join(needed)}. It uses "
+            f"the other {found['n_rows']:,}."
         )
 
     def drift(self, found: Figures) -> str:

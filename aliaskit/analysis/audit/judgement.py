@@ -155,7 +155,7 @@ class Judgement:
             return []
         by_ridge = losses.of(*self.resizer.present).gain_lost
         is_different = abs(by_ridge - share.gain_lost) > TOLERABLE_LOSS
-        return [f"A ridge model, which is used to search for remedies, loses {by_ridge:z.0%}."] * is_different
+        return [f"The search for remedies uses a ridge model, for which the loss is {by_ridge:z.0%}."] * is_different
 
     def _with_a_layer_each(self, variant: Variant) -> dict[str, float]:
         """Keras's users give each feature a layer, so one width for several features has a second reading."""

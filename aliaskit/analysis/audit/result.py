@@ -35,7 +35,7 @@ _MANY_LEVELS = 500_000
 # What the measurement records for the verdict and the advice, and is no parameter.
 _WORKING_FIGURES = (
     *("n_rows", "has_gain", "is_negligible", "score_one_hot", "score_none", "constant_deviance"),
-    *("covariate_forms", "time_column", "date_column", "unseen_by_time", "has_repeats", "remarks"),
+    *("covariate_forms", "time_column", "date_column", "unseen_by_time", "has_repeats", "has_rare_events", "remarks"),
 )
 
 

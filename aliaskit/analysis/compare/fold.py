@@ -110,10 +110,11 @@ class Fold:
     def tuning_splits(self) -> list[Split]:
         """Positions among the training rows: as few folds, of as few rows, as choose the penalty well."""
         used = self._rows_to_tune_on()
-        if self.nesting.is_one_cut and len(used) >= N_FOLDS:
-            return [(used[: -len(used) // N_FOLDS], used[-len(used) // N_FOLDS :])]
         splits: list[Split] = []
-        for make in self.nesting.splits(self.train.rows[used], _TUNING_FOLDS)[::-1]:  # The latest is the longest.
+        latest_first = self.nesting.splits(self.train.rows[used], _TUNING_FOLDS)[::-1]
+        if self.nesting.is_one_cut:  # The last two fifths. Earlier ones have too few rows before them to be a guide.
+            latest_first = self.nesting.splits(self.train.rows[used], N_FOLDS - 1)[::-1][:2]
+        for make in latest_first:
             inner, held_out = make()
             splits.insert(0, (used[inner], used[held_out]))
             if sum(self._evidence(rows) for _, rows in splits) >= _ENOUGH_HELD_OUT:

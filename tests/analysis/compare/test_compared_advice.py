@@ -96,7 +96,7 @@ def test_the_verdict_is_about_the_users_own_hash(data):
         (0.99, 0.03, "loses at most 7% of what these features add, and perhaps nothing"),
         (0.99, 0.06, "too few rows to tell"),
         (0.70, 0.20, "30% of what these features add (95% interval -9% to 69%)"),
-        (1.20, 0.02, "raises R² from 0.50 to 0.60. These features add 20% more"),
+        (1.20, 0.02, "raises R² from 0.50 to 0.60. That is better than one-hot, by 20%"),
         (0.90, 0.02, "lowers R² from 0.50 to 0.45. That is 10% of what these features add (95% interval 6% to 14%)"),
     ],
 )
