@@ -23,6 +23,7 @@ from simulations.later_designs import LaterDesign
 
 MOST_ROWS = 20_000
 CLUSTER = "local-cluster[2,1,1024]"
+_QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"  # Short jobs do not repay full compiling.
 
 
 def session(master: str) -> SparkSession:
@@ -34,6 +35,8 @@ def session(master: str) -> SparkSession:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.sql.shuffle.partitions": "2",
+        "spark.driver.extraJavaOptions": _QUICK_START,
+        "spark.executor.extraJavaOptions": _QUICK_START,
     }
     return SparkSession.builder.master(master).config(map=options).getOrCreate()
 

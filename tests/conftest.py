@@ -53,6 +53,7 @@ def spark(needs, pytestconfig):
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.sql.shuffle.partitions": "2",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",  # Starts sooner.
         "spark.executorEnv.PYTHONPATH": str(pytestconfig.rootpath),
     }
     session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
