@@ -208,7 +208,7 @@ class HashedRows(RowEncoder):
         def digest(items: Array, seed: int) -> Array:
             if words is not None and len(items) > 1:
                 return digests.murmur_words(words[items], seed)
-            return self._digest_items(layout.inputs, levels, seed).take(items[0])
+            return np.asarray(self._digest_items(layout.inputs, levels, seed).take(items[0]))
 
         for which in range(hasher.n_entries):
             seed, sign_seed = hasher.seeds(which)

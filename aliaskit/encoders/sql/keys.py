@@ -123,7 +123,7 @@ class Matcher:
         codes = np.flatnonzero(self.levels.is_valid())
         rows = [("key", _MISSING, int(code)) for code in np.flatnonzero(self.levels.is_null())]
         rows += [] if self.are_integers else self._values()
-        parts = [pa.table(list(zip(*rows, strict=True)) or [[], [], []], schema=_FORMS)]
+        parts = [pa.table(list(zip(*rows, strict=True)) or [(), (), ()], schema=_FORMS)]
         for form in ["text"] * self.is_text + ["number"] * self.are_integers:
             parts.append(pa.table([pa.repeat(form, len(codes)), self.levels.drop_null(), codes], schema=_FORMS))
         return pa.concat_tables(parts)
