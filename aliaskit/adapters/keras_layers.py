@@ -21,7 +21,7 @@ from aliaskit.data.levels import cross_name
 from aliaskit.hashing.options import HashOptions
 from aliaskit.io.cells import holds_lists
 from aliaskit.io.frames import Table
-from aliaskit.io.roles import Roles
+from aliaskit.io.roles import ROW_ROLES, Roles
 from aliaskit.io.streaming import chunks
 
 _KINDS = ("Hashing", "HashedCrossing")
@@ -90,7 +90,7 @@ class _Layer:
 def read_layers(given: Any, data: Frame, features: object, roles: Mapping[str, Any]) -> Reading:
     table = Table(data, rename=features)
     if not isinstance(given, Mapping):
-        others = {name: roles.get(name) for name in ("y", "weights", "offset", "counts", "time", "groups")}
+        others = {name: roles.get(name) for name in ROW_ROLES}
         layer = _Layer.of(given, Roles.resolve(table, features, roles.get("covariates"), **others).features)
         encoding = replace(layer.encoding(), origin=Origin("layer", (layer.step("layer"),), "import keras"))
         layer.check(table)

@@ -27,14 +27,14 @@ ROWS_CHECKED = 200
 
 
 @dataclass(frozen=True)
-class Layout:
+class ModelInput:
     """How the input of the user's model is put together, so that it can be built again around another encoder.
 
     It is the columns of the encoder numbered `branch`, or some `covariates`, or else its `parts` side by side. Those
     go through the rescaling `steps`, and are multiplied by `weight`.
     """
 
-    parts: tuple["Layout", ...] = ()
+    parts: tuple["ModelInput", ...] = ()
     branch: int | None = None
     covariates: tuple[str, ...] = ()
     steps: tuple[Estimator, ...] = ()
@@ -58,7 +58,7 @@ class Reading:
         The model that the object ends in, in whatever form its `UserModel` takes.
     prepare : function
         Does to later rows what was done to make `data`.
-    layout : Layout or None
+    layout : ModelInput or None
         For a scikit-learn object, how its branches reach the model.
     """
 
@@ -67,7 +67,7 @@ class Reading:
     covariates: tuple[str, ...] = ()
     model: Estimator = None
     prepare: Callable[[Frame], Frame] = lambda data: data
-    layout: Layout | None = None
+    layout: ModelInput | None = None
 
 
 def refusal(step: str, kind: str, reason: str) -> InputError:

@@ -27,7 +27,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing as select  # Public and documented, despite its name.
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.objects import ROWS_CHECKED, Layout, Reading, SideBySide, check_output, refusal
+from aliaskit.adapters.objects import ROWS_CHECKED, ModelInput, Reading, SideBySide, check_output, refusal
 from aliaskit.adapters.origin import Origin, Step
 from aliaskit.adapters.probing import needs_outcome
 from aliaskit.adapters.reading import columns_only_for_fit, is_fitted, read_encoder
@@ -40,7 +40,7 @@ from aliaskit.encoders.base import Encoder
 from aliaskit.encoders.hashed import HashEncoder
 from aliaskit.io.covariates import MAX_TERMS, covariate_forms
 from aliaskit.io.frames import Table
-from aliaskit.io.roles import Roles
+from aliaskit.io.roles import ROW_ROLES, Roles
 from aliaskit.models.holdout import read_hold_out
 
 _VARIABLE = "pipeline"
@@ -55,7 +55,6 @@ _RESCALERS = (
     preprocessing.RobustScaler,
     preprocessing.StandardScaler,
 )
-_ROLES = ("y", "weights", "offset", "counts", "time", "groups")
 
 Named = tuple[str, Estimator]  # A step, with its path for `set_params`.
 
@@ -72,14 +71,14 @@ def read_pipeline(whole: Estimator, data: Frame, features: object, roles: Mappin
     if model is None and not _holds(whole, _ENCODERS):
         return None
     table = Table(data, rename=features)
-    named = {role: table.find(roles[role], f"{role} column")[0] for role in _ROLES if np.isscalar(roles.get(role))}
+    named = {role: table.find(roles[role], f"{role} column")[0] for role in ROW_ROLES if np.isscalar(roles.get(role))}
     kept = [*named.values(), *table.find(list(covariate_forms(roles.get("covariates"))), "covariate")]
 
     def read(inputs: list[str]) -> Reading:
         source = _Source(inputs, list(dict.fromkeys(kept)))
         flow, others = source.open(data)
         given = {role: others[name] for role, name in named.items()}
-        walk = _Walk(others, {role: given.get(role, roles.get(role)) for role in _ROLES}, _holds(whole, _HASHERS))
+        walk = _Walk(others, {role: given.get(role, roles.get(role)) for role in ROW_ROLES}, _holds(whole, _HASHERS))
         found = walk.reading(walk.chain(steps, flow), source, model if roles.get("model") is None else roles["model"])
         return replace(found, encoding=replace(found.encoding, pipeline=clone(whole)))
 
@@ -134,7 +133,7 @@ class _Walk:
     makers: list[Callable[[Frame], pd.DataFrame]] = field(default_factory=list)  # Each makes a branch's columns anew.
     used: set[str] = field(default_factory=set)  # The user's columns that reach some branch.
 
-    def reading(self, layout: Layout, source: _Source, model: Estimator) -> Reading:
+    def reading(self, layout: ModelInput, source: _Source, model: Estimator) -> Reading:
         if not self.branches:
             raise InputError("This pipeline cannot be audited: none of its steps hashes or one-hot encodes a feature.")
         steps = tuple(step for branch in self.branches if branch.origin for step in branch.origin.steps)
@@ -149,7 +148,7 @@ class _Walk:
 
         return Reading(self.frame, encoding, tuple(self.covariates), model, prepare, layout=layout)
 
-    def chain(self, steps: Sequence[Named], flow: Flow) -> Layout:
+    def chain(self, steps: Sequence[Named], flow: Flow) -> ModelInput:
         """Steps that run one after another. The first that holds an encoder divides them into before and after."""
         at = next((at for at, (_, step) in enumerate(steps) if _holds(step, _ENCODERS)), None)
         if at is None and steps and isinstance(steps[-1][1], ColumnTransformer | FeatureUnion):
@@ -165,21 +164,21 @@ class _Walk:
             flow = self._run(path, step, flow)
         path, step = steps[at]
         if isinstance(step, ColumnTransformer | FeatureUnion):
-            layout = Layout(tuple(self._union(path, step, flow)))
+            layout = ModelInput(tuple(self._union(path, step, flow)))
         elif _is_hashing_encoder(step):
             layout = self._hashing_encoder(path, step, flow)
         else:
             layout = self._encoder(path, step, flow)
         return replace(layout, steps=tuple(self._rescalers(steps[at:], 0, flow)))
 
-    def _union(self, path: str, union: Estimator, flow: Flow) -> Iterator[Layout]:
+    def _union(self, path: str, union: Estimator, flow: Flow) -> Iterator[ModelInput]:
         with _running(path, union):
             members = list(_members(union, flow))
         for name, member, its_flow in members:
             layout = self.chain(_chain(_joined(path, name), member), its_flow)
             yield replace(layout, weight=(union.transformer_weights or {}).get(name, 1.0))
 
-    def _hashing_encoder(self, path: str, step: Estimator, flow: Flow) -> Layout:
+    def _hashing_encoder(self, path: str, step: Estimator, flow: Flow) -> ModelInput:
         """category_encoders' hasher picks its own columns, and passes the others through."""
         with _running(path, step):
             step = step if is_fitted(step) else clone(step).fit(flow.copy())
@@ -187,7 +186,7 @@ class _Walk:
         if is_hashed.all():
             return self._encoder(path, step, flow)
         hashed = self._encoder(path, clone(step), flow.columns(np.flatnonzero(is_hashed).tolist()), "other")
-        return Layout((hashed, self._without_known_encoder([], flow.columns(np.flatnonzero(~is_hashed).tolist()))))
+        return ModelInput((hashed, self._without_known_encoder([], flow.columns(np.flatnonzero(~is_hashed).tolist()))))
 
     @cached_property
     def _earlier_rows(self) -> Array | None:
@@ -210,7 +209,7 @@ class _Walk:
                 return flow.through(clone(step, safe=False).fit(flow.take(self._earlier_rows), None))
             return flow.through(copy.deepcopy(step) if is_fitted(step) else clone(step).fit(flow.copy(), None))
 
-    def _without_known_encoder(self, steps: Sequence[Named], flow: Flow) -> Layout:
+    def _without_known_encoder(self, steps: Sequence[Named], flow: Flow) -> ModelInput:
         """A branch that spreads categories over more columns is probed as an encoder. Any other gives covariates."""
         output = flow
         for path, step in steps:
@@ -236,9 +235,9 @@ class _Walk:
 
         names = list(self._add(path, output, filled).values())
         self.covariates += names
-        return Layout(covariates=tuple(names))
+        return ModelInput(covariates=tuple(names))
 
-    def _encoder(self, path: str, step: Estimator, flow: Flow, takes: str | None = None) -> Layout:
+    def _encoder(self, path: str, step: Estimator, flow: Flow, takes: str | None = None) -> ModelInput:
         kind = type(step).__name__
         with _running(path, step):
             flow = flow.for_encoder(step)
@@ -266,7 +265,7 @@ class _Walk:
         around = origin.around_value(f"{path}__{encoding.width_option}") if encoding.hasher else ("", "")
         described = Step(path, tuple(encoding.plan.names), *around, takes or form_of(step, flow, own))
         self.branches.append(replace(encoding, origin=replace(origin, steps=(described,))))
-        return Layout(branch=len(self.branches) - 1)
+        return ModelInput(branch=len(self.branches) - 1)
 
     def _read(self, step: Estimator, own: pd.DataFrame) -> Encoding:
         given = {role: self.roles[role] for role in ("y", "weights", "counts")}

@@ -38,6 +38,11 @@ def listing(items: Sequence[str], most: int = 4, total: int | None = None) -> st
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def capitalised(clause: str) -> str:
+    """Unlike `str.capitalize`, it leaves the later letters, which may be users' text, as they are."""
+    return clause[0].upper() + clause[1:]
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 

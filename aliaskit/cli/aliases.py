@@ -57,7 +57,7 @@ def run(
         raise InputError("Hashing options go with --features, and without --formula or --against.")
     model = names if formula is None else formula
     parsed = ParsedFormula(model, against, [_OTHER_COLUMNS])
-    labels = [name for name in dict.fromkeys(names + parsed.categories) if name not in hashing.quantities]
+    labels = [name for name in dict.fromkeys(names + parsed.categories) if name not in hashing.numeric_names]
     numbers = [name for name in parsed.columns if name not in (*labels, _OTHER_COLUMNS)]
     all_columns = _OTHER_COLUMNS in parsed.columns or not parsed.columns
     with Job(output, json, files, reading) as job:

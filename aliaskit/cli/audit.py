@@ -113,15 +113,15 @@ def run(
 
     if y is not None and time is None and groups is None and new_data is None:
         time = getattr(design, "time", None)
-    quantities = list(plan.numeric) if plan else hashing.quantities
+    numeric_names = list(plan.numeric) if plan else hashing.numeric_names
     with Job(output, json, [*files, *(str(path) for path in (new_data, encoder) if path)], reading) as job:
         job.notes_dates = y is not None and not (time or groups or new_data)
-        data, names, arguments = job.read_for_model(files, names, model, [*quantities, counts, y], groups, time)
+        data, names, arguments = job.read_for_model(files, names, model, [*numeric_names, counts, y], groups, time)
         later = None
         if new_data:
             optional = [name for name in (counts, y, arguments["weights"], model.offset) if name]
             covariates = arguments["covariates"] if y else None
-            later = job.read([new_data], names, quantities, covariates, optional, optional_covariates=True)
+            later = job.read([new_data], names, numeric_names, covariates, optional, optional_covariates=True)
         arguments |= {"y": y, "counts": counts, "time": time, "groups": groups, "new_data": later}
         job.result = aliaskit.audit(data, names, encoder=design, random_state=random_state, **arguments)
         failures = gates.failures(job.result)

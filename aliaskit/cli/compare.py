@@ -73,7 +73,9 @@ def run(
     design = hashing.design()
     folds = TimeSeriesSplit(whole_number("cv", cv, 2)) if time_order else cv
     with Job(output, json, files, reading) as job:
-        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.quantities], groups, time)
+        data, names, arguments = job.read_for_model(
+            files, names, model, [outcome, *hashing.numeric_names], groups, time
+        )
         job.result = aliaskit.compare(
             data,
             names,

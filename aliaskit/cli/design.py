@@ -121,7 +121,7 @@ class Hashing:
         return given
 
     @property
-    def quantities(self) -> list[str]:
+    def numeric_names(self) -> list[str]:
         """The features to read as numbers."""
         return _names(self.numeric, "numeric") if self.numeric else []
 

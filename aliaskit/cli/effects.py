@@ -41,7 +41,7 @@ def run(
     ways = None if clusters is None else parse_names(clusters)
     encoder = hashing.options()
     with Job(output, json, files, reading) as job:
-        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.quantities], *ways or ())
+        data, names, arguments = job.read_for_model(files, names, model, [outcome, *hashing.numeric_names], *ways or ())
         job.result = aliaskit.effects(
             data,
             names,

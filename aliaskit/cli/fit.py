@@ -95,7 +95,7 @@ def run(
         names = parse_names(features)
 
     with Job(None, False, files, reading) as job:
-        numbers = [*hashing.quantities, *filter(None, [y, weights])]
+        numbers = [*hashing.numeric_names, *filter(None, [y, weights])]
         data = job.read(files, [*names, *filter(None, [allocating.time])], numbers, forms)
         if weights is None and not isinstance(fitted, aliaskit.HashEncoder):
             weights = importance_weights(data, [*numbers, *forms])

@@ -21,6 +21,8 @@ from aliaskit.io.covariates import covariate_forms
 from aliaskit.io.frames import Table
 from aliaskit.io.streaming import chunks
 
+# The arguments of `audit` that give one value for each row, as a column's name or as an array.
+ROW_ROLES = ("y", "weights", "offset", "counts", "time", "groups")
 # These only say how rows belong together, so a feature can serve as one.
 _MAY_BE_FEATURES = ("clusters", "second_clusters", "groups", "time")
 # The outcome in one of these roles would predict itself, or decide which rows are scored.

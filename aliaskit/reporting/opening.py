@@ -15,7 +15,7 @@ from aliaskit.analysis.advice import sentences
 from aliaskit.analysis.advice.ranking import LEADING_ORDER, Decision, decide_together, partners_of
 from aliaskit.analysis.records import Advice, Remedy
 from aliaskit.analysis.result import Result
-from aliaskit.base.wording import counted, listing, printable
+from aliaskit.base.wording import capitalised, counted, listing, printable
 from aliaskit.reporting.tables import Grid, grid
 
 _NO_OUTCOME = "none given"
@@ -45,7 +45,7 @@ class Alternative:
         table = counted(remedy.table_levels, "level") if remedy.table_levels else "none"
         is_known = not isnan(remedy.gain_lost)
         return cls(
-            sentences.capitalised(clause),
+            capitalised(clause),
             sentences.exactly(remedy.gain_lost) if is_known else "unknown",
             basis if is_known else "",
             f"{remedy.n_columns:,}",

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from aliaskit.analysis.structure.words import baselines
 from aliaskit.base.types import Array
-from aliaskit.base.wording import counted
+from aliaskit.base.wording import capitalised, counted
 from aliaskit.reporting.parts import PHONE_WIDTH, Chart, Panel
 from aliaskit.reporting.style import BLUE, FONT_SIZE, INK, LINE, ORANGE, add_legend, row_labels, style_axes
 from aliaskit.reporting.summaries import main_grid
@@ -134,7 +134,7 @@ def _complete_aliasing(structure: "AliasStructure", n_dependent: int) -> Panel:
     text = "Each equation holds on every row, so no outcome can separate its two sides. " * bool(equations)
     if len(equations) < n_dependent:
         text += f"The table 'dependencies' has every column that adds nothing, {n_dependent:,} in all."
-    meanings = [f"{meaning[0].upper()}{meaning[1:]}." for meaning in structure.relations["meaning"][:_MOST_LINES]]
+    meanings = [f"{capitalised(meaning)}." for meaning in structure.relations["meaning"][:_MOST_LINES]]
     cells = grid(structure.empty_cells, ["term", "cell"], 10, int(structure.terms["n_empty_cells"].sum()))
     return Panel("Complete aliasing", text.strip(), meanings, grids=[cells], formulas=equations, link="Aliases")
 

@@ -36,7 +36,7 @@ _SEVERAL_HASHES = 3
 _LEAST_GROUPS = 32
 _GROUPS_PER_FEATURE = 8
 # The most memory that an audit takes while it tries the remedies that need much more than the audited design did.
-_BYTES_A_LEVEL = {"hashes": 180, "frequency": 150}
+_BYTES_PER_LEVEL = {"hashes": 180, "frequency": 150}
 _LEAST_MEMORY = 2**29  # Any machine has this much, so it need not be asked.
 
 
@@ -64,7 +64,7 @@ def find_remedies(resizer: Resizer, findings: Sequence[Finding], standing: Stand
 
 def _may_fit(sketch: Remedy, resizer: Resizer) -> bool:
     """A container kills a process that takes too much memory, with no error to catch. So some are never tried."""
-    n_bytes = len(resizer.design.levels) * _BYTES_A_LEVEL.get(sketch.kind, 0)
+    n_bytes = len(resizer.design.levels) * _BYTES_PER_LEVEL.get(sketch.kind, 0)
     return n_bytes < _LEAST_MEMORY or n_bytes < machine_memory()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from aliaskit.analysis.records import TOLERABLE_LOSS, Advice, Finding, Remedy, Standing
 from aliaskit.base.errors import is_on_command_line, option
-from aliaskit.base.wording import counted, listing, percent, quoted
+from aliaskit.base.wording import capitalised, counted, listing, percent, quoted
 from aliaskit.gain_lost.shares import Share
 
 _SMALL_LOSS = 0.05  # An interval that holds both 0 and more than twice this leaves the question open.
@@ -34,10 +34,6 @@ def with_interval(share: Share) -> tuple[str, str]:
     places = int(share.high - share.low < 0.01 or max(abs(share.low), abs(share.high)) < 0.05)
     estimate, low, high = (f"{value:z.{places}%}" for value in (share.gain_lost, share.low, share.high))
     return estimate, f"95% interval {low} to {high}"
-
-
-def capitalised(clause: str) -> str:
-    return clause[0].upper() + clause[1:]
 
 
 def verdict(standing: Standing) -> list[str]:

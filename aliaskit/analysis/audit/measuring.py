@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.objects import Layout, SideBySide, branches_of, joined, levels_of
+from aliaskit.adapters.objects import ModelInput, SideBySide, branches_of, joined, levels_of
 from aliaskit.adapters.opening import open_encoding
 from aliaskit.analysis.advice.resizer import PRESENT
-from aliaskit.analysis.advice.sentences import capitalised
 from aliaskit.analysis.audit.own_model import OwnModel
 from aliaskit.analysis.design import Design
 from aliaskit.base.errors import InputError, option
 from aliaskit.base.types import Array, Estimator
+from aliaskit.base.wording import capitalised
 from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Levels
 from aliaskit.encoders.allocation import allocate, side_by_side
@@ -32,7 +32,7 @@ from aliaskit.gain_lost.trials import ByEffect, ByFrequency, ByOwnFit, Fixed, Tr
 from aliaskit.gain_lost.validator import Validator
 from aliaskit.io.date_columns import find_date_column
 from aliaskit.io.frames import Table
-from aliaskit.io.roles import Roles
+from aliaskit.io.roles import ROW_ROLES, Roles
 from aliaskit.models.holdout import HoldOut, OnNewData, read_hold_out
 
 
@@ -64,7 +64,7 @@ class Measurement:
         return OnNewData(n_later / (n_later + self.design.levels.n_rows))
 
     def with_model(
-        self, given: Estimator, layout: Layout | None, family: str | None, event: object
+        self, given: Estimator, layout: ModelInput | None, family: str | None, event: object
     ) -> tuple[Losses, OwnModel | None]:
         """The ridge's losses, and those of the user's own model if there is one and it can be the judge."""
         if given is None and getattr(self.encoding.options, "vw_options", None) is None:
@@ -72,7 +72,7 @@ class Measurement:
         from aliaskit.analysis.compare.learners import choose_model
         from aliaskit.analysis.compare.user_models import Task
 
-        roles = {name: self.roles.given(name) for name in ("y", "weights", "offset", "counts", "time", "groups")}
+        roles = {name: self.roles.given(name) for name in ROW_ROLES}
         roles |= {"covariates": self.roles.covariates, "family": family, "event": event, "random_state": self.seed}
         roles["new_data"] = self.later and self.later[0].table.data
         if self.later is not None:

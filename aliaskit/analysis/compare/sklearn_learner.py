@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.objects import Layout, branches_of
+from aliaskit.adapters.objects import ModelInput, branches_of
 from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.compare import by_level
 from aliaskit.analysis.compare.fold import Fold, Side
@@ -76,10 +76,10 @@ class SklearnModel:
     def _predict(self, model: EstimatorLearner, task: Task, trial: Trial, fold: Fold) -> Array:
         branches = branches_of(trial if isinstance(trial, Encoding) else task.encoding)
         encoded = [_encoded(task, trial, branch, fold) for branch in branches]
-        layout = task.layout or Layout(tuple(Layout(branch=at) for at in range(len(branches))))
+        layout = task.layout or ModelInput(tuple(ModelInput(branch=at) for at in range(len(branches))))
         placed = _covariates_in(layout)
         others = tuple(covariate.name for covariate in task.sample.covariates if covariate.name not in placed)
-        train, test = _assembled(Layout((layout, Layout(covariates=others))), encoded, fold)
+        train, test = _assembled(ModelInput((layout, ModelInput(covariates=others))), encoded, fold)
         # With no input, a model predicts the mean, unless it weighs the classes. Then it must be asked.
         if not train.shape[1] and any(map(_parameters(self.estimator).get, _CLASS_WEIGHTS)):
             train, test = (sparse.csr_array((len(side.rows), 1)) for side in (fold.train, fold.test))
@@ -126,7 +126,7 @@ def _as_written(branch: Encoding, entries: Sparse) -> Sparse:
     return sparse.csr_array(normalize(matrix, encoder.norm)) if is_scaled else matrix
 
 
-def _covariates_in(layout: Layout) -> set[str]:
+def _covariates_in(layout: ModelInput) -> set[str]:
     return set(layout.covariates).union(*map(_covariates_in, layout.parts))
 
 
@@ -138,7 +138,7 @@ def _side_by_side(parts: Sequence[Matrices]) -> Matrices:
     return [sparse.csr_array(sparse.hstack(side, "csr")) for side in zip(*parts, strict=True)]
 
 
-def _assembled(layout: Layout, encoded: Sequence[Matrices], fold: Fold) -> Matrices:
+def _assembled(layout: ModelInput, encoded: Sequence[Matrices], fold: Fold) -> Matrices:
     """The rescaling steps are fitted to the training rows."""
     if layout.branch is not None:
         train, test = encoded[layout.branch]

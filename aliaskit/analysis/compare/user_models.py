@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.encoding import Encoding
-from aliaskit.adapters.objects import Layout, branches_of
+from aliaskit.adapters.objects import ModelInput, branches_of
 from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.compare.fold import Fold, Study
 from aliaskit.base.types import Array, Frame
@@ -74,14 +74,14 @@ class Task:
     roles : dict
         These arguments of `audit`, each None if it was not given: y, covariates, family, event, weights, offset,
         time, groups, new_data and random_state. `new_data` is given only if it is what is scored.
-    layout : Layout or None
+    layout : ModelInput or None
         How a scikit-learn object puts its model's input together.
     """
 
     data: Frame
     encoding: Encoding
     roles: Mapping[str, Any]
-    layout: Layout | None = None
+    layout: ModelInput | None = None
 
     @cached_property
     def _rows(self) -> tuple[Roles, HoldOut, Array]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from aliaskit.analysis.effects.significance import FALSE_ALARM_RATE
 from aliaskit.analysis.records import Advice
-from aliaskit.base.wording import counted, format_pair, listing, percent, printable, quoted
+from aliaskit.base.wording import capitalised, counted, format_pair, listing, percent, printable, quoted
 
 # A loss is shown to be small if its upper bound is within this share, and so is the move of a covariate.
 SMALL_SHARE = 0.1
@@ -125,7 +125,7 @@ def whole_sentences(whole: Mapping[str, Any], n_columns_tested: int) -> list[str
     if not whole["df"]:
         return ["The encoding removes nothing: it fits exactly what one-hot fits."]
     if reason := whole["withheld"]:
-        return ["The encoding cannot be tested against one-hot.", f"{reason[0].upper()}{reason[1:]}."]
+        return ["The encoding cannot be tested against one-hot.", f"{capitalised(reason)}."]
 
     p_value = "p < 0.001" if whole["p_value"] < 0.001 else f"p = {whole['p_value']:.2g}"
     most = whole["effect_lost_high"]

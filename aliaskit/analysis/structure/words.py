@@ -15,7 +15,7 @@ import pandas as pd
 from aliaskit.analysis.structure.fraction import Effect, Fraction
 from aliaskit.analysis.structure.matrix import INTERCEPT
 from aliaskit.analysis.structure.relations import Relation, describe_relation
-from aliaskit.base.wording import counted, listing, printable, quoted
+from aliaskit.base.wording import capitalised, counted, listing, printable, quoted
 
 if TYPE_CHECKING:
     from aliaskit.analysis.structure.result import AliasStructure
@@ -116,8 +116,7 @@ def _dropped(parameters: dict[str, Any]) -> Iterator[str]:
 
 
 def _relation(relation: Relation, is_encoded: bool) -> str:
-    clause = describe_relation(relation)
-    opening = clause[0].upper() + clause[1:]
+    opening = capitalised(describe_relation(relation))
     if is_encoded:  # Where levels share columns, a coarser feature can add what the finer one has lost.
         return f"{opening}."
     if relation.kind == "nested" and relation.n_sets == 2:  # One wording, for two levels as numbers or as text.

@@ -67,7 +67,9 @@ class _OnALine:
     """The optimum by dynamic programming, with cuts between narrow bins of the values."""
 
     def __init__(self, values: Array, weights: Array | None) -> None:
-        weight, total = _binned(values, weights)
+        bins = np.zeros((_N_BINS, 2))
+        _add_to_bins(values, weights, float(values.min()), float(values.max()), bins)
+        weight, total = bins[bins[:, 0] > 1e-12 * bins[:, 0].sum()].T
         self.weight = np.append(0.0, np.cumsum(weight))
         self.total = np.append(0.0, np.cumsum(total))
         self.best = self.total**2 / np.maximum(self.weight, 1e-300)
@@ -146,13 +148,15 @@ class _InSpace:
         return gain, [members[~is_high], members[is_high]]
 
 
-def _binned(values: Array, weights: Array | None) -> tuple[Array, Array]:
-    """The weight and the weighted total of the values in each of equal bins, without the empty ones."""
-    slot = ((values - values.min()) / (np.ptp(values) or 1) * (_N_BINS - 1)).astype(np.intp)
-    weight = np.bincount(slot, weights)
-    total = np.bincount(slot, values if weights is None else weights * values)
-    is_used = weight > 1e-12 * weight.sum()
-    return weight[is_used], total[is_used]
+@kernel
+def _add_to_bins(values: Array, weights: Array | None, low: float, high: float, bins: Array) -> None:
+    """The weight and the weighted total of the values in each of equal bins."""
+    scale = (_N_BINS - 1) / (high - low) if high > low else 0.0
+    for at in range(len(values)):
+        weight = 1.0 if weights is None else weights[at]
+        slot = np.uint32((values[at] - low) * scale)
+        bins[slot, 0] += weight
+        bins[slot, 1] += weight * values[at]
 
 
 @kernel
