@@ -40,23 +40,14 @@ class Layout:
         entries = np.empty(
             (n_levels + 1 + n_terms, assignment.n_entries), [("column", np.int32), ("value", np.float32)]
         )
-        of_levels = entries[:n_levels]
-        of_levels["column"] = columns
-        of_levels["value"] = assignment.values
+        entries["value"][:n_levels] = assignment.values
         width = assignment.n_columns
         spare = -1
         # In a narrower table, nearly every column is shared.
-        if width > (2 * columns.size if is_singleton is None else columns.size // 4):
-            kept = _read_again(columns, is_singleton)
-            spare = -1 if is_singleton is None else len(kept)
-            width = len(kept) + (spare >= 0)
-            index = KeyIndex(kept)
-
-            def renumber(span: slice) -> None:
-                position = index.find(columns[span].ravel()).reshape(-1, assignment.n_entries)
-                of_levels["column"][span] = np.where((position < 0) & (columns[span] >= 0), spare, position)
-
-            in_threads(renumber, blocks(n_levels, _LEVELS_AT_ONCE))
+        if width <= (2 * columns.size if is_singleton is None else columns.size // 4):
+            entries["column"][:n_levels] = columns
+        else:
+            width, spare = _renumber(columns, is_singleton, out=entries["column"][:n_levels])
         entries[n_levels:] = (-1, 1)
         entries["column"][n_levels + 1 :, 0] = width + np.arange(n_terms)
         return cls(entries, width, spare)
@@ -69,10 +60,31 @@ class Layout:
         return encode(cells.row_ends(), cells.codes, amounts, self.entries, self.spare)
 
 
-def _read_again(columns: Array, is_singleton: Array | None) -> Array:
-    """The distinct columns that are written to; less, if singletons are marked, those that only one of them has."""
+def _renumber(columns: Array, is_singleton: Array | None, out: Array) -> tuple[int, int]:
+    """Number the columns that need a coefficient from 0. Returns the new width, and the spare column or -1."""
     if is_singleton is None:
-        return distinct_columns(columns)
+        kept = distinct_columns(columns)
+    elif columns.shape[1] == 1 and columns[0, 0] >= 0 and (columns[1:] > columns[:-1]).all():
+        # This is one-hot, which is run most often. Its levels are in order and share nothing, so it needs no search.
+        spare = len(columns) - int(np.count_nonzero(is_singleton))
+        position = np.cumsum(~is_singleton, dtype=np.int32)
+        position -= 1
+        position[is_singleton] = spare
+        out[:, 0] = position
+        return spare + 1, spare
+    else:
+        kept = distinct_columns(np.concatenate([columns[~is_singleton].ravel(), _repeated(columns)]))
+    spare = -1 if is_singleton is None else len(kept)
+    index = KeyIndex(kept)
+
+    def look_up(span: slice) -> None:
+        position = index.find(columns[span].ravel()).reshape(-1, columns.shape[1])
+        out[span] = np.where((position < 0) & (columns[span] >= 0), spare, position)
+
+    in_threads(look_up, blocks(len(columns), _LEVELS_AT_ONCE))
+    return len(kept) + (spare >= 0), spare
+
+
+def _repeated(columns: Array) -> Array:
     ordered = np.sort(columns, axis=None)
-    shared = ordered[1:][ordered[1:] == ordered[:-1]]
-    return distinct_columns(np.concatenate([columns[~is_singleton].ravel(), shared]))
+    return np.asarray(ordered[1:][ordered[1:] == ordered[:-1]])

@@ -100,10 +100,10 @@ class Passes:
 
     def predict(self, fold: Fold, step: float, most_rows: int) -> tuple[Array, Array]:
         """The numbers of up to about `most_rows` scored rows, and each target's linear predictor in those rows."""
-        coefficients = self.run(fold, np.full(N_LANES, step))[0][0]
+        coefficients = np.asfortranarray(self.run(fold, np.full(N_LANES, step))[0][0])  # A copy, without variances.
         numbers: list[Array] = []
         predictors: list[Array] = []
-        for block in fold.scored_blocks(self._training):
+        for block in _in_pieces(fold.scored_blocks(self._training)):
             ends, columns, values = self._layout.encode(block)
             matrix = sparse.csr_array((values, columns, ends), (len(block), coefficients.shape[1]))
             intercepts = coefficients[:, -1:]
@@ -128,8 +128,11 @@ class Passes:
     def _blocks(self) -> Iterable[tuple[Block, Matrix]]:
         if self._encoded is not None:
             return [(self._training.blocks[0], self._encoded)]
-        pieces = (piece for block in self._training.blocks for piece in block.pieces(_ENTRIES_AT_ONCE))
-        return overlapped(lambda piece: (piece, self._layout.encode(piece)), pieces)
+        return overlapped(lambda piece: (piece, self._layout.encode(piece)), _in_pieces(self._training.blocks))
+
+
+def _in_pieces(blocks: Iterable[Block]) -> Iterable[Block]:
+    return (piece for block in blocks for piece in block.pieces(_ENTRIES_AT_ONCE))
 
 
 def _solved(problem: Problem, online: Array, penalties: Array) -> Array:
