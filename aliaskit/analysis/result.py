@@ -81,13 +81,18 @@ class Result:
         found |= {"verdict": self.verdict, "advice": [vars(step) for step in self.advice]}
         omitted = {}
         for name in self.tables:
-            value = getattr(self, name)
-            if isinstance(value, pd.DataFrame):
-                if max_rows is not None and len(value) > max_rows:
-                    omitted[name] = len(value) - max_rows
-                value = flat(value[:max_rows]).to_dict("records")
-            found[name] = value
+            value, n_omitted = self._head(name, max_rows)
+            found[name] = flat(value).to_dict("records") if isinstance(value, pd.DataFrame) else value
+            if n_omitted:
+                omitted[name] = n_omitted
         return dict(_for_json(found | {"omitted_rows": omitted}))
+
+    def _head(self, name: str, max_rows: int | None) -> tuple[Any, int]:
+        """A table's first rows, and how many more it has. Anything but a frame is given whole."""
+        value = getattr(self, name)
+        if not isinstance(value, pd.DataFrame):
+            return value, 0
+        return value[:max_rows], len(value) - len(value[:max_rows])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the main figure.

@@ -463,6 +463,14 @@ class Audit(Result):
         worst_loss = None if np.isnan(self.worst_signal_lost) else self.worst_signal_lost
         return super().to_dict(max_rows) | {"worst_feature": self.worst_feature, "worst_signal_lost": worst_loss}
 
+    def _head(self, name: str, max_rows: int | None) -> tuple[Any, int]:
+        """The whole of `levels` can take gigabytes, so only the features that reach its first rows are ranked."""
+        levels = self.design.levels
+        if name != "levels" or not max_rows or not 0 < max_rows < len(levels):
+            return super()._head(name, max_rows)
+        first_features = range(np.searchsorted(levels.starts, max_rows))
+        return tables.level_table(self.design, levels.only(first_features).ranking()[:max_rows]), len(levels) - max_rows
+
     @showing_progress("Measuring widths")
     def _state(self) -> dict[str, Any]:
         """Whatever needs the rows is measured now, since they are not stored."""
