@@ -136,12 +136,13 @@ def _width(audit: Audit) -> Panel:
     if isnan(audit.summary["gain_lost"]):
         text = "This audit has no estimate of the gain lost, so the chart shows how much the levels are mixed."
     elif audit.parameters["gain_lost"] == "measured":
-        text = "The line is a ridge model's loss, with its 95% interval. Chance collisions can make it jump."
+        text = "The line is the gain lost by a ridge model, with its 95% interval. Chance collisions make it jump."
         if (model := audit.parameters.get("model", "ridge")) != "ridge":
             text += f" The star was measured with {model}, so it can lie off the line."
     else:
         text = "Each loss in the chart is a forecast from the levels' counts alone."
-    chart = Chart(partial(main_figure, audit), "Lower is better.", (PHONE_WIDTH, 3.8))
+    caption = "Lower is better. The advice prefers the smallest change that is good enough to the lowest point."
+    chart = Chart(partial(main_figure, audit), caption, (PHONE_WIDTH, 3.8))
     return Panel("The loss at other widths", text, charts=[chart], link="Width")
 
 
@@ -163,20 +164,22 @@ def _collisions(audit: Audit) -> Iterator[Panel]:
         text = "No shared column costs anything that can be measured." if design.aliased.any() else _NO_SHARING
         yield Panel("The worst collisions", text, link="Collisions")
         return
-    members = [entries.members_in(column) for column in worst["column"][:6]]
+    stacks = [_stack(entries, entries.members_in(column)) for column in worst["column"][:6]]
     text = (
         f"Each bar is one column, split between its levels by their {share_unit(design.levels)}. The levels share "
-        "one coefficient, which mostly reflects the largest of them. A level marked − gets it with the sign reversed."
+        "one coefficient, which mostly reflects the largest of them."
     )
+    if any(segment.is_negative for stack in stacks for segment in stack.segments):
+        text += " A level marked − gets it with the sign reversed."
     if not design.assignment.is_single:
         text += " Each level also has other columns, which can make up for this one."
-    yield Panel("Who shares a column", text, stacks=[_stack(entries, found) for found in members], link="Collisions")
+    yield Panel("Who shares a column", text, stacks=stacks, link="Collisions")
 
     if worst["gain_lost"].notna().any():
-        text = "These columns lose the most gain. Each figure is a rough estimate."
+        harm, text = "gain_lost", "These columns lose the most gain. Each figure is a rough estimate."
     else:
-        text = "These columns mix the most signal."
-    columns = ["column", "gain_lost", "part_of_mixing", "n_levels", "count", "members"]
+        harm, text = "part_of_mixing", "These columns account for the largest shares of the signal lost."
+    columns = ["column", harm, "n_levels", "count", "members"]
     n_shared = max(design.pooled_tally.columns_shared, len(worst))
     table = grid(worst, columns, 10, n_shared, _column_headers(design))
     yield Panel("The worst collisions", text, grids=[table], is_folded=True)
@@ -223,7 +226,7 @@ def _vanishing(audit: Audit) -> Panel:
     if n_sparse := columns["near_zero_variance"].sum():
         text += (
             f" A filter for near-zero variance would flag {counted(n_sparse, 'column')}, in which one value is over "
-            f"{audit.parameters['frequency_ratio']:g} times as frequent as the next. That is normal in a wide design."
+            f"{audit.parameters['frequency_ratio']:g} times as frequent as the next. That is normal, so keep them."
         )
     table = grid(fragile, ["column", "p_zero_bootstrap", "p_zero_cv", "n_levels", "count"], 5, headers=headers)
     return Panel("Columns with very few rows", text, grids=[table], is_folded=True)

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from aliaskit.analysis.simulation import Curves
 
 SIGNS = (
-    "A signed hash gives each level +1 or −1. Two levels with opposite signs in one column no longer collide, but they "
-    "still have one coefficient. The model must now give them opposite effects instead of equal ones. "
+    "A signed hash gives each level +1 or −1. Two levels with opposite signs in one column have different codes, but "
+    "they still share one coefficient. The model must now give them opposite effects instead of equal ones. "
     "So a sign separates the codes and not the coefficients, and just as many levels are aliased."
 )
 SEVERAL_HASHES = (

@@ -55,7 +55,7 @@ class Chapter:
 
     @property
     def settings(self) -> str:
-        given = self.result.parameters.items()
+        given = (item for item in self.result.parameters.items() if item[0] not in ("gain", "gain_se"))
         return "; ".join(f"{name}: {_setting(value)}" for name, value in given if value not in (None, [], {}))
 
 

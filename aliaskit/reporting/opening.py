@@ -19,7 +19,7 @@ from aliaskit.base.wording import capitalised, counted, listing, printable
 from aliaskit.reporting.tables import Grid, grid
 
 _NO_OUTCOME = "none given"
-_SCORED = {"none": "Without the features", "one-hot": "One-hot", "encoder": "Yours", "first remedy": "As advised"}
+_SCORED = {"none": "No features", "one-hot": "One-hot", "encoder": "Your encoder", "first remedy": "As advised"}
 _NOUNS = {"audit": "Audit", "comparison": "Comparison", "effects": "Fit", "structure": "Design", "curves": "Simulation"}
 
 

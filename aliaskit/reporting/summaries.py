@@ -34,9 +34,9 @@ def unit_headers(levels: "Levels") -> dict[str, str]:
 def _audit(audit: "Audit") -> Grid:
     order = ["gain_lost", "signal_lost", "rows_aliased"]
     features = audit.features.sort_values(order, ascending=False, kind="stable")
-    columns = ["feature", "gain_lost", "signal_lost", "rows_aliased", "levels_aliased", "n_levels"]
-    if features["gain_lost"].isna().all():
-        columns += ["signal_lost_expected", "signal_lost_floor"]
+    columns = ["feature", "gain_lost", "rows_aliased", "levels_aliased", "n_levels"]
+    if features["gain_lost"].isna().all():  # Beside a measured loss, the signal lost would read as a rival figure.
+        columns = ["feature", "signal_lost", *columns[2:], "signal_lost_expected", "signal_lost_floor"]
     return grid(features, columns, 50, headers=unit_headers(audit.design.levels))
 
 

@@ -75,7 +75,7 @@ _COLUMNS: dict[str, tuple[str, Format | None]] = {
     "signal_lost_expected": ("Signal lost, ideal hash", _share),
     "signal_lost_floor": ("Signal lost, best possible", _share),
     "gain_lost": ("Gain lost", _share),
-    "part_of_mixing": ("Share of all mixing", _share),
+    "part_of_mixing": ("Share of the signal lost", _share),
     "p_zero_cv": ("Chance of all zeros, training fold", _share),
     "p_zero_bootstrap": ("Chance of all zeros, bootstrap", _share),
     "unseen_rows": ("Rows unseen", _share),

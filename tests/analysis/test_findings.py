@@ -30,7 +30,7 @@ def test_chance_raises_no_alarm(scheme):
 def test_heavy_collisions_swamping_and_empty_columns():
     audit = audit_trees(["yew"] * 300 + ["birch"] * 20 + ["oak"] * 50)
     assert "tree='yew' (300 rows) and tree='birch' (20 rows)" in audit.findings[0]
-    assert "tree='birch' shares column 6 with tree='yew', and makes up only 6.2%" in saying(audit, "swamp")[0]
+    assert "tree='birch' makes up only 6.2% of column 6" in saying(audit, "swamp")[0]
     assert saying(audit, "6 of the 8 columns are empty")
 
 

@@ -92,7 +92,7 @@ def test_the_scores_are_shown_with_the_advice(data, page_of):
     audit = ak.audit(data, "f0", encoder=ak.HashEncoder(32), y="y")
     for text in (words(page_of(audit), "header"), " ".join(describe(audit).split())):
         shown = re.search(
-            r"features (\S+) .*One-hot (\S+) .*Yours (\S+) .*As advised (\S+)",
+            r"features (\S+) .*One-hot (\S+) .*Your encoder (\S+) .*As advised (\S+)",
             text[text.index("Held-out") :],
         )
         assert list(map(float, shown.groups())) == pytest.approx(audit.scores["test_score"].tolist(), abs=0.001)

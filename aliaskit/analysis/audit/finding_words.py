@@ -42,10 +42,11 @@ class _Sentences:
 
         return listing(list(map(with_count, found["levels"])), 3, found["n_levels"])
 
-    def _example(self, found: Figures) -> str:
-        level, partner = (self.design.levels.phrase(found[name]) for name in ("level", "partner"))
+    def _pair(self, found: Figures) -> tuple[str, str, str]:
+        """An example: a level, its column, and a level that it shares the column with."""
         column = self.design.assignment.column[found["level"]]
-        return f"For example, {level} shares {f'column {column}' if column >= 0 else 'all zeros'} with {partner}"
+        phrase = self.design.levels.phrase
+        return phrase(found["level"]), f"column {column}" if column >= 0 else "all zeros", phrase(found["partner"])
 
     def _fix(self, change: str, otherwise: str) -> str:
         """The first advice if it makes this change or stops hashing, and `otherwise` if it does neither."""
@@ -70,17 +71,16 @@ class _Sentences:
         return f"{lead}Column {found['column']} is among the worst: it holds {self._levels(found)}."
 
     def swamping(self, found: Figures) -> str:
+        level, column, partner = self._pair(found)
         return (
-            f"{counted(found['n_levels'], 'level')} {_is_or_are(found['n_levels'])} swamped. A swamped level mostly "
-            f"gets the effect of a much larger one in its column. {self._example(found)}, and makes up only "
-            f"{percent(found['column_share'])} of it."
+            f"{counted(found['n_levels'], 'level')} {_is_or_are(found['n_levels'])} swamped by a much larger level "
+            f"in the same column. For example, {level} makes up only {percent(found['column_share'])} of {column}, "
+            f"so it mostly gets the effect of {partner}."
         )
 
     def across_features(self, found: Figures) -> str:
-        return (
-            f"Levels collide across features. {self._example(found)}. On average, other features make up "
-            f"{percent(found['share'])} of a column that {self._feature(found)} uses."
-        )
+        level, column, partner = self._pair(found)
+        return f"Columns are shared across features. For example, {level} shares {column} with {partner}."
 
     def empty_columns(self, found: Figures) -> str:
         return (
