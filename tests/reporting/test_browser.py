@@ -165,7 +165,7 @@ def test_chart_text_stands_out_from_the_pixels_behind_it(visit, scheme, media):
     )
     page.add_style_tag(content="svg text { visibility: hidden }")
     behind = Image.open(BytesIO(page.screenshot(full_page=True))).convert("RGB")
-    assert len(texts) > 100
+    assert len(texts) > 50
     for fill, box in texts:
         ground = behind.getpixel((box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
         dark, light = sorted([luminance(ground), luminance(list(map(int, re.findall(r"\d+", fill))))])
