@@ -117,6 +117,14 @@ def test_a_remedy_that_does_not_fit_in_memory_is_left_out_and_named(log, monkeyp
     assert "own columns for the most frequent levels" in last.text
 
 
+def test_the_first_rows_of_levels_are_exported_without_the_rest(log):
+    audit = ak.audit(log, FEATURES, encoder=ak.HashEncoder(256, crosses=2))
+    found = audit.to_dict(max_rows=1500)
+    assert "_cached_levels" not in vars(audit)
+    assert found["levels"] == audit.levels[:1500].to_dict("records")
+    assert found["omitted_rows"]["levels"] == len(audit.levels) - 1500
+
+
 def test_the_verdict_is_printed_before_any_remedy_is_tried(log, monkeypatch, capsys):
     printed = []
     find_remedies = candidates.find_remedies
