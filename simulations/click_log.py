@@ -100,7 +100,7 @@ def write_examples(path: Path, n_rows: int, seed: int = 0) -> None:
 
 def _timed(arguments: list[str]) -> dict[str, float]:
     """Run Python. The seconds until its first line, its first remedy and its end; its CPU seconds and its memory."""
-    found = {}
+    found: dict[str, float] = {}
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():
