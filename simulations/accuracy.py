@@ -18,12 +18,14 @@ N_SHUFFLES = 20
 
 
 def cases(design: RealDesign) -> list[tuple[str, int]]:
-    """The design's own hash at its four widths, and the learned encoders, which do not take quantities."""
+    """The design's own hash at its four widths, and the learned encoders, which do not take numeric features."""
     hashed = [("hash", width) for width in design.widths]
     if "numeric" in design.hashing:
         return hashed
     narrowest = design.widths[0]
     learned = [("frequency-aware", width) for width in (max(narrowest // 8, 32), narrowest)]
+    if "weights" in design.model:  # An audit fits that encoder with the weights, and compare fits it without them.
+        learned = []
     return [*hashed, *learned, ("effect-aware", EFFECT_AWARE_WIDTH)]
 
 
@@ -118,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the figures of compare")
     parser.add_argument("--skip-held-out", action="store_true", help="for use while changing a method")
+    parser.add_argument("--skip-shuffles", action="store_true", help="leave out the search for false alarms")
     arguments = parser.parse_args()
     designs = [design for design in DESIGNS if not (design.is_held_out and arguments.skip_held_out)]
     results = study(designs, arguments.cache)
@@ -133,7 +136,8 @@ def main() -> None:
     names = [design.name + " (held out)" * design.is_held_out for design in designs]
     by_design = pd.DataFrame([cells[at : at + 4] for at in range(0, len(cells), 4)], names, ["1/8", "1/2", "2", "8"])
     print(_markdown("Columns a level", by_design), end="\n\n")
-    print(f"A gain is found in {sum(map(false_alarms, designs))} of {N_SHUFFLES * len(designs)} shuffles.")
+    if not arguments.skip_shuffles:
+        print(f"A gain is found in {sum(map(false_alarms, designs))} of {N_SHUFFLES * len(designs)} shuffles.")
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ DESIGNS = (
         model={"covariates": ["gcsescore", "gender"]},
     ),
     RealDesign(
-        "wages, quantities",
+        "wages, numeric features",
         ("stevedata", "gss_wages"),
         ["occ10", "year", "educcat", "wrkstat", "gender", "decades"],
         _log("realrinc"),

@@ -18,8 +18,8 @@ from aliaskit.data.assignment import Assignment
 from aliaskit.data.levels import Feature, Levels
 from aliaskit.hashing.assignment import Hasher
 
-FORECAST_ERROR = 0.064  # The mean miss for hashing, from `python -m simulations.accuracy`.
-FORECAST_ERROR_IF_POOLED = 0.113  # The same for levels pooled by count, whose effects may or may not go with it.
+FORECAST_ERROR = 0.075  # The mean miss for hashing, from `python -m simulations.accuracy`.
+FORECAST_ERROR_IF_POOLED = 0.116  # The same for levels pooled by count, whose effects may or may not go with it.
 
 _SIGNAL = 0.25  # The variance of all features' effects together, over that of the noise.
 _CROSS_SHARE = 0.25  # A cross has this much of the signal of a plain feature with as many levels.

@@ -32,6 +32,7 @@ MOST_STEP = 8
 # An error in the intercept leaves only a small gradient, so the solve must go further than one for scores usually does.
 _EXACT_ENOUGH = Precision(1e-3, 1e-2, 0.1)
 _ENTRIES_AT_ONCE = 2**19  # Once encoded, this many stay in the cache until the model has read them.
+_MANY_SINGLETONS = 0.05  # In an average row.
 _FREE_VARIANCE = 0.1  # Of the change from the baseline in the intercept, and in each covariate's term.
 
 
@@ -79,10 +80,12 @@ class Passes:
     def _is_solved_exactly(self) -> bool:
         """The online model divides the mean only roughly between the intercept and the levels.
 
-        That matters little until the scored rows have other levels or another mean than the training rows, as later
-        rows do. So for those, its coefficients only start an exact solve, if the rows are in memory.
+        That matters little until many scored rows have unseen levels. Later rows do, and so do shuffled ones if many
+        levels occur once. There its coefficients only start an exact solve, if the rows are in memory.
         """
-        return self._training.is_in_memory and not self._training.hold_out.takes_turns
+        training = self._training
+        has_unseen_levels = not training.hold_out.takes_turns or training.singleton_squares > _MANY_SINGLETONS
+        return training.is_in_memory and has_unseen_levels
 
     def _problem(self, fold: Fold, block: Block, y: Array, baseline: Array) -> Problem:
         assert self._encoded is not None

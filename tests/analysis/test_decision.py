@@ -188,4 +188,4 @@ def test_a_forecast_for_pooled_levels_is_the_less_sure_one(rng):
     width = frame["f0"].nunique() - 10
     kinds = [step.kind for step in ak.audit(frame, encoder=ak.HashEncoder(width)).advice]
     assert kinds.index("wider") < kinds.index("frequency")
-    assert "miss by 11 points" in ak.audit(frame, encoder=ak.FrequencyAwareEncoder(64)).verdict[1]
+    assert "miss by 12 points" in ak.audit(frame, encoder=ak.FrequencyAwareEncoder(64)).verdict[1]
