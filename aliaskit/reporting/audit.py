@@ -136,12 +136,12 @@ def _width(audit: Audit) -> Panel:
     if isnan(audit.summary["gain_lost"]):
         text = "This audit has no estimate of the gain lost, so the chart shows how much the levels are mixed."
     elif audit.parameters["gain_lost"] == "measured":
-        text = "The line is the gain lost by a ridge model, with its 95% interval. Chance collisions make it jump."
+        text = "The line is the gain lost by a ridge model, with its 95% interval. Chance can make it jump."
         if (model := audit.parameters.get("model", "ridge")) != "ridge":
             text += f" The star was measured with {model}, so it can lie off the line."
     else:
         text = "Each loss in the chart is a forecast from the levels' counts alone."
-    caption = "Lower is better. The advice prefers the smallest change that is good enough to the lowest point."
+    caption = "Lower is better. The advice is the smallest change that is enough, and may not be the lowest point."
     chart = Chart(partial(main_figure, audit), caption, (PHONE_WIDTH, 3.8))
     return Panel("The loss at other widths", text, charts=[chart], link="Width")
 

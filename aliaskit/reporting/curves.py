@@ -73,19 +73,6 @@ def main_figure(curves: Curves, ax: Axes) -> None:
     add_legend(ax, 1 if ax.figure.bbox.width / ax.figure.dpi < 6 else 2)
 
 
-def _signal_lost(curves: Curves, ax: Axes) -> None:
-    rows = curves.table.query("signed and n_hashes == 1")
-    widths = rows["n_columns"]
-    error = 1.96 * rows["signal_lost_se"].fillna(0)
-    ax.plot(widths, rows["signal_lost_expected"], "o", color=INK, fillstyle="none", markersize=8, label="In theory")
-    label = "Simulated, binary or signed"
-    ax.errorbar(widths, rows["signal_lost"], error, fmt="o", color=ORANGE, markersize=4, label=label)
-    width_axis(ax, [*widths, curves.n_levels], "Signal lost")
-    share_axis(ax)
-    mark_width(ax, curves.n_levels, "Full dummy coding")
-    add_legend(ax, 1)
-
-
 def curves_panels(curves: Curves) -> Iterator[Panel]:
     text = (
         f"Each of {counted(curves.repeats, 'repeat')} draws {counted(curves.n_levels, 'distinct random key')} of "
@@ -93,12 +80,8 @@ def curves_panels(curves: Curves) -> Iterator[Panel]:
         "The theory is that of an ideal hash. This repeats the experiment of Kuhn and Johnson (Feature Engineering "
         "and Selection, 2019, section 5.2). For the collisions of real data, run an audit."
     )
-    size = (PHONE_WIDTH, 4.2)
-    caption = "Bars reach 1.96 standard errors each way."
-    charts = [Chart(partial(main_figure, curves), caption, size, "Levels that collide")]
-    if 1 in curves.n_hashes:
-        charts.append(Chart(partial(_signal_lost, curves), caption, size, "Signal lost with one hash"))
-    yield Panel("Collisions against width", text, charts=charts, grids=[main_grid(curves)], link="Simulation")
+    chart = Chart(partial(main_figure, curves), "Bars reach 1.96 standard errors each way.", (PHONE_WIDTH, 4.2))
+    yield Panel("Collisions against width", text, charts=[chart], grids=[main_grid(curves)], link="Simulation")
     yield Panel("Why signs do not remove aliasing", SIGNS, link="Signs")
     if curves.n_hashes[-1] > 1:
         yield Panel("How more hashes reduce it", SEVERAL_HASHES, link="More hashes")
