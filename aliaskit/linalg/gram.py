@@ -39,12 +39,11 @@ class Gram:
         """The degrees of freedom that a ridge fit uses, as if its columns were orthogonal: Σ h / (h + λ)."""
         return float((self.diagonal * reciprocal(self.diagonal + self.model.ridge(penalty))).sum())
 
-    def solve(
-        self, penalty: float, rhs: Array, tolerance: float, floor: float = 0.0, most_steps: int = MOST_STEPS
-    ) -> Array:
+    def solve(self, penalty: float, rhs: Array, tolerance: float, floor: float = 0.0, pace: float = np.inf) -> Array:
         """Solve (X'WX + ridge) c = rhs by conjugate gradients, preconditioned by the diagonal.
 
         It ends once the residual is `tolerance` of `rhs`, or its sum of squares over the diagonal is under `floor`.
+        It gives up once that sum is 100 times what it would be had each step multiplied it by `pace`.
         The loop is in Python so that Ctrl-C ends it.
         """
         ridge = self.model.ridge(penalty)
@@ -54,13 +53,15 @@ class Gram:
         direction = residual * scale
         size = dot(residual, direction)
         target = max(size * tolerance**2, floor)
-        for _ in range(most_steps):
+        allowed = 100 * size
+        for _ in range(MOST_STEPS):
             if size <= target:
                 return found
             stop_if_abandoned()
             image = self.times(direction) + ridge * direction
             curvature = dot(direction, image)
-            if not curvature > 0:
+            allowed *= pace
+            if not curvature > 0 or size > allowed:
                 break
             found += size / curvature * direction
             residual -= size / curvature * image
@@ -69,6 +70,6 @@ class Gram:
             size = dot(residual, scaled)
             direction = scaled + size / last_size * direction
         raise ConvergenceError(
-            f"The fit did not converge in {most_steps:,} steps, because the features barely overlap. "
+            f"The fit did not converge in {MOST_STEPS:,} steps, because the features barely overlap. "
             "Set a penalty, or fit fewer features."
         )

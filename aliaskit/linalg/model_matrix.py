@@ -18,6 +18,7 @@ from aliaskit.io.covariates import Terms
 from aliaskit.linalg import products
 
 _LEAST_ENTRIES_FOR_KERNEL = 50_000
+_MOST_COLUMNS_IN_CACHE = 2**16  # A product reads one vector and writes another, which then fill a megabyte.
 
 
 class ConvergenceError(InputError):
@@ -112,6 +113,16 @@ class Model:
     def _kernel_inputs(self) -> tuple[Array, Array, Array, Array]:
         return *unsigned_arrays(self.z), np.ascontiguousarray(self.x.T)
 
+    @cached_property
+    def sorted_for_cache(self) -> "tuple[Model, Array | slice]":
+        """The same rows in order of their rarest column, and that order. It spares most of a product's cache misses."""
+        if self.size <= _MOST_COLUMNS_IN_CACHE:
+            return self, slice(None)
+        count_then_column = np.bincount(self.z.indices, minlength=self.size) * self.size + np.arange(self.size)
+        rarest = np.minimum.reduceat(np.append(count_then_column[self.z.indices], 0), self.z.indptr[:-1]) % self.size
+        order = np.argsort(rarest)
+        return Model(self.z[order], self.x.T.take(order, axis=1).T, self.n_free), order
+
     def predict(self, coef: Array) -> Array:
         """The design times a vector of coefficients, or times each column of a matrix of them."""
         found: Array = self.z @ coef[: self.n_sparse]
@@ -120,8 +131,6 @@ class Model:
 
     def project(self, values: Array) -> Array:
         """The transposed design times a value for each row, or times each column of a matrix of them."""
-        if not self.n_sparse:
-            return np.asarray(self.x.T @ values)
         return np.concatenate([self._transposed @ values, self.x.T @ values])
 
     def ridge(self, penalty: float) -> Array:

@@ -19,13 +19,11 @@ def add_gram_times(
     first = np.uint64(0)
     while first < len(weights):
         length = np.uint64(len(run) if first + len(run) < len(weights) else len(weights) - first)
-        for row in range(length):
-            run[row] = v[intercept]
+        run[:] = v[intercept]
         for term in range(1, len(x)):
             factor = v[intercept + term]
             for row in range(length):
                 run[row] += factor * x[term, first + row]
-        run_total = 0.0
         for row in range(length):
             total = run[row]
             at = start = np.uint64(ends[first + row])
@@ -38,11 +36,6 @@ def add_gram_times(
                 out[columns[start]] += values[start] * total
                 start += np.uint64(1)
             run[row] = total
-            run_total += total
-        out[intercept] += run_total
-        for term in range(1, len(x)):
-            run_total = 0.0
-            for row in range(length):
-                run_total += run[row] * x[term, first + row]
-            out[intercept + term] += run_total
+        for term in range(len(x)):
+            out[intercept + term] += np.dot(run[:length], x[term, first : first + length])
         first += length

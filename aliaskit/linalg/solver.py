@@ -19,13 +19,13 @@ from aliaskit.base.compiling import kernel
 from aliaskit.base.threads import in_threads, stop_if_abandoned
 from aliaskit.base.types import Array, Sparse
 from aliaskit.linalg.elimination import RANK_TOLERANCE, Round, reduce_to_core, short_runs
-from aliaskit.linalg.gram import MOST_STEPS, Gram
+from aliaskit.linalg.gram import Gram
 from aliaskit.linalg.model_matrix import ConvergenceError, Model, reciprocal, unsigned_arrays
 
 SMALL = 2000  # A dense matrix of this many columns is factorised in about a tenth of a second.
 MAX_DENSE = 8000  # The most columns that are ever factorised as a dense matrix.
 _MOST_PRODUCTS = 10**8  # To form a Gram matrix that may well prove too large.
-_QUICK_STEPS = 200  # Features that overlap well need under 100 steps of conjugate gradients.
+_QUICK_PACE = 0.76  # Conjugate gradients at this pace take 200 steps. Features that overlap well need under 100.
 _N_RANK_PROBES = 8
 # A contrast that moves less than this along unit random null vectors is estimable.
 ESTIMABLE = 1e-6
@@ -123,7 +123,8 @@ class IterativeSolver(Solver):
 
     @cached_property
     def _gram(self) -> Gram:
-        return Gram.of(self.model, self.weights)
+        model, order = self.model.sorted_for_cache
+        return Gram(model, np.ascontiguousarray(self.weights[order], float), self.model.information(self.weights))
 
     def solve(self, rhs: Array, tolerance: float = 1e-11) -> Array:
         if rhs.ndim == 1:
@@ -145,20 +146,20 @@ class IterativeSolver(Solver):
     def _scale(self) -> Array:
         return np.sqrt(np.where(self.information > 0, self.information, 1))
 
-    def _null_part(self, seed: int, most_steps: int = MOST_STEPS) -> Array:
+    def _null_part(self, seed: int, pace: float = np.inf) -> Array:
         """A standard normal vector projected on the null space, in the scale that gives G a unit diagonal.
 
         Its expected squared length is the dimension of that space (Hutchinson's estimate of a trace).
         """
         vector = np.random.default_rng(seed).standard_normal(self.model.size) / self._scale
         image = self._gram.times(vector) + self.model.ridge(self.penalty) * vector
-        return (vector - self._gram.solve(self.penalty, image, 1e-12, most_steps=most_steps)) * self._scale
+        return (vector - self._gram.solve(self.penalty, image, 1e-12, pace=pace)) * self._scale
 
     @cached_property
     def quick_null_part(self) -> Array | None:
         """None if it takes many steps to find, as when the levels form long chains."""
         try:
-            return self._null_part(0, _QUICK_STEPS)
+            return self._null_part(0, _QUICK_PACE)
         except ConvergenceError:
             return None
 
@@ -229,8 +230,6 @@ class DirectSolver(Solver):
     def probes(self) -> Array:
         vectors = np.zeros((self.model.size, 2))
         dependent = self._dependent_columns()
-        if not len(dependent):
-            return vectors
         vectors[dependent] = np.random.default_rng(self.model.size).standard_normal((len(dependent), 2))
         return vectors - self.regress(self.weights[:, None] * self.model.predict(vectors))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from aliaskit.base.types import Array
 from aliaskit.data.response import Response
@@ -51,16 +52,15 @@ class Linear:
         """
         solver = self.solver
         information = solver.model.information(weights) + solver.model.ridge(solver.penalty)
-        each = solver.model.squares.copy()
-        each.data *= reciprocal(information)[each.indices] * np.repeat(weights, np.diff(each.indptr))
-        ones = np.ones(each.shape[1])
-        summed = each @ ones
-        each.data = np.log(np.maximum(1 - each.data, 1e-300))
-        left = np.exp(each @ ones)
+        squares = solver.model.squares
+        inverse = reciprocal(information)[: solver.model.n_sparse]
+        each = inverse[squares.indices] * squares.data * np.repeat(weights, np.diff(squares.indptr))
+        logs = np.log(np.maximum(np.subtract(1, each, out=each), 1e-300, out=each), out=each)
+        left = np.exp(sparse.csr_array((logs, squares.indices, squares.indptr), squares.shape) @ np.ones(len(inverse)))
         if not solver.penalty:
             n_numeric = solver.model.x.shape[1] - 1
             left *= max(self.residual_df + n_numeric, 0) / max(left.sum(), 1e-9)
-        return summed, np.maximum(1 - left, 0)
+        return weights * (squares @ inverse), np.maximum(1 - left, 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from aliaskit.models.nested import Linear
 
 # Residuals that keep less than this share of a cluster's noise say nothing about it.
 _LEAST_KEPT = 0.01
+_TOLERANCE = 1e-8  # Of the solve for an influence, which enters errors and never estimates.
 _DOMINANT = 0.25  # A cluster with this share of the information on an estimate is worth a solve of its own.
 
 
@@ -34,17 +35,11 @@ class Clusters:
     def sums(self, values: Array) -> Array:
         return values if self.codes is None else np.bincount(self.codes, values)
 
-    @cached_property
-    def _membership(self) -> "sparse.csr_array[np.float64]":
-        assert self.codes is not None
-        n_rows = len(self.codes)
-        parts = np.ones(n_rows), self.codes.astype(np.int32), np.arange(n_rows + 1, dtype=np.int32)
-        return sparse.csc_array(parts, (int(self.codes.max()) + 1, n_rows)).tocsr()
-
     def summing(self, values: Array) -> "sparse.csr_array[np.float64]":
         """Clusters by rows: times a matrix, it sums each cluster's rows weighted by `values`."""
-        members = self._membership
-        return sparse.csr_array((values[members.indices], members.indices, members.indptr), members.shape)
+        assert self.codes is not None
+        parts = values, self.codes.astype(np.int32), np.arange(len(values) + 1, dtype=np.int32)
+        return sparse.csc_array(parts, (int(self.codes.max()) + 1, len(values))).tocsr()
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +97,7 @@ class Sandwich:
         if not contrast[~self.is_numeric].any():
             return np.asarray(self._numeric_influence @ contrast[self.is_numeric])
         solver = self.linear.solver
-        return solver.model.predict(solver.solve(self.terms.T @ contrast))
+        return solver.model.predict(solver.solve(self.terms.T @ contrast, _TOLERANCE))
 
     def variance(self, influence: Array, clusters: Clusters) -> tuple[float, float]:
         """The variance of the estimate that has this influence, and its degrees of freedom."""
@@ -150,7 +145,7 @@ class Sandwich:
         owner = np.arange(len(influence)) if clusters.codes is None else clusters.codes
         weighted = influence * solver.weights * (owner == at)
         projected = solver.model.project(weighted)
-        return float(1 - projected @ solver.solve(projected, 1e-6) / (weighted @ influence))
+        return float(1 - projected @ solver.solve(projected, 1e-4) / (weighted @ influence))
 
     @cached_property
     def _row_variance(self) -> Array:
@@ -166,7 +161,7 @@ class Sandwich:
     @cached_property
     def _numeric_influence(self) -> Array:
         solver = self.linear.solver
-        return solver.model.predict(solver.solve(self.terms[self.is_numeric].toarray().T))
+        return solver.model.predict(solver.solve(self.terms[self.is_numeric].toarray().T, _TOLERANCE))
 
     @cached_property
     def _numeric_directions(self) -> Array:

@@ -91,6 +91,23 @@ def test_a_long_design_has_the_products_of_dense_algebra(rng, monkeypatch, most_
     assert gram.diagonal == pytest.approx(dense.diagonal())
 
 
+def test_sorting_the_rows_for_the_cache_changes_no_solution(rng, monkeypatch):
+    monkeypatch.setattr(model_matrix, "_MOST_COLUMNS_IN_CACHE", 0)
+    found, weights = tagged_model(rng), rng.uniform(0.1, 2, 80)
+    assert (found.sorted_for_cache[1] != np.arange(80)).any()
+    rhs = rng.normal(size=found.size)
+    exact = np.linalg.solve(dense_gram(found, weights, 0.5), rhs)
+    assert IterativeSolver(found, weights, 0.5).solve(rhs) == pytest.approx(exact)
+
+
+def test_conjugate_gradients_give_up_early_on_a_chain(monkeypatch):
+    z = sparse.csr_array(sparse.eye_array(3000, 3001) + sparse.eye_array(3000, 3001, k=1))
+    steps, times = [], Gram.times
+    monkeypatch.setattr(Gram, "times", lambda gram, vector: steps.append(1) or times(gram, vector))
+    assert IterativeSolver(Model(z, np.ones((3000, 1))), np.ones(3000), 0.0).quick_null_part is None
+    assert len(steps) < 100
+
+
 def test_a_fit_in_a_worker_ends_when_its_caller_is_interrupted(rng, monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     found, has_started, endings = tagged_model(rng), threading.Event(), []

@@ -16,6 +16,7 @@ import pandas as pd
 from aliaskit.analysis.design import Design
 from aliaskit.analysis.effects import verdict
 from aliaskit.analysis.effects.alias_weights import AliasWeights
+from aliaskit.analysis.effects.significance import is_discovery
 from aliaskit.analysis.effects.tables import Tables
 from aliaskit.analysis.records import Advice
 from aliaskit.analysis.result import Result, table
@@ -130,10 +131,11 @@ class Effects(Result):
     def verdict(self) -> list[str]:
         """The outcome in plain words: the covariates that move most, and then the levels."""
         sentences = verdict.covariate_sentences(self.shifts, self.covariates)
-        columns = self.columns
-        if columns["harmful"].any():
-            return [*sentences, verdict.harm_sentence(columns)]
-        return sentences + verdict.whole_sentences(self._tables.whole, columns["p_value"].count())
+        p_values = self._tables.column_tests.p_value
+        n_tested = int(np.isfinite(p_values).sum())
+        if n_harmful := int(is_discovery(p_values).sum()):
+            return [*sentences, verdict.harm_sentence(n_harmful, n_tested)]
+        return sentences + verdict.whole_sentences(self._tables.whole, n_tested)
 
     @property
     def large_move(self) -> str:
@@ -197,6 +199,7 @@ class Effects(Result):
     def _from_state(cls, state: Mapping[str, Any]) -> "Effects":
         weights = AliasWeights.from_state(state["alias_weights"])
         tables = SimpleNamespace(**state["tables"], whole=state["tables"]["summary"], alias_weights=weights)
+        tables.column_tests = SimpleNamespace(p_value=tables.columns["p_value"].to_numpy())
         if "baseline" not in tables.shifts:  # Versions before 0.3 did not record it.
             tables.shifts = tables.shifts.assign(baseline="")
         return cls(Design.from_state(state["design"]), state["parameters"], tables)

@@ -53,13 +53,10 @@ class _Estimates:
         """Terms by probes: how each term's coefficient moves along directions that the data cannot see."""
         return np.asarray(self.side.terms @ self.side.fit.unshrunk.solver.probes)
 
-    @cached_property
-    def _is_in_basis(self) -> Array:
-        return self.fits.basis.has_term(self.terms)
-
     def is_estimable(self, contrast: Array) -> bool:
         size = np.linalg.norm(self.side.terms.T @ contrast)
-        return bool(size and self._is_in_basis[contrast != 0].all() and is_zero(contrast @ self._probed / size))
+        is_in_basis = self.fits.basis.has_term(self.terms)[contrast != 0].all()
+        return bool(size and is_in_basis and is_zero(contrast @ self._probed / size))
 
     @cached_property
     def correction(self) -> Array:

@@ -113,9 +113,11 @@ class Tables:
 
     @cached_property
     def columns(self) -> pd.DataFrame:
-        return column_table(self.fits, self._units, self._noise, self._column_tests(), self._rng(1))
+        return column_table(self.fits, self._units, self._noise, self.column_tests, self._rng(1))
 
-    def _column_tests(self) -> ColumnTests:
+    @cached_property
+    def column_tests(self) -> ColumnTests:
+        """All that the verdict needs of `columns`, without the cost of the coefficients' errors."""
         fits = self.fits
         if self._withheld:
             return ColumnTests.none(fits.layout.assignment, self._withheld)
@@ -254,9 +256,9 @@ class Tables:
             n_clusters = " and within ".join(counted(count, "cluster") for count in self._n_clusters)
             yield f"Errors and tests allow for unequal variance, and for correlation within {n_clusters}."
         else:
-            yield "Tests allow for unequal variance. They take rows to be independent once their levels are known."
+            yield f"Tests between the two fits use robust errors. To cluster those tests, set {option('clusters')}."
         for errors, names in self.shifts.dropna(subset="encoded_size").groupby("errors").groups.items():
-            yield f"The standard errors of {listing([quoted(name) for name in names])} are {printable(str(errors))}."
+            yield f"For the coefficients of {listing(list(map(quoted, names)))}, errors are {printable(str(errors))}."
         dispersion = fits.pure_error.residual_sum / max(fits.residual_df, 1)
         if fits.is_classical and fits.response.family == "poisson" and dispersion > 1.25:
             yield (

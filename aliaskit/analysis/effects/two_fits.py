@@ -82,11 +82,6 @@ class Layout:
         return np.asarray(self.mass * (self.membership @ reciprocal(self.membership.T @ self.mass)))
 
     @cached_property
-    def is_all_zeros(self) -> Array:
-        """Whether a level is encoded as all zeros."""
-        return np.asarray(np.diff(self.assignment.indptr) == 0)
-
-    @cached_property
     def is_shared(self) -> Array:
         """Whether a level has no column to itself."""
         n_levels = np.bincount(self.assignment.indices, minlength=len(self.columns))
@@ -98,7 +93,8 @@ class Layout:
         Each gets a coefficient of its own. That adds nothing to what the model can fit, but without it a ridge
         would shrink the feature's levels toward that one, where one-hot's shrinks them toward their mean.
         """
-        has_zeros = self.membership.T @ self.is_all_zeros > 0
+        is_all_zeros = np.diff(self.assignment.indptr) == 0
+        has_zeros = self.membership.T @ is_all_zeros > 0
         return sparse.csr_array(feature_offsets(self.assignment, self.membership[:, has_zeros], self.mass))
 
 
@@ -287,9 +283,7 @@ def _choose_shrinkage(one_hot: Model, response: Response, penalty: float | None)
 
 def _columns_of_coefficients(layout: Layout, shrinkage: Shrinkage) -> Sparse:
     own = sparse.csr_array(sparse.eye_array(len(layout.columns)))
-    if not shrinkage.penalty:
-        return own
-    return sparse.csr_array(sparse.hstack([own, layout.offset_columns()], "csr"))
+    return sparse.csr_array(sparse.hstack([own, layout.offset_columns()], "csr")) if shrinkage.penalty else own
 
 
 def _levels_to_centre_on(layout: Layout, reference: Fit) -> Array:

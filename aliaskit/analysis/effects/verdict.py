@@ -22,7 +22,9 @@ _RARE = 0.1  # With events in a smaller share of the rows, it is events that a t
 def covariate_sentences(shifts: pd.DataFrame, terms: pd.DataFrame) -> list[str]:
     """The largest moves lead. `shifts` has them first."""
     moved = shifts[shifts["moved"]]
-    sentences = [f"{_move(row, terms)}." for _, row in moved[:_MOST_MOVES].iterrows()]
+    sentences = []
+    for _, row in moved[:_MOST_MOVES].iterrows():
+        sentences += [f"{_move(row, terms)}.", _what_to_report(row, terms)]
     if len(moved) > _MOST_MOVES:
         sentences.append(f"Also moved by more than noise: {_names(moved.index[_MOST_MOVES:])}.")
     sentences += _blank_sentences(shifts, terms)
@@ -81,6 +83,14 @@ def _move(row: "pd.Series[Any]", terms: pd.DataFrame) -> str:
     return f"The effect of {name} moves by {percent(row['move'] / row['reference_size'])} of its size"
 
 
+def _what_to_report(row: "pd.Series[Any]", terms: pd.DataFrame) -> str:
+    term = _only_term(row, terms)
+    if row["n_terms"] > 1 or pd.isna(term["reference_se"]):
+        return "Report its one-hot estimate."
+    value, _ = format_pair(term["reference"], term["encoded"])
+    return f"Report {value}, the one-hot estimate (standard error {_rounded(term['reference_se'])})."
+
+
 def _rounded(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
@@ -113,11 +123,9 @@ def _undecided(shifts: pd.DataFrame, terms: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def harm_sentence(columns: pd.DataFrame) -> str:
-    tested = counted(columns["p_value"].count(), "shared column")
-    return (
-        f"In {columns['harmful'].sum():,} of the {tested} tested, one coefficient clearly does not fit all the levels."
-    )
+def harm_sentence(n_harmful: int, n_tested: int) -> str:
+    tested = counted(n_tested, "shared column")
+    return f"In {n_harmful:,} of the {tested} tested, one coefficient clearly does not fit all the levels."
 
 
 def whole_sentences(whole: Mapping[str, Any], n_columns_tested: int) -> list[str]:

@@ -84,17 +84,17 @@ def bootstrap_test(
     n_rows = len(linear.residuals)
     n_draws = int(np.clip(1_000_000 // n_rows, 20, 100))
     # Draws share a pass over the rows, as many as memory allows.
-    draws = np.concatenate(in_turn(draw, blocks(n_draws, 2**20 // n_rows), "Testing"))
+    draws = np.concatenate(in_turn(draw, blocks(n_draws, 2**22 // n_rows), "Testing"))
     statistic = float(ratios(linear.residuals[:, None], parts)[0])
     return WholeTest(statistic=statistic, p_value=_p_value(statistic, draws, columns.free_share.sum()))
 
 
 def _too_sparse(fits: TwoFits, units: Units) -> str:
     if units.clusters is not None:
-        return "no column has two levels that each lie in several clusters, so effects cannot be told from noise"
+        return "the test needs two levels that share a column and each appear in several clusters, and there are none"
     if fits.residual_df <= 0:
         return SATURATED
-    return "no column has two levels with several rows each, and one row cannot tell an effect from an outlier"
+    return "the test needs two levels that share a column and each have several rows, and there are none"
 
 
 def _wild_residuals(linear: Linear, clusters: Array | None, n_draws: int, rng: np.random.Generator) -> Array:
