@@ -67,7 +67,8 @@ def _renumber(columns: Array, is_singleton: Array | None, out: Array) -> tuple[i
     elif columns.shape[1] == 1 and columns[0, 0] >= 0 and (columns[1:] > columns[:-1]).all():
         # This is one-hot, which is run most often. Its levels are in order and share nothing, so it needs no search.
         spare = len(columns) - int(np.count_nonzero(is_singleton))
-        position = np.cumsum(~is_singleton, dtype=np.int32)
+        position = (~is_singleton).astype(np.int32)
+        np.cumsum(position, out=position)  # In place, since this sets the peak of memory.
         position -= 1
         position[is_singleton] = spare
         out[:, 0] = position

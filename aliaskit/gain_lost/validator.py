@@ -242,6 +242,7 @@ class Validator:
         if (folds, n_entries) not in self._references:
             passes = Passes(self.training, self._own_columns(n_entries))
             step, one_hot = cross_validated([(fold, passes) for fold in folds], self._guess, self._most)
+            del passes  # Two at once would set the peak of memory.
             passes = Passes(self.training, self._no_columns)
             rates = np.ones(N_LANES)
             rates[1] = min_learning_rate(self.training, step)
@@ -257,10 +258,11 @@ class Validator:
 
     def _plan_of(self, assignment: Assignment) -> _Plan:
         encoded: list[Passes] = []
+        waiting = [assignment]  # Once it is encoded, its memory is given back.
 
         def passes(_: Fold) -> Passes:
             if not encoded:
-                encoded.append(Passes(self.training, assignment))
+                encoded.append(Passes(self.training, waiting.pop()))
             return encoded[0]
 
         return _Plan(self._folds, passes, assignment.usual_entries)

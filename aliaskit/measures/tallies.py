@@ -179,7 +179,9 @@ def renumbered(columns: Array) -> Array:
 def distinct_columns(columns: Array) -> Array:
     """In order, and without -1. A sort is many times quicker than `np.unique`."""
     ordered = np.sort(columns, axis=None)
-    return np.asarray(ordered[np.diff(ordered, prepend=np.int32(-1)) != 0])
+    is_first = ordered >= 0
+    is_first[1:] &= ordered[1:] != ordered[:-1]
+    return np.asarray(ordered[is_first])
 
 
 def ordered_sum(values: Array) -> float:
