@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from aliaskit.migrations import load_pickle as load_pickle
     from aliaskit.reporting.page import write_report as write_report
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "AliasStructure": "analysis.structure.result",

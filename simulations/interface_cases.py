@@ -170,7 +170,7 @@ def designs(n_rows: int) -> Iterator[Case]:
 
     kinds: dict[str, tuple[pd.DataFrame, dict[str, Any], Callable[[Frame], object]]] = {
         "crosses": (text, {"crosses": 2}, lambda data: _BY_DICT.transform(_with_pairs(data))),
-        "a quantity": (priced, {"numeric": ["price"]}, _hash_records),
+        "a numeric feature": (priced, {"numeric": ["price"]}, _hash_records),
         "3 hashes": (text, {"n_hashes": 3}, thrice),
         "missing values": (gapped, {}, without_gaps),
         "a table each": (text, {"n_columns": dict.fromkeys(_NAMES, 2**16)}, table_each),
@@ -182,7 +182,7 @@ def designs(n_rows: int) -> Iterator[Case]:
         audit = partial(_summary, rows, ak.HashEncoder(_WIDTH).set_params(**options))
         yield Case(f"audit, {kind}", audit, "by hand" if by_hand else "", by_hand)
     wide = pd.concat([frame(n_rows, seed).add_suffix(f"_{seed}") for seed in (1, 2, 3)] + [priced["price"]], axis=1)
-    yield Case("Hash, 9 features, a quantity and their pairs", _transform(wide, crosses=2, numeric=["price"]))
+    yield Case("Hash, 9 features, a numeric feature and their pairs", _transform(wide, crosses=2, numeric=["price"]))
     for name, data in {"lazy polars": pl.from_pandas(text).lazy(), "DuckDB": duckdb.from_arrow(pa.table(text))}.items():
         yield Case(f"audit, crosses, {name}", partial(_summary, data, ak.HashEncoder(_WIDTH, crosses=2)))
 

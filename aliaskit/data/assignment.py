@@ -105,8 +105,9 @@ class Assignment:
         from scipy import sparse
 
         level = cells.codes
-        values = self.values[level] * (1.0 if cells.values is None else cells.values[:, None])
-        parts = values.ravel(), self.columns[level].clip(0).ravel(), cells.row_ends() * self.n_entries
+        columns = self.columns[level]
+        values = self.values[level] * (columns >= 0) * (1.0 if cells.values is None else cells.values[:, None])
+        parts = values.ravel(), columns.clip(0).ravel(), cells.row_ends() * self.n_entries
         found = sparse.csr_array(parts, (cells.n_rows, self.n_columns))
         found.sum_duplicates()
         found.eliminate_zeros()

@@ -29,14 +29,14 @@ class Feature:
     """One feature's levels, and the kind of values that they came from.
 
     A cross has no `text` of its own. Its level i combines the levels `parent_codes[k][i]` of each of `parents`.
-    A numeric feature (`is_quantity`) has one level, which is its name. `kind` is one of `spelling.KINDS`.
+    A numeric feature (`is_numeric`) has one level, which is its name. `kind` is one of `spelling.KINDS`.
     """
 
     name: str
     text: pa.Array | None
     kind: str = "text"
     is_list: bool = False
-    is_quantity: bool = False
+    is_numeric: bool = False
     parents: tuple["Feature", ...] = ()
     parent_codes: tuple[Array, ...] = ()
 
@@ -46,7 +46,7 @@ class Feature:
             cross_name([parent.name for parent in parents]),
             None,
             is_list=any(parent.is_list for parent in parents),
-            is_quantity=all(parent.is_quantity for parent in parents),
+            is_numeric=all(parent.is_numeric for parent in parents),
             parents=tuple(parents),
             parent_codes=tuple(parent_codes),
         )
@@ -54,7 +54,7 @@ class Feature:
     @classmethod
     def numeric(cls, name: str) -> "Feature":
         """A feature that is a number. Its one level is its name, and each row has a value for that."""
-        return cls(name, pa.array([name], TEXT), is_quantity=True)
+        return cls(name, pa.array([name], TEXT), is_numeric=True)
 
     @cached_property
     def levels(self) -> pa.Array:
@@ -87,13 +87,13 @@ class Feature:
         if self.parents:
             return replace(self, parent_codes=tuple(codes[positions] for codes in self.parent_codes))
         text = self.levels[positions] if isinstance(positions, slice) else self.levels.take(positions)
-        return Feature(self.name, text, self.kind, self.is_list, self.is_quantity)
+        return Feature(self.name, text, self.kind, self.is_list, self.is_numeric)
 
     def renamed(self, names: Mapping[str, str]) -> "Feature":
         if self.parents:
             return Feature.crossing([parent.renamed(names) for parent in self.parents], self.parent_codes)
         name = names.get(self.name, self.name)
-        return Feature.numeric(name) if self.is_quantity else replace(self, name=name)
+        return Feature.numeric(name) if self.is_numeric else replace(self, name=name)
 
     def united(self, other: "Feature") -> tuple["Feature", Array, Array]:
         """The levels of both, and where this feature's and the other's stand among them."""
@@ -144,7 +144,7 @@ class Feature:
         if self.parents:
             pairs = zip(self.parents, self.parent_codes, strict=True)
             return " × ".join(parent.phrase(int(codes[position])) for parent, codes in pairs)
-        if self.is_quantity:
+        if self.is_numeric:
             return f"the numeric feature {printable(self.name, 40)}"
         return level_phrase(self.name, self.levels[position].as_py())
 
@@ -152,7 +152,7 @@ class Feature:
         """Plain data, from which `from_state` makes the same feature."""
         if self.parents:
             return {"parents": [parent.state() for parent in self.parents], "codes": list(self.parent_codes)}
-        flags = {"is_list": self.is_list, "is_quantity": self.is_quantity}
+        flags = {"is_list": self.is_list, "is_quantity": self.is_numeric}  # The name that is stored.
         return {"name": self.name, "kind": self.kind, "levels": self.levels.to_pylist(), **flags}
 
     @classmethod

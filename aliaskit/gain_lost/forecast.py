@@ -120,7 +120,7 @@ def _effect_variances(levels: Levels) -> Array:
     variance = np.empty(len(levels))
     for feature, span, share in zip(levels.features, levels.spans, shares, strict=True):
         variance[span] = share * levels.n_rows / max(levels.weight[span].sum(), 1e-300)
-        if not feature.is_quantity:  # The intercept takes over the effect of a level that is in nearly every row.
+        if not feature.is_numeric:  # The intercept takes over the effect of a level that is in nearly every row.
             variance[span] *= 1 - levels.rows[span] / levels.n_rows
         if feature.has_missing and not feature.parents:
             variance[span][feature.is_missing()] *= _MISSING_FACTOR
@@ -128,7 +128,7 @@ def _effect_variances(levels: Levels) -> Array:
 
 
 def _share(feature: Feature, n_repeated: int) -> float:
-    if not n_repeated or (len(feature) == 1 and not (feature.is_quantity or feature.is_list)):
+    if not n_repeated or (len(feature) == 1 and not (feature.is_numeric or feature.is_list)):
         return 0.0
     return float(np.log1p(n_repeated)) ** 2 * (_CROSS_SHARE if feature.parents else 1)
 

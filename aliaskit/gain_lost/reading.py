@@ -159,7 +159,7 @@ class _Coder:
                 hashes = np.asarray(chunk.column(feature.name))
                 return Cells(self._codes(at, self.fingerprints[feature.name].find(hashes)))
             read, cells = every_entry(crossed[feature.name]) if feature.parents else plain[feature.name]
-            if feature.is_quantity:  # An entry in every row, so that it can be centred.
+            if feature.is_numeric:  # An entry in every row, so that it can be centred.
                 values = cells.sum_by_row(np.ones(len(cells.codes)))
                 return Cells(np.full(len(values), self._first_code + self.levels.starts[at], np.int32), None, values)
             if not len(cells.codes):

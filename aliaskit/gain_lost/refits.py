@@ -68,7 +68,7 @@ def _served(training: Training, lookup: Lookup, seen: Array) -> Assignment:
 def can_group_by_effect(training: Training, n_columns: int) -> bool:
     features = training.levels[0].features
     is_too_small = n_columns < len(features) or training.n_rows < 2 * N_FOLDS
-    return training.is_in_memory and not is_too_small and not any(feature.is_quantity for feature in features)
+    return training.is_in_memory and not is_too_small and not any(feature.is_numeric for feature in features)
 
 
 def by_effect(training: Training, n_columns: int, fold: Fold) -> Passes:

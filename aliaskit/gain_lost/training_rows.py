@@ -137,7 +137,7 @@ def _many_singletons(reader: Reader) -> Array | None:
     """A numeric feature is never one, since centring gives it an entry in every row."""
     is_singleton = np.concatenate(
         [
-            (levels.count[span] == 1) & (not feature.is_quantity)
+            (levels.count[span] == 1) & (not feature.is_numeric)
             for _, levels in reader.sources
             for feature, span in zip(levels.features, levels.spans, strict=True)
         ]
@@ -184,7 +184,7 @@ class Baseline:
         codes: dict[str, list[int]] = {}
         first_code = 0
         for feature in chain.from_iterable(source.levels.features for source in self._reader.sources):
-            if feature.is_quantity:
+            if feature.is_numeric:
                 codes.setdefault(feature.name, []).append(first_code)
             first_code += len(feature)
         if not codes:

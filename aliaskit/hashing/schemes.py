@@ -82,7 +82,7 @@ class Scheme:
     def digest(self, feature: Feature, seeds: Array) -> Array:
         """Hashes, as seeds by levels."""
         if isinstance(self.key, str):
-            return digests.murmur(feature.levels, self.prefix(feature.name, feature.is_quantity), seeds)
+            return digests.murmur(feature.levels, self.prefix(feature.name, feature.is_numeric), seeds)
         return self.key(feature, seeds)
 
 
@@ -151,7 +151,7 @@ def _river_seed(seed: int) -> int:
 
 
 def _river(feature: Feature, seeds: Array) -> Array:
-    prefix = "" if feature.is_quantity else f"{feature.name}="
+    prefix = "" if feature.is_numeric else f"{feature.name}="
     return digests.murmur(feature.levels, prefix, np.array(list(map(_river_seed, seeds.tolist()))))
 
 

@@ -47,7 +47,7 @@ def digest(reads_digits: bool, feature: Feature, seeds: Array) -> Array:
 def digest_as_dftovw(feature: Feature, seeds: Array) -> Array:
     """DFtoVW writes `name=level`, or `name:number`, in the unnamed namespace, with _ for a space, colon or bar."""
     keys = _as_dftovw_writes(pa.array([feature.name], TEXT))
-    if not feature.is_quantity:
+    if not feature.is_numeric:
         levels = _as_dftovw_writes(feature.levels)
         _refuse(feature, levels, f"{_SYNTAX}|^$")
         keys = pc.binary_join_element_wise(keys[0], levels, pa.scalar("=", TEXT))

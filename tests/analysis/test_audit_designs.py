@@ -1,4 +1,4 @@
-"""Audits of crosses, lists, quantities, several hashes and tables, against what the encoder really writes."""
+"""Audits of crosses, lists, numeric features, several hashes and tables, against what the encoder really writes."""
 
 from collections import Counter
 
@@ -92,7 +92,7 @@ def test_the_simulator_hashes_as_the_encoder_does():
         assert audit.summary[name] == pytest.approx(curves.table[name][0])
 
 
-def test_a_quantity_weighs_its_sum_of_squares():
+def test_a_numeric_feature_weighs_its_sum_of_squares():
     data = {"price": [3.0, -4.0, 0, None], "tree": ["oak"] * 4, "w": [1, 2, 5, 0.5]}
     audit = ak.audit(data, ["price", "tree"], encoder=ak.HashEncoder(1, numeric=["price"]))
     assert audit.levels[["count", "weight", "column_share"]].to_numpy().tolist() == [[2, 25, 25 / 29], [4, 4, 4 / 29]]
@@ -172,7 +172,7 @@ def test_later_records_may_lack_a_key():
     "lazy", [lambda table: pl.from_arrow(table).lazy(), duckdb.from_arrow], ids=["polars", "duckdb"]
 )
 @pytest.mark.parametrize(("last", "fails"), [(0.0, False), (np.nan, True), (None, True)])
-def test_a_gap_in_a_lazy_quantity_breaks_featurehasher(lazy, last, fails):
+def test_a_gap_in_a_lazy_numeric_feature_breaks_featurehasher(lazy, last, fails):
     rows = lazy(pa.table({"tree": ["oak"] * 3, "height": [1.0, 2.0, last]}))
     assert ("writes NaN" in ak.audit(rows, encoder=FeatureHasher()).verdict[0]) == fails
 

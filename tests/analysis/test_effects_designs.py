@@ -16,7 +16,7 @@ from simulations.datasets import draw_codes
 
 DESIGNS = {
     "crosses": (["user", "item"], ak.HashEncoder(16, crosses=2)),
-    "lists and a quantity": (["user", "tags", "price"], ak.HashEncoder(16, numeric=["price"])),
+    "lists and a numeric feature": (["user", "tags", "price"], ak.HashEncoder(16, numeric=["price"])),
     "three hashes": (["user", "item"], ak.HashEncoder(16, n_hashes=3, signed=False)),
     "a table each": (["user", "item"], ak.HashEncoder({"user": 7, "item": 3}, "modulo")),
     "text": ("text", HashingVectorizer(n_features=8, norm=None)),

@@ -238,7 +238,7 @@ def test_a_category_of_one_row_has_that_rows_noise_even_as_the_baseline(rng, lon
 
 
 @pytest.mark.parametrize("n_columns", [1, 4096])
-def test_a_quantity_of_epoch_seconds_is_not_a_constant(rng, n_columns):
+def test_a_numeric_feature_of_epoch_seconds_is_not_a_constant(rng, n_columns):
     seconds = rng.uniform(0, 3600, 1000)
     frame = pd.DataFrame({"f": rng.integers(20, size=1000), "t": seconds, "x": seconds / 1000 + rng.normal(size=1000)})
     options = {"y": frame["x"] + seconds / 1000 + rng.normal(size=1000), "covariates": "x"}

@@ -60,10 +60,9 @@ def test_audit_equals_the_library(run, frame, options, encoder, counts):
 def test_effects_and_compare_equal_the_library(run, frame):
     forms = {"x": "spline", "n": "categorical"}
     found = run("effects rows.csv -f f0,f1 --y y --covariates x:spline,n:categorical -n 16 --penalty 2 --json")
-    assert (
-        found.json
-        == ak.effects(frame, ["f0", "f1"], "y", encoder=ak.HashEncoder(16), covariates=forms, penalty=2).to_dict()
-    )
+    with on_command_line():
+        expected = ak.effects(frame, ["f0", "f1"], "y", encoder=ak.HashEncoder(16), covariates=forms, penalty=2)
+        assert found.json == expected.to_dict()
     found = run("compare rows.csv -f f0 --y n --family poisson -n 8,32 --cv 3 --time-order --json")
     assert (
         found.json == ak.compare(frame, "f0", "n", n_columns=[8, 32], family="poisson", cv=TimeSeriesSplit(3)).to_dict()

@@ -455,7 +455,7 @@ def test_a_covariate_stays_a_number_when_it_also_groups_the_folds(run, rng):
     assert [row["rmse"] for row in found["table"]] == pytest.approx(expected.tolist(), rel=0.02)
 
 
-def test_the_labels_of_a_job_with_classes_are_not_a_quantity(run):
+def test_the_labels_of_a_job_with_classes_are_not_a_numeric_feature(run):
     save("train.vw", "".join(f"{1 + at % 7 % 3} |user u{at % 11}\n" for at in range(200)))
     job = ("--vw", "-b 6 --oaa 3")
     for command in ("audit train.vw -y label", "compare train.vw -y label --encoders one-hot --cv 2"):

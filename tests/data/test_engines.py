@@ -84,7 +84,7 @@ def assert_same_design(data, rows, inputs=("user", "tags", "ids", "joined", "val
 
 
 @pytest.mark.parametrize("wrap", [pa.table, pl.from_arrow, lambda rows: pl.from_arrow(rows).lazy(), duckdb.from_arrow])
-def test_crosses_lists_and_quantities_in_local_engines(design_rows, wrap):
+def test_crosses_lists_and_numeric_features_in_local_engines(design_rows, wrap):
     assert_same_design(wrap(design_rows), design_rows)
 
 
@@ -115,7 +115,7 @@ def test_duckdb_maps_and_collated_lists():
     assert counts_of(ak.audit(rows, ["m", "f"])) == {"a": 3, "x": 3, "X": 3}
 
 
-def test_an_infinite_quantity_is_refused_in_an_engine():
+def test_an_infinite_numeric_feature_is_refused_in_an_engine():
     with pytest.raises(ak.InputError, match="'x' holds infinite values"):
         ak.audit(pl.LazyFrame({"x": [1, np.inf]}, {"x": pl.Float64}), encoder=ak.HashEncoder(numeric=["x"]))
 

@@ -88,7 +88,7 @@ def test_feature_hasher(rng):
     assert audit.recommend().encoder.get_params() == hasher.get_params() | {"n_features": audit.recommend().n_columns}
 
 
-def test_codes_hashed_as_quantities():
+def test_codes_hashed_as_numeric_features():
     with pytest.raises(ak.InputError, match="all land in one column. Cast them to text"):
         ak.audit({"zip": [501, 10001]}, encoder=FeatureHasher())
 

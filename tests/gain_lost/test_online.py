@@ -76,7 +76,7 @@ def test_a_large_count_moves_the_model_to_the_mode_and_no_further():
     assert learnt(np.ones((1, 1)), np.array([5000.0]), online_ridge.POISSON)[0][0, -1] == pytest.approx(mode, abs=0.01)
 
 
-def test_a_huge_quantity_goes_on_learning(rng):
+def test_a_huge_numeric_feature_goes_on_learning(rng):
     x = rng.normal(size=(2000, 1)) * 1e9
     y = x[:, 0] * 1e-9 + rng.normal(size=2000)
     assert learnt(x, y, online_ridge.GAUSSIAN)[0][0] * 1e9 == pytest.approx(1, abs=0.1)

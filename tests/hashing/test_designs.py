@@ -1,4 +1,4 @@
-"""Crosses, lists, quantities, several hashes and tables, against the tools' vectors and slow references."""
+"""Crosses, lists, numeric features, several hashes and tables, against the tools' vectors and slow references."""
 
 import itertools
 import json
@@ -59,7 +59,7 @@ def test_textrecipes_writes_every_piece():
     [("sklearn_pair", "sklearn"), ("river_0_28", "river"), ("r_featurehashing", "r-featurehashing"),
      ("spark_featurehasher", "spark")],
 )  # fmt: skip
-def test_quantities_match_the_tool(name, scheme):
+def test_numeric_features_match_the_tool(name, scheme):
     cases = [case for case in vectors(name) if isinstance(case["level"], int | float)]
     cases = [
         case for case in cases if not case["params"].get("categorical") and case["params"].get("dtype") != "boolean"

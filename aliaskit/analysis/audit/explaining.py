@@ -53,7 +53,7 @@ def explain(design: Design, encoding: Encoding, row_numbers: Array, name: str, l
 
 def _as_level_of(feature: Feature, level: object, spelling: Spelling) -> Feature:
     """A feature like this one, with `level` alone."""
-    if feature.is_quantity and not feature.parents:
+    if feature.is_numeric and not feature.parents:
         return feature
     if not feature.parents:
         asked, _ = code_feature(feature.name, np.fromiter([level], object, 1), spelling)

@@ -210,7 +210,7 @@ def _have_distinct_prefixes(design: Design) -> bool:
     assert design.hasher is not None
     scheme = design.hasher.scheme
     features = design.levels.features
-    if any(feature.is_quantity or (feature.parents and scheme.has_own_crosses) for feature in features):
+    if any(feature.is_numeric or (feature.parents and scheme.has_own_crosses) for feature in features):
         return False
     prefixes = sorted(scheme.prefix(feature.name) for feature in features if not feature.parents)
     return not any(map(str.startswith, prefixes[1:], prefixes))

@@ -38,7 +38,7 @@ def of_the_levels(design: Design, encoding: Encoding) -> Iterator[Finding]:
     yield from _joined_lists(design.levels)
     yield from look_alikes(design)
     if design.hasher is not None and design.hasher.scheme.reads_numbers_as_numeric:
-        inputs = [feature for feature in design.levels.features if not (feature.parents or feature.is_quantity)]
+        inputs = [feature for feature in design.levels.features if not (feature.parents or feature.is_numeric)]
         if codes := [feature.name for feature in inputs if feature.kind != "text" and not _is_boolean(feature)]:
             yield Finding("spark codes", -1, {"features": codes}, "none")
 
@@ -48,7 +48,7 @@ def _is_boolean(feature: Feature) -> bool:
 
 
 def _failing_on_missing(levels: Levels, encoding: Encoding) -> list[str]:
-    suspects = [feature.name for feature in levels.features if feature.has_missing or feature.is_quantity]
+    suspects = [feature.name for feature in levels.features if feature.has_missing or feature.is_numeric]
     return [name for name in suspects if name in encoding.fails_on_missing]
 
 
@@ -176,7 +176,7 @@ def duplicates(levels: Levels, table: Table) -> Iterator[Finding]:
     """Two features that are one under two names. They have the same counts, so only such pairs' rows are read."""
     by_size: dict[int, list[int]] = {}
     for at, feature in enumerate(levels.features):
-        if len(feature) > 1 and not (feature.parents or feature.is_list or feature.is_quantity):
+        if len(feature) > 1 and not (feature.parents or feature.is_list or feature.is_numeric):
             by_size.setdefault(len(feature), []).append(at)
     by_counts: dict[bytes, list[str]] = {}
     for at in _in_company(by_size.values()):

@@ -75,7 +75,7 @@ def column_table(design: Design, frequency_ratio: float, n_folds: int) -> pd.Dat
     negative = entries.by_column(levels.rows * (entries.assignment.sign < 0))
     ratio = resampling.frequency_ratio(rows - negative, negative, n_rows)
     lost = (weight**2 - entries.by_column(levels.weight**2)) / weight / design.pooled_tally.weight
-    is_categorical = len(levels.features) == 1 and not (levels.has_lists or levels.features[0].is_quantity)
+    is_categorical = len(levels.features) == 1 and not (levels.has_lists or levels.features[0].is_numeric)
     return pd.DataFrame(
         {
             "column": entries.occupied[0],

@@ -72,7 +72,7 @@ def find_constant_features(old: Levels, new: Levels) -> Iterator[Finding]:
     later = dict(zip(new.names, new.features, strict=True))
     for at, (feature, span) in enumerate(zip(old.features, old.spans, strict=True)):
         found = later.get(feature.name)
-        if feature.parents or feature.is_quantity or new.n_rows < _LEAST_NEW_ROWS or len(found or ()) > 1:
+        if feature.parents or feature.is_numeric or new.n_rows < _LEAST_NEW_ROWS or len(found or ()) > 1:
             continue
         position = feature.find(found)[0] if found else -1
         is_missing = not found or found.has_missing

@@ -26,7 +26,7 @@ def ordinal(coded: Coded) -> Encoded:
     for at, span in enumerate(levels.spans):
         is_seen = levels.count[span] > 0
         rank = np.where(is_seen, np.cumsum(is_seen) - 1.0, -1.0)
-        if levels.features[at].is_quantity:
+        if levels.features[at].is_numeric:
             rank[:] = 1
         trained.append(_cell_scores(coded.train.cells[at], rank))
         tested.append(_cell_scores(coded.test.cells[at], rank))
@@ -39,15 +39,15 @@ def target(fold: Fold, coded: Coded) -> Encoded:
     splits = fold.cross_fitting_splits()
     if not splits:
         return fold.blank(len(levels.features))
-    is_quantity = [feature.is_quantity for feature in levels.features]
+    is_numeric = [feature.is_numeric for feature in levels.features]
     trained = []
     tested = []
-    for at in np.flatnonzero(is_quantity):
+    for at in np.flatnonzero(is_numeric):
         trained.append(_cell_scores(coded.train.cells[at], np.ones(1)))
         tested.append(_cell_scores(coded.test.cells[at], np.ones(1)))
     for outcome in outcomes(fold.train.response):
         y, weights = _less_offset(outcome)
-        for at in np.flatnonzero(np.logical_not(is_quantity)):
+        for at in np.flatnonzero(np.logical_not(is_numeric)):
             n_levels = len(levels.features[at])
             out_of_fold, means = _cross_fitted(coded.train.cells[at], n_levels, y, weights, splits)
             trained.append(out_of_fold)

@@ -84,7 +84,7 @@ def _records(features: pd.DataFrame, plan: Plan, input_type: str) -> Array:
     records: list[list[tuple[str, float]]] = [[] for _ in range(len(features))]
     uncrossed = Plan(tuple(features.columns), numeric=plan.numeric, split=plan.split)
     for feature, cells in code_features(Table(features), uncrossed):
-        prefix = "" if input_type == "string" or feature.is_quantity else f"{feature.name}="
+        prefix = "" if input_type == "string" or feature.is_numeric else f"{feature.name}="
         rows = cells.for_entries(np.arange(len(features))).tolist()
         values = [1.0] * len(rows) if cells.values is None else cells.values.tolist()
         for row, level, value in zip(rows, feature.take(cells.codes).levels.to_pylist(), values, strict=True):

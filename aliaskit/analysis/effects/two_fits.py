@@ -270,7 +270,7 @@ class TwoFits:
 def _centred_if_far_from_zero(feature: Feature, cells: Cells) -> Cells:
     """A numeric feature such as epoch seconds would pass for the intercept. Its mean changes no other coefficient."""
     values = cells.values
-    if not feature.is_quantity or values is None or len(values) < cells.n_rows:
+    if not feature.is_numeric or values is None or len(values) < cells.n_rows:
         return cells
     return replace(cells, values=values - values.mean()) if 0 < np.ptp(values) < 0.1 * abs(values.mean()) else cells
 

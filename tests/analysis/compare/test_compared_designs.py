@@ -56,7 +56,7 @@ def test_tables(clicks):
     assert scores(X, y, n_columns=tables)["signed-hash"] == piped(X, y, ak.HashEncoder(tables))
 
 
-def test_every_built_in_row_sees_the_crosses_lists_and_quantities(clicks):
+def test_every_built_in_row_sees_the_crosses_lists_and_numeric_features(clicks):
     found = ak.compare(clicks, ["a", "b", "tags", "price"], "y", crosses=["a*b"], numeric="price", n_columns=2048, cv=3)
     table = found.table
     assert table.loc["one-hot", "n_columns"] == 12 + 8 + 30 + 1 + 96
@@ -138,7 +138,7 @@ def test_the_order_of_rows_changes_nothing(data):
 
 
 @pytest.mark.parametrize("is_binomial", [False, True])
-def test_a_quantity_far_from_zero_is_fitted(rng, is_binomial):
+def test_a_numeric_feature_far_from_zero_is_fitted(rng, is_binomial):
     frame = pd.DataFrame({"shop": rng.integers(30, size=2000), "day": 45_000 + rng.normal(size=2000)})
     y = frame["day"] - 45_000 + rng.normal(size=30)[frame["shop"]] + rng.normal(size=2000)
     options = {"y": y > 0 if is_binomial else y, "numeric": "day", "cv": 2, "encoders": ["signed-hash"]}

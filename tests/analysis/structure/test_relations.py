@@ -42,7 +42,7 @@ def test_what_is_true_of_any_data_is_no_finding():
     assert constant_within(rows, "x", np.ones(30)) == []
 
 
-def test_crosses_lists_and_quantities_are_passed_over():
+def test_crosses_lists_and_numeric_features_are_passed_over():
     a, b, c = np.unravel_index(np.arange(48) % 24, (2, 3, 4))
     table = Table({"a": a, "b": b, "c": c, "tags": [[f"t{code}"] for code in a], "price": a + 1.0})
     encoding = open_encoding(HashOptions(crosses=2, numeric=["price"]), table, table.names)
