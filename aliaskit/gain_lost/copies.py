@@ -36,10 +36,9 @@ class Copies:
         multiplicity = _multiplicities(inputs + outcomes)
         if len(multiplicity) < _LEAST_DISTINCT:
             return cls()
-        n_each = int(np.gcd.reduce(multiplicity))
         by_chance = _n_copies(_multiplicities(inputs + np.roll(outcomes, 1)))  # The rows are in a random order.
         has_surplus = _n_copies(multiplicity) > 2 * by_chance + LEAST_SURPLUS * len(inputs)
-        return cls(n_each if n_each <= _MOST_COPIES else 1, has_surplus)
+        return cls(times_repeated(multiplicity), has_surplus)
 
     def originals(self, blocks: Iterable[Block]) -> Array:
         """For each row, whether to keep it: one in `n_each` of equal rows, or else the first of each few."""
@@ -55,6 +54,12 @@ class Copies:
         is_kept = np.empty(len(hashes), bool)
         is_kept[order[np.argsort(hashes[order], kind="stable")]] = in_sorted_order
         return is_kept
+
+
+def times_repeated(multiplicity: Array) -> int:
+    """From how often each distinct row occurs, the number of times that the whole table seems to be repeated."""
+    n_each = int(np.gcd.reduce(multiplicity))
+    return n_each if len(multiplicity) >= _LEAST_DISTINCT and n_each <= _MOST_COPIES else 1
 
 
 def sample_of(block: Block, n_rows_in_all: int) -> Array:

@@ -61,13 +61,23 @@ class Deviances:
     design: Array
     inflation: float = 1.0  # Multiplies the variance of a share. See `variance_inflation`.
     n_tuned_on: float = math.inf  # The scored rows, if the design's penalty was chosen on them.
+    do_outcomes_vary: bool = True
 
     @classmethod
-    def of(cls, constant: Array, none: Array, one_hot: Array, design: Array, **errors: float) -> "Deviances":
+    def of(
+        cls,
+        constant: Array,
+        none: Array,
+        one_hot: Array,
+        design: Array,
+        *,
+        inflation: float = 1.0,
+        n_tuned_on: float = math.inf,
+    ) -> "Deviances":
         """Where the held-out outcomes are all equal, there is nothing to explain, and all four are taken as `none`."""
         if not constant.sum() > _LEAST_GAIN * none.sum():
-            return cls(none, none, none, none)
-        return cls(constant, none, one_hot, design, **errors)
+            return cls(none, none, none, none, do_outcomes_vary=False)
+        return cls(constant, none, one_hot, design, inflation, n_tuned_on)
 
     def take(self, batches: slice) -> "Deviances":
         return replace(

@@ -106,6 +106,8 @@ class Validator:
         The tuned model proves nothing here, since it shrinks to no model at all. So this tries the prior under which
         the features would explain 1%. That must do decisively worse than no features.
         """
+        if not self._usual.deviances.do_outcomes_vary:
+            return False
         if self._share_of_known_levels() < NEGLIGIBLE_GAIN:
             return True
         none = self.deviances.none

@@ -101,6 +101,24 @@ class Roles:
         """An argument as a column's name or as values; None if it was left out."""
         return self.named.get(argument, self.arrays.get(argument))
 
+    def without(self, argument: str) -> "Roles":
+        return replace(self, named={role: name for role, name in self.named.items() if role != argument})
+
+    def whole_rows(self) -> Array:
+        """A number for each row of a table in memory, which is equal for rows that are equal in every column.
+
+        Columns without a role count too, except one that is different in every row, such as a row number.
+        """
+        with_role = {*self.features, *self.named.values(), *self.covariates}
+        columns = list(self._checked_arrays().values())
+        for name in self.table.names:
+            if self.table.names.count(name) == 1:
+                values = self.table.series(name)
+                values = values.map(repr) if values.dtype == object or "list" in str(values.dtype) else values
+                columns += [values] * (name in with_role or not values.is_unique)
+        hashes = pd.util.hash_pandas_object(pd.concat(columns, axis=1, ignore_index=True), index=False)
+        return np.asarray(pd.factorize(hashes)[0])
+
     def in_memory(self, purpose: str) -> "Roles":
         """With a lazy table collected. `purpose` is named in the error for a distributed one."""
         names = [*self.features, *self.named.values(), *self.covariates]

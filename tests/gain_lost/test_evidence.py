@@ -47,6 +47,15 @@ def test_repeated_rows_are_no_gain_and_hide_none(rng, copied, entries_a_block, m
     assert ak.audit(repeated, y="y", encoder=HASH).summary["gain_lost"] > 0.9
 
 
+def test_a_row_number_does_not_hide_copies_from_audit_or_compare(rng):
+    rows = pd.DataFrame({"a": rng.integers(500, size=1000), "y": rng.normal(size=1000)})
+    twice = pd.concat([rows, rows]).assign(row=range(2000))
+    assert ak.audit(twice[:1900], "a", y="y", encoder=HASH).parameters["n_copies"] == 900
+    found = ak.compare(twice, "a", "y", n_columns=16, encoders=["signed-hash"])
+    assert found.table["retained"].isna().all()
+    assert "Every row is repeated 2 times" in found.verdict[-1]
+
+
 @pytest.mark.parametrize("outcome", [lambda effect, noise: effect + noise > 0, lambda effect, _: effect])
 def test_rows_that_are_equal_by_their_nature_stay(rng, outcome):
     level = rng.zipf(1.3, 5000) % 400

@@ -187,6 +187,28 @@ def test_an_outcome_that_is_a_series_is_found_in_new_data_by_its_name(clicks, mo
 
 def test_later_rows_with_one_outcome_show_no_gain(clicks):
     assert audited(clicks, y="click", new_data=clicks[clicks["click"]]).verdict[0].startswith("There are too few")
+    unlabelled = clicks.assign(click=clicks["click"] & (clicks["day"] < 80))
+    assert audited(unlabelled, y="click", time="day").summary["gain_lost_forecast"] > 0.5
+
+
+def test_an_encoders_own_time_holds_out_rows_unless_new_data_is_scored(clicks):
+    encoder = ak.FrequencyAwareEncoder(128, time="day")
+    expected = audited(clicks, encoder, time="day").summary["gain_lost"]
+    assert audited(clicks, encoder, new_data=clicks.drop(columns="y")).summary["gain_lost"] == expected
+    compared = ak.compare(clicks, ["user", "site"], "y", encoder=encoder, time="day", encoders=["one-hot"])
+    assert compared.advice[0] == audited(clicks, encoder).advice[0]
+    assert ak.compare(clicks, ["user", "site"], "y", encoder=encoder, encoders=["one-hot"]).advice
+
+
+def test_an_encoder_that_refuses_new_levels_is_told_what_to_set(clicks):
+    with pytest.raises(ak.InputError, match="handle_unknown"):
+        _ = audited(clicks, OneHotEncoder(min_frequency=15), time="day").summary
+
+
+def test_one_later_row_shows_no_gain_in_compare(rng):
+    for _ in range(8):
+        rows = {"a": rng.integers(20, size=200), "y": rng.normal(size=200), "t": np.arange(200) // 199}
+        assert ak.compare(rows, y="y", time="t", encoders=["signed-hash"]).verdict[0].startswith("No encoder")
 
 
 def test_new_data_without_its_outcome_leaves_the_shuffled_figure(clicks):

@@ -144,6 +144,8 @@ def _method(found: Mapping[str, Any], lead: str = "Measured against one-hot") ->
 
 def _scored_rows(found: Mapping[str, Any]) -> str:
     match found.get("hold_out", "shuffled"):
+        case "time" if found["share_scored"] < 0.001:
+            return f"on the very latest rows by {quoted(found['time'])}"
         case "time":
             return f"on the latest {percent(found['share_scored'])} of the rows by {quoted(found['time'])}"
         case "groups":

@@ -132,7 +132,7 @@ def audit(
     roles = {"y": y, "weights": weights, "offset": offset, "counts": counts, "time": time, "groups": groups}
     of_the_object = {"covariates": covariates, "model": model}
     reading = None if isinstance(data, Counts) else read_object(encoder, data, features, roles | of_the_object)
-    if time is None and groups is None and (new_data is None or y is None):
+    if time is None and groups is None:
         roles["time"] = getattr(reading.encoding.encoder if reading else encoder, "time", None)
     if reading is None:
         source = _Source.of(data, features, encoder, covariates, roles)
@@ -147,6 +147,8 @@ def audit(
     design = Design(levels, encoding.assign(levels, source.table), encoding.hasher)
 
     later = None if new_data is None else source.later(encoding, new_data)
+    if time is None and later is not None and "y" in later.roles.named:  # The encoder's own time holds out nothing.
+        source = replace(source, roles=source.roles.without("time"))
     later_design = None if later is None else later.design(encoding)
     origin, new_levels = _unseen_levels(design, encoding, later_design)
     losses, own_model = Losses(levels), None

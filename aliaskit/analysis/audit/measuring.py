@@ -7,6 +7,7 @@ on the training rows, unless it is known to come from other rows, as it is when 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
@@ -112,12 +113,9 @@ class Measurement:
 
     def _other_columns_differ(self) -> bool:
         """Whether columns that the model does not use show that hardly any row is a copy of another."""
-        table = self.roles.table
-        names = [name for name in table.names if table.names.count(name) == 1]
-        if table.is_lazy or set(names) <= {*self.roles.features, *self.roles.named.values(), *self.roles.covariates}:
+        if self.roles.table.is_lazy or self.later is not None:
             return False
-        whole_rows = table.to_pandas(names).apply(_hashable)
-        return bool(whole_rows.duplicated().mean() < LEAST_SURPLUS)
+        return bool(np.mean(pd.Index(self.roles.whole_rows()).duplicated()) < LEAST_SURPLUS)
 
     def _trial(self) -> Trial:
         """How the audited design is put on trial."""
@@ -160,7 +158,14 @@ class Measurement:
             levels = levels_of(branch, self.design.levels)
             assignment = branch.assign(levels, self.roles.table)
             if branch.hasher is None and Design(levels, assignment).aliased.any():
-                assignment = self._refitted(branch, part).assign(levels, self.roles.table)
+                try:
+                    assignment = self._refitted(branch, part).assign(levels, self.roles.table)
+                except InputError as error:
+                    raise InputError(
+                        f"{branch.label} fails once it is fitted to the training rows alone. If the held-out rows have "
+                        "new levels, let it accept those, as handle_unknown='infrequent_if_exist' does for "
+                        f"OneHotEncoder. The cause was: {shorten(str(error.__cause__ or error), 200)}"
+                    ) from error
             parts.append(assignment)
         return joined(parts)
 
@@ -179,10 +184,6 @@ class Measurement:
         y = roles.whole().values["y"].iloc[rows].reset_index(drop=True)
         refitted = open_encoding(clone(encoding.encoder, safe=False), train, names, y=y)
         return refitted.fitted_to(refitted.count(train))
-
-
-def _hashable(values: pd.Series) -> pd.Series:
-    return values.map(repr) if values.dtype.kind == "O" else values
 
 
 def _has_same_counts(fitted: Levels, audited: Levels) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from aliaskit.adapters.opening import as_table_data, features_of
+from aliaskit.adapters.reading import columns_only_for_fit
 from aliaskit.analysis.audit.api import audit
 from aliaskit.analysis.audit.result import Audit
 from aliaskit.analysis.compare.design import SharedDesign, Widths, code_in_order
@@ -28,6 +29,7 @@ from aliaskit.base.progress import showing_progress
 from aliaskit.base.threads import blocks, in_threads
 from aliaskit.base.types import Array, Column, Estimator, Frame
 from aliaskit.data.response import Response
+from aliaskit.gain_lost.copies import times_repeated
 from aliaskit.hashing.options import HashOptions
 from aliaskit.hashing.vw_labels import as_the_job_learns
 from aliaskit.io.frames import Table
@@ -148,7 +150,9 @@ def compare(
         "encoder_is_hash": shared.is_own_hash,
     }
     # The audit runs later, so it gets a copy of the rows, which the caller cannot change meanwhile.
-    kept = roles.table.to_pandas(list(dict.fromkeys([*roles.features, *roles.named.values(), *roles.covariates])))
+    also_read = [name for name in columns_only_for_fit(encoder) if name in roles.table.names]
+    columns = [*roles.features, *roles.named.values(), *roles.covariates, *also_read]
+    kept = roles.table.to_pandas(list(dict.fromkeys(columns)))
     arguments: dict[str, Any] = {argument: roles.given(argument) for argument in given}
     arguments |= {"covariates": roles.covariates, "family": family, "event": event, "random_state": seed or 0}
     arguments["model"] = model
@@ -172,14 +176,28 @@ def _folds(
         nesting = Nesting(None, int(rng.integers(2**31)), place, is_one_cut=True)
         return splits, nesting, hold_out.describe() | {"cv": "one cut in time"}
     groups = group_codes(sample.groups, n_rows)
+    held_out: dict[str, Any] = HoldOut().describe()
+    if groups is not None:
+        held_out = {"hold_out": "groups", "groups": roles.sources["groups"]}
+    elif isinstance(cv, Integral) and (copies := _groups_of_copies(roles, sample)) is not None:
+        groups = copies
+        held_out["times_repeated"] = n_rows // (int(copies.max()) + 1)
     splits = lazy_splits(cv, sample.response.values, groups, rng, sample.is_kept)
     nesting = Nesting(groups, int(rng.integers(2**31)))
-    held_out = HoldOut().describe() if groups is None else {"hold_out": "groups", "groups": roles.sources["groups"]}
     if not isinstance(cv, Integral):
         nesting = Nesting.like([make() for make in splits], n_rows, groups, nesting.seed)
         held_out["hold_out"] = "folds"
     manner = ", in time order" * nesting.in_time_order + ", by group" * (groups is not None)
     return splits, nesting, held_out | {"cv": f"{len(splits)} folds{manner}"}
+
+
+def _groups_of_copies(roles: Roles, sample: Sample) -> Array | None:
+    """If every row is repeated k times, a group for each k copies. Apart, they would pass for a gain."""
+    if np.gcd.reduce(np.unique(sample.response.values, return_counts=True)[1]) == 1:  # A quick way to rule it out.
+        return None
+    rows = pd.factorize(roles.whole_rows()[sample.is_kept])[0]
+    n_each = times_repeated(np.bincount(rows))
+    return np.argsort(np.argsort(rows, kind="stable")) // n_each if n_each > 1 else None
 
 
 def _for_every_row(values: Array, sample: Sample) -> Array:

@@ -109,9 +109,9 @@ def _clusters(rows: Array, groups: Array | None) -> Array | None:
     return rows if np.bincount(rows).max() > 1 else None
 
 
-def gains_beyond_noise(gain: float, error: float, n_rows: int) -> bool:
+def gains_beyond_noise(gain: float, error: float, n_rows: float) -> bool:
     """A gain of under one row's deviance can be the same in every row, and so have no error, by rounding alone."""
-    return gain > 1 / n_rows and is_beyond_noise(gain, error)
+    return gain > 1 / n_rows and is_beyond_noise(gain, error, n_rows)
 
 
 def score_table(

@@ -40,6 +40,7 @@ def standing_of(row: pd.Series | None, table: pd.DataFrame, parameters: Mapping[
         "model": model if model == "ridge" else f"your {model}",
         "scores": headline_scores(parameters["family"], reference, row),
         "is_unaliased": False,
+        "remarks": _of_copies(parameters),
     }
     is_hashed = row.name in HASHES or (row.name == OWN_ROW and parameters.get("encoder_is_hash", False))
     return Standing(int(row["n_columns"]), is_hashed, "measured", share.gain_lost, share.se, figures=figures)
@@ -51,10 +52,12 @@ def verdict(table: pd.DataFrame, parameters: Mapping[str, Any], score: str) -> l
         return [*sentences.verdict(standing), *_of_the_best_rival(table, standing)]
     best = _best(table)
     reference = _name(table.iloc[1])
-    if not gains_beyond_noise(best["gain"], best["gain_se"], parameters["n_rows"]):
+    n_scored = round(parameters["n_rows"] * parameters.get("share_scored", 1))
+    if not gains_beyond_noise(best["gain"], best["gain_se"], max(n_scored, 1)):
         return [
             "No encoder predicts clearly better than leaving these features out.",
             "Either they add nothing on held-out rows, or the rows are too few to show it.",
+            *_of_copies(parameters),
         ]
     if table["retained"].isna().all():
         return [
@@ -65,6 +68,12 @@ def verdict(table: pd.DataFrame, parameters: Mapping[str, Any], score: str) -> l
         return [f"With {reference}, these features add {best['gain']:.3f} to {score} on held-out rows."]
     other = _best(table.iloc[2:]) if subject is None else subject
     return [f"On held-out rows, {_name(other)} keeps {other['retained']:z.0%} of what {reference} adds to {score}."]
+
+
+def _of_copies(parameters: Mapping[str, Any]) -> list[str]:
+    if "times_repeated" not in parameters:
+        return []
+    return [f"Every row is repeated {parameters['times_repeated']} times, so its copies were held out together."]
 
 
 def _best(rows: pd.DataFrame) -> pd.Series:
