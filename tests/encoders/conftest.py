@@ -31,8 +31,9 @@ def postgres(needs):
         run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")
         run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
         try:
+            # Tests remake one table with other types, and a prepared statement would remember the old ones.
             with psycopg.connect(
-                host="127.0.0.1", port=port, user="tester", dbname="postgres", autocommit=True
+                host="127.0.0.1", port=port, user="tester", dbname="postgres", autocommit=True, prepare_threshold=None
             ) as link:
                 yield link
         finally:
