@@ -67,7 +67,8 @@ def many_feature_races() -> Iterator[Race]:
         formula = f"~ x | {' + '.join(features)}"
         gaussian = partial(pyfixest.feols, f"gaussian {formula}", frame)
         cases = [("gaussian", "covariates", gaussian), ("gaussian", "verdict", gaussian)]
-        if n_rows * len(sizes) < 10**6:  # Beyond that, the peer's logistic fit would take most of the benchmark's time.
+        # On the other shapes, the peer's logistic fit is too slow to repeat, or does not converge.
+        if n_rows < 10**6 and len(sizes) == 3:
             cases.append(("binomial", "verdict", partial(pyfixest.feglm, f"binomial {formula}", frame, family="logit")))
         for family, table, peer in cases:
             ours = partial(read, table, frame, features, family, covariates="x")
