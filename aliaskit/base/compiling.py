@@ -21,13 +21,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first call, serial and without the GIL: numba's own pools break under forks and threads."""
+    return _compiled(function, nogil=True)
+
+
+def kernel_with_gil(function: Function) -> Function:
+    """A kernel that reads Python objects."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Function, nogil: bool) -> Function:
     import numba
 
     _announce_compiling()
     try:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True))
+        return cast(Function, numba.njit(function, nogil=nogil, error_model="numpy", cache=True))
     except RuntimeError:  # No folder is writable, as in a read-only install.
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+        return cast(Function, numba.njit(function, nogil=nogil, error_model="numpy"))
 
 
 def is_worth_a_kernel(size: int, least: int) -> bool:

@@ -7,7 +7,7 @@ table (Arrow's, or for text and integers a compiled one), and their results are 
 
 import math
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -105,13 +105,26 @@ def typed(values: Any) -> Any:
     if values.dtype != object:
         return pa.array(values)
     try:
-        return pa.array(values, TEXT, from_pandas=True)
+        return _as_text(values)
     except (pa.ArrowException, UnicodeError):
         is_integer = pd.api.types.infer_dtype(values, skipna=True) in ("integer", "integer-na")
     try:
         return pa.array(values, pa.int64(), from_pandas=True) if is_integer else values
     except (pa.ArrowException, OverflowError):
         return values
+
+
+def _as_text(objects: Array) -> pa.Array:
+    """Arrow decides what counts as text or as missing, and raises for the rest."""
+    convert = partial(pa.array, type=TEXT, from_pandas=True)
+    if _is_for_the_kernel(len(objects)):
+        from aliaskit.data.strings import copy_strings
+
+        convert(objects[:1000])
+        text, others = copy_strings(objects)
+        if convert(objects[others]).null_count == len(others):
+            return text
+    return convert(objects)
 
 
 def factorize(column: Any) -> tuple[Any, Array]:
